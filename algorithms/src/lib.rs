@@ -1,0 +1,8 @@
+//! Numerical algorithms, composed from Foldwork's public primitives. Programs import the `foldwork` crate.
+
+#![forbid(unsafe_code)]
+
+// `#[derive(Element)]` expands to paths under `foldwork`.
+extern crate foldwork_core as foldwork;
+
+pub mod ode;

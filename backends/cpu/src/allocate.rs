@@ -1,0 +1,92 @@
+//! Linear-scan register allocation, and the choice of a block size whose registers stay in the first-level cache.
+
+use std::collections::HashMap;
+
+use crate::lanes::{CHUNK, Place};
+use crate::lower::{Code, Reg, Spread};
+use crate::tape::{Inst, Tape};
+
+const MAX_LANES: usize = 256;
+/// With fewer lanes, dispatch costs more than the second-level cache does.
+const MIN_LANES: usize = 64;
+const CACHE_BYTES: usize = 36 << 10;
+
+/// The first and last instruction at which a register is live. Instructions count from 1.
+type Span = (usize, usize);
+
+fn spans(code: &Code) -> Vec<Option<Span>> {
+    let mut spans: Vec<Option<Span>> = vec![None; code.registers.len()];
+    for (inst, at) in code.body.iter().zip(1..) {
+        inst.map(|reg| spans[reg].get_or_insert((at, at)).1 = at);
+    }
+    let end = code.body.len() + 1;
+    code.results.iter().for_each(|&reg| spans[reg].get_or_insert((end, end)).1 = end);
+    for &reg in code.args.iter().chain([&code.mask]) {
+        spans[reg] = spans[reg].map(|(_, last)| (0, last));
+    }
+    // What a loop takes from outside is needed again in its next round.
+    for (inst, at) in code.body.iter().zip(1..) {
+        if let Inst::Jump(top) = *inst {
+            let crossing = spans.iter_mut().flatten().filter(|(first, last)| *first <= top && *last > top);
+            crossing.for_each(|(_, last)| *last = at.max(*last));
+        }
+    }
+    for (reg, _) in code.registers.iter().enumerate().filter(|(_, (_, spread))| *spread == Spread::Fixed) {
+        spans[reg] = Some((0, end));
+    }
+    spans
+}
+
+/// Registers of one class are interchangeable: the size of a lane, and whether the lanes differ.
+type Class = (usize, bool);
+
+pub fn allocate(code: &Code) -> Tape {
+    let spans = spans(code);
+    let class = |reg: Reg| (code.registers[reg].0.size(), code.registers[reg].1 == Spread::Varying);
+    // At one instruction, registers end before others start: a vector loop may write over its own source.
+    let mut events: Vec<(usize, u8, Reg)> = Vec::new();
+    for (reg, span) in spans.iter().enumerate() {
+        events.extend(span.iter().flat_map(|&(first, last)| [(first, 1, reg), (last, if last == first { 2 } else { 0 }, reg)]));
+    }
+    events.sort_unstable();
+
+    let (mut homes, mut classes) = (vec![0; spans.len()], Vec::<Class>::new());
+    let mut free: HashMap<Class, Vec<usize>> = HashMap::new();
+    for (at, event, reg) in events {
+        let free = free.entry(class(reg)).or_default();
+        if event == 1 {
+            homes[reg] = free.pop().unwrap_or_else(|| {
+                classes.push(class(reg));
+                classes.len() - 1
+            });
+        } else if at <= code.body.len() {
+            free.push(homes[reg]);
+        }
+    }
+
+    let size = |&(lane, varying): &Class, lanes: usize| (lane * if varying { lanes } else { CHUNK }).next_multiple_of(64);
+    let bytes = |lanes: usize| classes.iter().map(|class| size(class, lanes)).sum::<usize>();
+    let mut lanes = MAX_LANES;
+    while lanes > MIN_LANES && bytes(lanes) > CACHE_BYTES {
+        lanes /= 2;
+    }
+    let mut end = 0;
+    let place = |class: &Class| {
+        let offset = u32::try_from(end).expect("the registers of a kernel take less than 4 GiB");
+        end += size(class, lanes);
+        Place { offset, stride: if class.1 { (class.0 * CHUNK) as u32 } else { 0 } }
+    };
+    let places: Vec<Place> = classes.iter().map(place).collect();
+    let place = |reg: Reg| places[homes[reg]];
+    let if_used = |reg: Reg| spans[reg].map(|_| place(reg));
+    let placed = |insts: &[Inst<Reg>]| insts.iter().map(|inst| inst.map(place)).collect();
+    Tape {
+        setup: placed(&code.setup),
+        body: placed(&code.body),
+        args: code.args.iter().copied().map(if_used).collect(),
+        results: code.results.iter().copied().map(place).collect(),
+        mask: if_used(code.mask),
+        lanes,
+        bytes: end,
+    }
+}

@@ -1,0 +1,119 @@
+//! Turns an operation on one lane into a vector loop, once for each instruction set.
+//!
+//! A register is a row of chunks of [`CHUNK`] lanes. One whose lanes are all equal has a single chunk and a stride
+//! of zero, so constants cost neither cache nor opcodes of their own.
+
+use std::fmt;
+
+use bytemuck::{NoUninit, Pod};
+
+pub const CHUNK: usize = 32;
+
+pub type Chunk<T> = [T; CHUNK];
+
+/// Where a register lies in the register file, in bytes.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Place {
+    pub offset: u32,
+    /// The distance between chunks.
+    pub stride: u32,
+}
+
+/// Runs an operation on a number of chunks of the register file. The first place is the destination, which may also
+/// be a source.
+///
+/// # Safety
+/// The processor must have the loop's instruction set. Each place must hold that many chunks of its operand's type,
+/// aligned, within a register file that nothing else is using.
+pub type VectorLoop = unsafe fn(*mut u8, &[Place; 4], usize);
+
+/// An operation on up to three operands. An unused one has the type `()`.
+///
+/// Idle lanes hold arbitrary bits, so it must be defined on all of them.
+pub trait Op {
+    type A: Pod;
+    type B: Pod;
+    type C: Pod;
+    type Out: NoUninit + Default;
+
+    fn lane(a: Self::A, b: Self::B, c: Self::C) -> Self::Out;
+
+    #[inline(always)]
+    fn chunk(a: &Chunk<Self::A>, b: &Chunk<Self::B>, c: &Chunk<Self::C>) -> Chunk<Self::Out> {
+        let mut out = [Self::Out::default(); CHUNK];
+        for i in 0..CHUNK {
+            out[i] = Self::lane(a[i], b[i], c[i]);
+        }
+        out
+    }
+}
+
+/// # Safety
+/// See [`VectorLoop`].
+#[inline(always)]
+unsafe fn run<O: Op>(file: *mut u8, places: &[Place; 4], chunks: usize) {
+    let [out, a, b, c] = *places;
+    for chunk in 0..chunks {
+        // SAFETY: the caller vouches for each place. The sources are plain data, and are no longer borrowed when
+        // the destination is written.
+        unsafe {
+            let at = |place: Place| file.add(place.offset as usize + chunk * place.stride as usize);
+            let result = O::chunk(&*at(a).cast(), &*at(b).cast(), &*at(c).cast());
+            at(out).cast::<Chunk<O::Out>>().write(result);
+        }
+    }
+}
+
+/// An instruction set that this processor has.
+#[derive(Clone, Copy, Debug)]
+pub struct InstructionSet(Level);
+
+macro_rules! instruction_sets {
+    ($($Level:ident $name:literal [$($feature:tt)*])*) => {
+        #[derive(Clone, Copy, Debug)]
+        enum Level {
+            $(#[cfg(target_arch = "x86_64")] $Level,)*
+            Baseline,
+        }
+
+        impl InstructionSet {
+            /// Widest first.
+            pub fn available() -> impl Iterator<Item = Self> {
+                let levels = [
+                    $(#[cfg(target_arch = "x86_64")] (Level::$Level, $(is_x86_feature_detected!($feature))&&*),)*
+                    (Level::Baseline, true),
+                ];
+                levels.into_iter().filter(|&(_, present)| present).map(|(level, _)| Self(level))
+            }
+
+            pub fn vector_loop<O: Op>(self) -> VectorLoop {
+                match self.0 {
+                    $(#[cfg(target_arch = "x86_64")]
+                    Level::$Level => {
+                        $(#[target_feature(enable = $feature)])*
+                        unsafe fn wide<O: Op>(file: *mut u8, places: &[Place; 4], chunks: usize) {
+                            // SAFETY: the contract is the same.
+                            unsafe { run::<O>(file, places, chunks) }
+                        }
+                        wide::<O>
+                    })*
+                    Level::Baseline => run::<O>,
+                }
+            }
+        }
+
+        impl fmt::Display for InstructionSet {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str(match self.0 {
+                    $(#[cfg(target_arch = "x86_64")] Level::$Level => $name,)*
+                    Level::Baseline => std::env::consts::ARCH,
+                })
+            }
+        }
+    };
+}
+
+instruction_sets! {
+    Avx512 "AVX-512" ["avx512f" "avx512bw" "avx512cd" "avx512dq" "avx512vl" "bmi2"]
+    Avx2 "AVX2" ["avx2" "fma" "bmi2"]
+}

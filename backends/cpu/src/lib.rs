@@ -1,0 +1,79 @@
+//! Foldwork's CPU back end.
+//!
+//! Rayon spreads blocks of elements over the threads. Each block runs a [`tape`] whose every operation is a vector
+//! loop over up to 256 lanes, in the widest instruction set that the processor has.
+
+mod allocate;
+mod lanes;
+mod loops;
+mod lower;
+mod memory;
+mod program;
+mod tape;
+mod tree;
+
+use foldwork_core::Result;
+use foldwork_core::internal::{Backend, Description, Kernel, Memory, Program};
+use lanes::InstructionSet;
+use memory::HostMemory;
+use sysinfo::{MemoryRefreshKind, RefreshKind, System};
+
+/// The host's processor. It works on the current rayon pool, and each launch returns when its work is done.
+pub struct Cpu {
+    description: Description,
+    instructions: InstructionSet,
+}
+
+impl Cpu {
+    /// The back end in each instruction set that this processor has, widest first.
+    pub fn variants() -> impl Iterator<Item = Self> {
+        let system = System::new_with_specifics(RefreshKind::nothing().with_memory(MemoryRefreshKind::everything()));
+        // The size is reported as zero where the platform does not tell it.
+        let memory = Some(system.total_memory() + system.total_swap()).filter(|&bytes| bytes > 0);
+        InstructionSet::available().map(move |instructions| {
+            let hardware = format!("{} threads, {instructions}", rayon::current_num_threads());
+            let memory = memory.map_or(isize::MAX as usize, |bytes| bytes as usize);
+            Self { description: Description { name: "cpu".into(), hardware, is_gpu: false, has_f64: true, memory }, instructions }
+        })
+    }
+}
+
+impl Default for Cpu {
+    fn default() -> Self {
+        Self::variants().next().expect("every processor has the baseline instructions")
+    }
+}
+
+impl Backend for Cpu {
+    fn description(&self) -> &Description {
+        &self.description
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<Box<Memory>> {
+        Ok(Box::new(HostMemory::new(bytes)?))
+    }
+
+    fn upload(&self, to: &Memory, bytes: &[u8]) -> Result<()> {
+        // SAFETY: nothing else is using a buffer that is being uploaded to.
+        unsafe { HostMemory::of(to).write(0, bytes) };
+        Ok(())
+    }
+
+    fn clear_word(&self, memory: &Memory) -> Result<()> {
+        self.upload(memory, &[0; 4])
+    }
+
+    fn download(&self, from: &Memory, bytes: &mut [u8]) -> Result<()> {
+        // SAFETY: a buffer is downloaded only after the launch that wrote it has returned.
+        bytes.copy_from_slice(&unsafe { HostMemory::of(from).bytes() }[..bytes.len()]);
+        Ok(())
+    }
+
+    fn compile(&self, kernel: &Kernel) -> Result<Box<dyn Program>> {
+        Ok(Box::new(program::Compiled::new(kernel, self.instructions)))
+    }
+
+    fn wait(&self) -> Result<()> {
+        Ok(())
+    }
+}

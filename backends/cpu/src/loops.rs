@@ -1,0 +1,192 @@
+//! Chooses the vector loop for each operation of the IR. A `bool` is read as a `u8`, since idle lanes hold any bits.
+
+use std::marker::PhantomData;
+
+use bytemuck::Pod;
+use foldwork_core::internal::ir::{Binary, Compare, Math, Primitive, Ty, Unary};
+use foldwork_core::{Float, with_type};
+
+use crate::lanes::{CHUNK, Chunk, InstructionSet, Op, VectorLoop};
+
+/// A type that stands for one value of the enum `E`.
+trait Known<E> {
+    const VALUE: E;
+}
+
+/// Evaluates `$body` with `$K` standing for the variant that `$value` has.
+macro_rules! with_known {
+    ($value:expr, $E:ident [$($variant:ident)*], $K:ident => $body:expr) => {
+        match $value {
+            $($E::$variant => {
+                struct $K;
+                impl Known<$E> for $K {
+                    const VALUE: $E = $E::$variant;
+                }
+                $body
+            })*
+        }
+    };
+}
+
+/// Evaluates `$body` with `$T` naming the unsigned integer as wide as `$ty`.
+macro_rules! with_width {
+    ($ty:expr, $T:ident => $body:expr) => {
+        with_width!($ty, $T => $body; 1 u8, 2 u16, 4 u32, _ u64)
+    };
+    ($ty:expr, $T:ident => $body:expr; $($size:tt $rust:ty),*) => {
+        match $ty.size() {
+            $($size => {
+                type $T = $rust;
+                $body
+            })*
+        }
+    };
+}
+pub(crate) use with_width;
+
+/// [`with_type`], reading a `bool` as a `u8`.
+macro_rules! with_operand {
+    ($ty:expr, $T:ident => $body:expr) => {
+        with_type!($ty, $T => $body;
+            Bool u8, I8 i8, I16 i16, I32 i32, I64 i64, U8 u8, U16 u16, U32 u32, U64 u64, F32 f32, F64 f64)
+    };
+}
+
+trait Operand: Primitive + Pod {}
+impl<T: Primitive + Pod> Operand for T {}
+
+macro_rules! ops {
+    ($($Name:ident<$($P:ident: $bound:path),*>($a:tt: $A:ty, $b:tt: $B:ty, $c:tt: $C:ty) -> $Out:ty = $body:expr;)*) => {$(
+        struct $Name<$($P),*>(PhantomData<($($P,)*)>);
+
+        impl<$($P: $bound),*> Op for $Name<$($P),*> {
+            type A = $A;
+            type B = $B;
+            type C = $C;
+            type Out = $Out;
+
+            #[inline(always)]
+            fn lane($a: $A, $b: $B, $c: $C) -> $Out {
+                $body
+            }
+        }
+    )*};
+}
+
+ops! {
+    UnaryOp<T: Operand, K: Known<Unary>>(a: T, _: (), _: ()) -> T = T::apply_unary(K::VALUE, a);
+    BinaryOp<T: Operand, K: Known<Binary>>(a: T, b: T, _: ()) -> T = T::apply_binary(K::VALUE, a, b);
+    CompareOp<T: Operand, K: Known<Compare>>(a: T, b: T, _: ()) -> bool = K::VALUE.apply(a, b);
+    MulAddOp<T: Operand>(a: T, b: T, c: T) -> T = T::apply_mul_add(a, b, c);
+    SelectOp<T: Operand>(c: u8, a: T, b: T) -> T = if c != 0 { a } else { b };
+    CastOp<T: Operand, U: Primitive>(a: T, _: (), _: ()) -> U = U::narrow(a.widen());
+    CopyOp<T: Operand>(a: T, _: (), _: ()) -> T = a;
+    NotOp<>(a: u8, _: (), _: ()) -> u8 = a ^ 1;
+    AndNotOp<>(a: u8, b: u8, _: ()) -> u8 = a & !b;
+}
+
+struct MathOp<F, K>(PhantomData<(F, K)>);
+
+impl<F: Float + Pod, K: Known<Math>> Op for MathOp<F, K> {
+    type A = F;
+    type B = F;
+    type C = ();
+    type Out = F;
+
+    /// Rare arguments take this way, one lane at a time.
+    #[inline(never)]
+    fn lane(x: F, y: F, (): ()) -> F {
+        K::VALUE.eval(x, y)
+    }
+
+    #[inline(always)]
+    fn chunk(x: &Chunk<F>, y: &Chunk<F>, _: &Chunk<()>) -> Chunk<F> {
+        let (mut out, mut all_usual) = ([F::default(); CHUNK], true);
+        for i in 0..CHUNK {
+            out[i] = K::VALUE.eval_usual(x[i], y[i]);
+            all_usual &= K::VALUE.is_usual(x[i]);
+        }
+        if !all_usual {
+            for i in (0..CHUNK).filter(|&i| !K::VALUE.is_usual(x[i])) {
+                out[i] = Self::lane(x[i], y[i], ());
+            }
+        }
+        out
+    }
+}
+
+/// The type whose loop serves for `op` on `ty`. Signed and unsigned integers share most loops.
+const fn shared_type(op: Binary, ty: Ty) -> Ty {
+    match op {
+        Binary::Div | Binary::Rem | Binary::Min | Binary::Max | Binary::Shr => ty,
+        _ if ty.is_float() => ty,
+        _ => ty.unsigned(),
+    }
+}
+
+impl InstructionSet {
+    pub fn unary(self, op: Unary, ty: Ty) -> VectorLoop {
+        fn typed<T: Operand, K: Known<Unary>>(set: InstructionSet) -> VectorLoop {
+            if const { K::VALUE.accepts(T::TY) } { set.vector_loop::<UnaryOp<T, K>>() } else { unreachable!() }
+        }
+        if ty == Ty::Bool {
+            return self.vector_loop::<NotOp>();
+        }
+        let ty = if ty.is_integer() && op != Unary::Abs { ty.unsigned() } else { ty };
+        with_known!(op, Unary [Neg Abs Not CountOnes LeadingZeros Sqrt Floor Ceil Trunc RoundTiesEven], K => {
+            with_operand!(ty, T => typed::<T, K>(self))
+        })
+    }
+
+    pub fn binary(self, op: Binary, ty: Ty) -> VectorLoop {
+        fn typed<T: Operand, K: Known<Binary>>(set: InstructionSet) -> VectorLoop {
+            if const { K::VALUE.accepts(T::TY) && shared_type(K::VALUE, T::TY) as u8 == T::TY as u8 } {
+                set.vector_loop::<BinaryOp<T, K>>()
+            } else {
+                unreachable!()
+            }
+        }
+        with_known!(op, Binary [Add Sub Mul Div Rem Min Max And Or Xor Shl Shr MulHigh], K => {
+            with_operand!(shared_type(op, ty), T => typed::<T, K>(self))
+        })
+    }
+
+    pub fn compare(self, op: Compare, ty: Ty) -> VectorLoop {
+        with_known!(op, Compare [Lt Le Eq Ne], K => with_operand!(ty, T => self.vector_loop::<CompareOp<T, K>>()))
+    }
+
+    pub fn mul_add(self, ty: Ty) -> VectorLoop {
+        if ty == Ty::F32 { self.vector_loop::<MulAddOp<f32>>() } else { self.vector_loop::<MulAddOp<f64>>() }
+    }
+
+    pub fn math(self, op: Math, ty: Ty) -> VectorLoop {
+        // The far functions are parts of the others' definitions, which only a GPU expands.
+        fn typed<F: Float + Pod, K: Known<Math>>(set: InstructionSet) -> VectorLoop {
+            if const { K::VALUE.is_rare() } { unreachable!() } else { set.vector_loop::<MathOp<F, K>>() }
+        }
+        with_known!(op, Math [Exp Exp2 Ln Log2 Pow Sin Cos FarSin FarCos], K => {
+            if ty == Ty::F32 { typed::<f32, K>(self) } else { typed::<f64, K>(self) }
+        })
+    }
+
+    pub fn cast(self, from: Ty, to: Ty) -> VectorLoop {
+        fn typed<T: Operand, U: Primitive>(set: InstructionSet) -> VectorLoop {
+            if const { T::TY.is_float() || !U::TY.is_signed() } { set.vector_loop::<CastOp<T, U>>() } else { unreachable!() }
+        }
+        let to = if to.is_signed() && !from.is_float() { to.unsigned() } else { to };
+        with_operand!(from, T => with_type!(to, U => typed::<T, U>(self)))
+    }
+
+    pub fn select(self, ty: Ty) -> VectorLoop {
+        with_width!(ty, T => self.vector_loop::<SelectOp<T>>())
+    }
+
+    pub fn copy(self, ty: Ty) -> VectorLoop {
+        with_width!(ty, T => self.vector_loop::<CopyOp<T>>())
+    }
+
+    /// `a & !b` on `bool`s.
+    pub fn and_not(self) -> VectorLoop {
+        self.vector_loop::<AndNotOp>()
+    }
+}

@@ -1,0 +1,242 @@
+//! Lowers a function to instructions on virtual registers, turning control flow into lane masks.
+//!
+//! Every instruction runs on all the lanes of a block. The mask says which of them count: only those can fault or
+//! keep a loop alive, and a region is skipped when none is left.
+
+use foldwork_core::internal::ir::{Binary, Expr, Function, Id, Region, Stmt, Ty};
+
+use crate::lanes::{InstructionSet, VectorLoop};
+use crate::tape::Inst;
+
+/// A virtual register.
+pub type Reg = usize;
+
+/// How widely a value differs. Each class includes the ones before it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Spread {
+    /// The same throughout a launch.
+    Fixed,
+    /// The same in all the lanes of a block.
+    Uniform,
+    Varying,
+}
+
+/// A tape before register allocation.
+pub struct Code {
+    pub registers: Vec<(Ty, Spread)>,
+    pub setup: Vec<Inst<Reg>>,
+    pub body: Vec<Inst<Reg>>,
+    pub args: Vec<Reg>,
+    pub results: Vec<Reg>,
+    pub mask: Reg,
+}
+
+pub fn lower(function: &Function, set: InstructionSet) -> Code {
+    let code = Code { registers: Vec::new(), setup: Vec::new(), body: Vec::new(), args: Vec::new(), results: Vec::new(), mask: 0 };
+    let mut lowerer = Lowerer { function, set, spreads: spreads(function), regs: vec![0; function.types.len()], code };
+    let mask = lowerer.fresh(Ty::Bool, Spread::Varying);
+    let args = function.body.args.iter().map(|&arg| lowerer.define(arg)).collect();
+    lowerer.statements(&function.body.stmts, mask);
+    let result = |&id: &Id| match lowerer.spreads[id.index()] {
+        Spread::Varying => lowerer.reg(id),
+        _ => lowerer.copied(lowerer.reg(id), Spread::Varying),
+    };
+    let results = function.body.results.iter().map(result).collect();
+    Code { args, results, mask, ..lowerer.code }
+}
+
+fn exits(body: &Region) -> impl Iterator<Item = Id> {
+    body.stmts.iter().filter_map(|stmt| if let Stmt::While(cond) = stmt { Some(*cond) } else { None })
+}
+
+/// The spread of each value: the least that is consistent.
+fn spreads(function: &Function) -> Vec<Spread> {
+    let mut spreads = vec![Spread::Fixed; function.types.len()];
+    function.body.args.iter().for_each(|arg| spreads[arg.index()] = Spread::Varying);
+    let mut changed = true;
+    while std::mem::take(&mut changed) {
+        let mut raise = |id: Id, floor: Spread, sources: &mut dyn Iterator<Item = Id>| {
+            let spread = sources.map(|source| spreads[source.index()]).fold(floor, Ord::max);
+            changed |= spread != std::mem::replace(&mut spreads[id.index()], spread);
+        };
+        function.body.walk(&mut |stmt| match stmt {
+            Stmt::Let { id, expr: Expr::Check { value, .. }, .. } => raise(*id, Spread::Fixed, &mut [*value].into_iter()),
+            Stmt::Let { id, expr, .. } => raise(*id, Spread::Fixed, &mut expr.operands().into_iter()),
+            Stmt::If { cond, then, otherwise, results } => {
+                for (k, &id) in results.iter().enumerate() {
+                    raise(id, Spread::Uniform, &mut [*cond, then.results[k], otherwise.results[k]].into_iter());
+                }
+            }
+            Stmt::Loop { init, body, results } => {
+                for (k, &id) in results.iter().enumerate() {
+                    raise(body.args[k], Spread::Uniform, &mut exits(body).chain([init[k], body.results[k]]));
+                    raise(id, Spread::Uniform, &mut [body.args[k]].into_iter());
+                }
+            }
+            Stmt::While(_) | Stmt::Effect { .. } => {}
+        });
+    }
+    spreads
+}
+
+struct Lowerer<'a> {
+    function: &'a Function,
+    set: InstructionSet,
+    spreads: Vec<Spread>,
+    regs: Vec<Reg>,
+    code: Code,
+}
+
+impl Lowerer<'_> {
+    fn reg(&self, id: Id) -> Reg {
+        self.regs[id.index()]
+    }
+
+    fn ty(&self, reg: Reg) -> Ty {
+        self.code.registers[reg].0
+    }
+
+    fn fresh(&mut self, ty: Ty, spread: Spread) -> Reg {
+        self.code.registers.push((ty, spread));
+        self.code.registers.len() - 1
+    }
+
+    fn define(&mut self, id: Id) -> Reg {
+        self.regs[id.index()] = self.fresh(self.function.ty(id), self.spreads[id.index()]);
+        self.reg(id)
+    }
+
+    /// Appends an instruction that writes `to`.
+    fn push(&mut self, to: Reg, inst: Inst<Reg>) {
+        let is_fixed = self.code.registers[to].1 == Spread::Fixed;
+        if is_fixed { &mut self.code.setup } else { &mut self.code.body }.push(inst);
+    }
+
+    /// An operand that the loop does not have repeats the first.
+    fn vector(&mut self, run: VectorLoop, to: Reg, operands: &[Reg]) -> Reg {
+        let operand = |k: usize| *operands.get(k).unwrap_or(&operands[0]);
+        self.push(to, Inst::Vector(run, [to, operand(0), operand(1), operand(2)]));
+        to
+    }
+
+    fn copied(&mut self, from: Reg, spread: Spread) -> Reg {
+        let to = self.fresh(self.ty(from), spread);
+        self.vector(self.set.copy(self.ty(from)), to, &[from])
+    }
+
+    /// The lanes of `mask` in which `cond` is `wanted`.
+    fn narrowed(&mut self, mask: Reg, cond: Id, wanted: bool) -> Reg {
+        let run = if wanted { self.set.binary(Binary::And, Ty::Bool) } else { self.set.and_not() };
+        let to = self.fresh(Ty::Bool, Spread::Varying);
+        self.vector(run, to, &[mask, self.reg(cond)])
+    }
+
+    /// Appends a jump, to be aimed by [`Self::land`].
+    fn leave_if_none(&mut self, mask: Reg) -> usize {
+        self.code.body.push(Inst::JumpIfNone { mask, target: usize::MAX });
+        self.code.body.len() - 1
+    }
+
+    fn land(&mut self, jump: usize) {
+        let here = self.code.body.len();
+        if let Inst::JumpIfNone { target, .. } = &mut self.code.body[jump] {
+            *target = here;
+        }
+    }
+
+    fn statements(&mut self, stmts: &[Stmt], mask: Reg) {
+        for stmt in stmts {
+            match stmt {
+                Stmt::Let { id, expr, .. } => self.expression(*id, *expr, mask),
+                Stmt::If { cond, then, otherwise, results } => self.branch(*cond, [then, otherwise], results, mask),
+                Stmt::Loop { init, body, results } => self.repeat(init, body, results, mask),
+                Stmt::While(_) | Stmt::Effect { .. } => unreachable!("loops lower their exits, and effects are a GPU's"),
+            }
+        }
+    }
+
+    fn expression(&mut self, id: Id, expr: Expr, mask: Reg) {
+        let (set, ty) = (self.set, |id| self.function.ty(id));
+        let run = match expr {
+            Expr::Unary(op, a) => set.unary(op, ty(a)),
+            Expr::Binary(op, a, _) => set.binary(op, ty(a)),
+            Expr::Compare(op, a, _) => set.compare(op, ty(a)),
+            Expr::MulAdd(a, ..) => set.mul_add(ty(a)),
+            Expr::Select(_, a, _) => set.select(ty(a)),
+            Expr::Cast(to, a) => set.cast(ty(a), to),
+            Expr::Math(op, a, _) => set.math(op, ty(a)),
+            Expr::Bitcast(_, value) => return self.regs[id.index()] = self.reg(value),
+            Expr::Check { ok, value, site } => {
+                let mask = self.narrowed(mask, ok, false);
+                self.code.body.push(Inst::FaultIfAny { mask, site });
+                return self.regs[id.index()] = self.reg(value);
+            }
+            Expr::Const(ty, word) => return self.load(id, |to| Inst::Const(to, ty, word)),
+            Expr::Param(ty, position) => return self.load(id, |to| Inst::Param(to, ty, position)),
+            Expr::Read { ty, array, index, .. } => {
+                let index = self.reg(index);
+                return self.load(id, |to| Inst::Gather { to, ty, input: array, index });
+            }
+        };
+        let operands: Vec<Reg> = expr.operands().into_iter().map(|operand| self.reg(operand)).collect();
+        let to = self.define(id);
+        self.vector(run, to, &operands);
+    }
+
+    fn load(&mut self, id: Id, inst: impl FnOnce(Reg) -> Inst<Reg>) {
+        let to = self.define(id);
+        self.push(to, inst(to));
+    }
+
+    fn branch(&mut self, cond: Id, arms: [&Region; 2], results: &[Id], mask: Reg) {
+        for (arm, wanted) in arms.into_iter().zip([true, false]).filter(|(arm, _)| !arm.stmts.is_empty()) {
+            let mask = self.narrowed(mask, cond, wanted);
+            let skip = self.leave_if_none(mask);
+            self.statements(&arm.stmts, mask);
+            self.land(skip);
+        }
+        for (k, &id) in results.iter().enumerate() {
+            let operands = [cond, arms[0].results[k], arms[1].results[k]].map(|operand| self.reg(operand));
+            let to = self.define(id);
+            self.vector(self.set.select(self.ty(to)), to, &operands);
+        }
+    }
+
+    /// Where lanes leave at different times, the loop has a mask of its own and their state stays as they left it.
+    fn repeat(&mut self, init: &[Id], body: &Region, results: &[Id], outer_mask: Reg) {
+        let diverges = exits(body).any(|cond| self.spreads[cond.index()] == Spread::Varying);
+        let mut state = Vec::new();
+        for ((&start, &arg), &result) in init.iter().zip(&body.args).zip(results) {
+            let reg = self.copied(self.reg(start), self.spreads[arg.index()]);
+            (self.regs[arg.index()], self.regs[result.index()]) = (reg, reg);
+            state.push(reg);
+        }
+        let mask = if diverges { self.copied(outer_mask, Spread::Varying) } else { outer_mask };
+
+        let (top, mut jumps) = (self.code.body.len(), Vec::new());
+        for stmt in &body.stmts {
+            match stmt {
+                Stmt::While(cond) if diverges => {
+                    self.vector(self.set.binary(Binary::And, Ty::Bool), mask, &[mask, self.reg(*cond)]);
+                    jumps.push(self.leave_if_none(mask));
+                }
+                Stmt::While(cond) => jumps.push(self.leave_if_none(self.reg(*cond))),
+                _ => self.statements(std::slice::from_ref(stmt), mask),
+            }
+        }
+        // The state changes all at once, so a next value that is itself part of the state is saved first.
+        let saved = |&next: &Id| match self.reg(next) {
+            reg if state.contains(&reg) => self.copied(reg, self.code.registers[reg].1),
+            reg => reg,
+        };
+        let nexts: Vec<Reg> = body.results.iter().map(saved).collect();
+        for (&to, next) in state.iter().zip(nexts) {
+            match diverges {
+                true => self.vector(self.set.select(self.ty(to)), to, &[mask, next, to]),
+                false => self.vector(self.set.copy(self.ty(to)), to, &[next]),
+            };
+        }
+        self.code.body.push(Inst::Jump(top));
+        jumps.into_iter().for_each(|jump| self.land(jump));
+    }
+}

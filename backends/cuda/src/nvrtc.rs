@@ -1,0 +1,94 @@
+//! Compiles CUDA C with NVRTC. It needs no GPU.
+
+use std::ffi::{CStr, CString};
+
+use cudarc::nvrtc::result::{self as nvrtc, NvrtcError};
+use cudarc::nvrtc::sys;
+use foldwork_core::{Error, ErrorKind, Result};
+
+use crate::unavailable;
+
+/// These keep arithmetic as IEEE 754 and the source have it.
+const EXACT: [&str; 4] = ["--fmad=false", "--ftz=false", "--prec-div=true", "--prec-sqrt=true"];
+
+/// NVRTC, set up for one architecture.
+pub struct Compiler {
+    /// The major version of NVRTC.
+    version: i32,
+    architecture: i32,
+    /// Whether NVRTC knows the architecture. If not, it writes PTX for an older one, and the driver finishes the job.
+    native: bool,
+}
+
+fn check<T>(result: Result<T, NvrtcError>) -> Result<T> {
+    result.map_err(|NvrtcError(code)| Error::new(ErrorKind::Driver, format!("NVRTC failed: {code:?}")))
+}
+
+struct Program(sys::nvrtcProgram);
+
+impl Drop for Program {
+    fn drop(&mut self) {
+        // SAFETY: the program is ours. A failure leaves nothing to do.
+        let _ = unsafe { nvrtc::destroy_program(self.0) };
+    }
+}
+
+impl Compiler {
+    /// A compiler for a compute capability, such as 90. The error says what to install.
+    pub fn new(architecture: i32) -> Result<Self> {
+        // SAFETY: this only tries to load NVIDIA's library.
+        if !unsafe { sys::is_culib_present() } {
+            return Err(unavailable(
+                "NVRTC (libnvrtc) was not found; install the CUDA toolkit or the `nvidia-cuda-nvrtc` package, and put \
+                 its library folder on the library search path (LD_LIBRARY_PATH on Linux)",
+            ));
+        }
+        let (mut version, mut minor, mut count) = (0, 0, 0);
+        // SAFETY: the pointers are to locals.
+        check(unsafe { sys::nvrtcVersion(&mut version, &mut minor) }.result())?;
+        if version < 12 {
+            return Err(unavailable(format!("NVRTC {version}.{minor} is too old; install that of CUDA 12 or later")));
+        }
+        // SAFETY: the pointer is to a local.
+        check(unsafe { sys::nvrtcGetNumSupportedArchs(&mut count) }.result())?;
+        let mut known = vec![0; count as usize];
+        // SAFETY: the list has the length that NVRTC asked for.
+        check(unsafe { sys::nvrtcGetSupportedArchs(known.as_mut_ptr()) }.result())?;
+        match known.into_iter().filter(|&known| known <= architecture).max() {
+            Some(nearest) => Ok(Self { version, architecture: nearest, native: nearest == architecture }),
+            None => Err(unavailable(format!("NVRTC {version}.{minor} no longer supports sm_{architecture}; install an older one"))),
+        }
+    }
+
+    pub(crate) fn suits_driver(&self, driver: i32) -> Result<()> {
+        if self.version <= driver {
+            return Ok(());
+        }
+        let version = self.version;
+        Err(unavailable(format!("NVRTC is of CUDA {version} and the driver of CUDA {driver}; update the driver, or install NVRTC {driver}")))
+    }
+
+    /// The image that the driver loads.
+    pub fn compile(&self, source: &str) -> Result<Vec<u8>> {
+        let source = CString::new(source).expect("generated source has no zero byte");
+        let program = Program(check(nvrtc::create_program(&source, None))?);
+        let architecture = format!("--gpu-architecture={}_{}", if self.native { "sm" } else { "compute" }, self.architecture);
+        let options = [&EXACT[..], &[&architecture]].concat();
+        // SAFETY: the program is alive until the end of this function, and each buffer has the size asked for.
+        unsafe {
+            if let Err(NvrtcError(code)) = nvrtc::compile_program(program.0, &options) {
+                let log = check(nvrtc::get_program_log(program.0))?;
+                let log = CStr::from_ptr(log.as_ptr()).to_string_lossy();
+                return Err(Error::new(ErrorKind::Driver, format!("NVRTC could not compile a kernel ({code:?}):\n{log}")));
+            }
+            if !self.native {
+                return Ok(check(nvrtc::get_ptx(program.0))?.into_iter().map(|byte| byte as u8).collect());
+            }
+            let mut size = 0;
+            check(sys::nvrtcGetCUBINSize(program.0, &mut size).result())?;
+            let mut image = vec![0u8; size];
+            check(sys::nvrtcGetCUBIN(program.0, image.as_mut_ptr().cast()).result())?;
+            Ok(image)
+        }
+    }
+}

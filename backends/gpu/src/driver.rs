@@ -1,0 +1,107 @@
+//! The few things that differ between GPU interfaces, and the back end made of them.
+
+use std::sync::Arc;
+
+use foldwork_core::Result;
+use foldwork_core::internal::{Backend, Description, Kernel, Memory, Program};
+
+use crate::program::Compiled;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Dialect {
+    Cuda,
+    /// OpenCL C 1.2.
+    OpenCl,
+}
+
+/// A device's language and limits.
+#[derive(Clone, Copy, Debug)]
+pub struct Target {
+    pub dialect: Dialect,
+    /// The most threads in a group.
+    pub max_threads: u32,
+    /// The most groups in a launch.
+    pub max_groups: u64,
+    /// The most shared memory in a group, in bytes.
+    pub shared_bytes: usize,
+    /// The most kernel arguments, at eight bytes each.
+    pub max_args: usize,
+}
+
+/// Allocates, copies, compiles, launches and waits, on one queue that runs its work in order.
+/// The methods that [`Backend`] also has mean the same here.
+pub trait Driver: Send + Sync + 'static {
+    type Memory: Send + Sync + 'static;
+    type Function: Send + Sync + 'static;
+
+    fn description(&self) -> &Description;
+    fn target(&self) -> Target;
+    fn allocate(&self, bytes: usize) -> Result<Self::Memory>;
+    fn upload(&self, to: &Self::Memory, bytes: &[u8]) -> Result<()>;
+    fn clear_word(&self, memory: &Self::Memory) -> Result<()>;
+    fn download(&self, from: &Self::Memory, bytes: &mut [u8]) -> Result<()>;
+
+    /// Copies between two buffers, each given with an offset in bytes.
+    fn copy(&self, from: (&Self::Memory, usize), to: (&Self::Memory, usize), bytes: usize) -> Result<()>;
+
+    /// Returns the named functions of `source`, each with the most threads that a group of it may have.
+    fn compile(&self, source: &str, names: &[&str]) -> Result<Vec<(Self::Function, u32)>>;
+
+    /// Starts `groups` groups of `threads` threads.
+    ///
+    /// # Safety
+    /// The function's arguments must be `buffers` and then `words`, and it must stay within the buffers.
+    unsafe fn launch(
+        &self,
+        function: &Self::Function,
+        groups: u64,
+        threads: u32,
+        buffers: &[&Self::Memory],
+        words: &[u64],
+    ) -> Result<()>;
+
+    fn wait(&self) -> Result<()>;
+}
+
+/// The back end of a [`Driver`].
+pub struct Gpu<D>(Arc<D>);
+
+impl<D: Driver> Gpu<D> {
+    pub fn new(driver: D) -> Self {
+        Self(Arc::new(driver))
+    }
+}
+
+pub(crate) fn native<D: Driver>(memory: &Memory) -> &D::Memory {
+    memory.downcast_ref().expect("a pipeline has buffers of one device")
+}
+
+impl<D: Driver> Backend for Gpu<D> {
+    fn description(&self) -> &Description {
+        self.0.description()
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<Box<Memory>> {
+        Ok(Box::new(self.0.allocate(bytes)?))
+    }
+
+    fn upload(&self, to: &Memory, bytes: &[u8]) -> Result<()> {
+        self.0.upload(native::<D>(to), bytes)
+    }
+
+    fn clear_word(&self, memory: &Memory) -> Result<()> {
+        self.0.clear_word(native::<D>(memory))
+    }
+
+    fn download(&self, from: &Memory, bytes: &mut [u8]) -> Result<()> {
+        self.0.download(native::<D>(from), bytes)
+    }
+
+    fn compile(&self, kernel: &Kernel) -> Result<Box<dyn Program>> {
+        Ok(Box::new(Compiled::new(self.0.clone(), kernel)?))
+    }
+
+    fn wait(&self) -> Result<()> {
+        self.0.wait()
+    }
+}

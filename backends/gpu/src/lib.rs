@@ -1,0 +1,22 @@
+//! What Foldwork's CUDA and OpenCL back ends share.
+//!
+//! A [`skeleton`] wraps a kernel's functions in threads, loads, stores and barriers, by tracing Rust that builds
+//! [`kernel`] IR. One [`printer`] writes that as CUDA C or OpenCL C, and a [`Driver`] does the rest.
+
+#![allow(missing_docs, reason = "this crate is not for users")]
+
+mod driver;
+mod kernel;
+mod printer;
+mod program;
+mod signature;
+mod skeleton;
+
+pub use driver::{Dialect, Driver, Gpu, Target};
+use foldwork_core::Result;
+use foldwork_core::internal::Kernel;
+
+/// The C source of `kernel` for a device like `target`.
+pub fn source(kernel: &Kernel, target: &Target) -> Result<String> {
+    Ok(printer::print(&skeleton::entries(kernel, target)?, target).0)
+}

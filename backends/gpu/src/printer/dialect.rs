@@ -1,0 +1,157 @@
+//! Everything that CUDA C and OpenCL C spell differently.
+
+use foldwork_core::internal::ir::{Math, Ty};
+
+use crate::Dialect;
+
+impl Dialect {
+    fn pick<T>(self, cuda: T, opencl: T) -> T {
+        match self {
+            Self::Cuda => cuda,
+            Self::OpenCl => opencl,
+        }
+    }
+
+    /// Gives the scalar types their Rust names. CUDA's contraction is turned off by a compiler option.
+    pub(super) fn prelude(self, uses_f64: bool) -> String {
+        let mut prelude = String::from(self.pick("", "#pragma OPENCL FP_CONTRACT OFF\n"));
+        if uses_f64 {
+            prelude += self.pick("", "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n");
+            prelude += "typedef double f64;\n";
+        }
+        prelude += "typedef float f32;\n";
+        for (bits, name) in [(8, "char"), (16, "short"), (32, "int"), (64, self.pick("long long", "long"))] {
+            prelude += &format!("typedef signed {name} i{bits}; typedef unsigned {name} u{bits};\n");
+        }
+        prelude
+    }
+
+    pub(super) fn entry_qualifiers(self, threads: u32) -> String {
+        match self {
+            Self::Cuda => format!("extern \"C\" __global__ void __launch_bounds__({threads})"),
+            Self::OpenCl => format!("__kernel __attribute__((reqd_work_group_size({threads}, 1, 1))) void"),
+        }
+    }
+
+    pub(super) fn helper_qualifiers(self, inline: bool) -> &'static str {
+        match inline {
+            true => self.pick("static __device__ __forceinline__", "static __attribute__((always_inline))"),
+            false => self.pick("static __device__ __noinline__", "static __attribute__((noinline))"),
+        }
+    }
+
+    /// With a trailing space, unless it is empty.
+    pub(super) fn global_space(self) -> &'static str {
+        self.pick("", "__global ")
+    }
+
+    pub(super) fn shared_space(self) -> &'static str {
+        self.pick("__shared__", "__local")
+    }
+
+    /// With a trailing space, unless it is empty.
+    pub(super) fn shared_pointer_space(self) -> &'static str {
+        self.pick("", "__local ")
+    }
+
+    pub(super) fn restrict(self) -> &'static str {
+        self.pick("__restrict__", "restrict")
+    }
+
+    pub(super) fn thread_id(self) -> &'static str {
+        self.pick("threadIdx.x", "(u32)get_local_id(0)")
+    }
+
+    pub(super) fn group_id(self) -> &'static str {
+        self.pick("blockIdx.x", "(u32)get_group_id(0)")
+    }
+
+    pub(super) fn barrier(self) -> &'static str {
+        self.pick("__syncthreads()", "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)")
+    }
+
+    pub(super) fn compare_and_swap(self) -> &'static str {
+        self.pick("atomicCAS", "atomic_cmpxchg")
+    }
+
+    pub(super) fn is_fault_free(self) -> &'static str {
+        self.pick("*(volatile u32*)faults == 0", "*(volatile __global u32*)faults == 0")
+    }
+
+    pub(super) fn suffix_64(self) -> &'static str {
+        self.pick("ULL", "UL")
+    }
+
+    pub(super) fn vector_type(self, ty: Ty, lanes: usize) -> String {
+        let name = match ty {
+            Ty::F32 => "float",
+            Ty::F64 => "double",
+            Ty::Bool | Ty::I8 | Ty::U8 => "char",
+            Ty::I16 | Ty::U16 => "short",
+            Ty::I32 | Ty::U32 => "int",
+            Ty::I64 | Ty::U64 => self.pick("longlong", "long"),
+        };
+        format!("{}{name}{lanes}", if ty.is_float() || ty.is_signed() { "" } else { "u" })
+    }
+
+    /// The name of a function of the C library on the float type `ty`.
+    pub(super) fn float_function(self, name: &str, ty: Ty) -> String {
+        format!("{name}{}", if ty == Ty::F32 { self.pick("f", "") } else { "" })
+    }
+
+    /// The float of type `ty` whose bits are the unsigned `bits`.
+    pub(super) fn float_from_bits(self, ty: Ty, bits: &str) -> String {
+        match ty {
+            Ty::F32 => format!("{}({bits})", self.pick("__uint_as_float", "as_float")),
+            _ => format!("{}((i64){bits})", self.pick("__longlong_as_double", "as_double")),
+        }
+    }
+
+    /// The bits of a float of type `ty`, as an unsigned integer.
+    pub(super) fn float_to_bits(self, ty: Ty, float: &str) -> String {
+        match ty {
+            Ty::F32 => format!("{}({float})", self.pick("__float_as_uint", "as_uint")),
+            _ => format!("(u64){}({float})", self.pick("__double_as_longlong", "as_long")),
+        }
+    }
+
+    /// Whether `fmin` and `fmax` order -0 below +0.
+    pub(super) fn orders_zeros(self) -> bool {
+        self.pick(true, false)
+    }
+
+    pub(super) fn count_ones(self, wide: bool) -> &'static str {
+        self.pick(if wide { "__popcll" } else { "__popc" }, "popcount")
+    }
+
+    pub(super) fn leading_zeros(self, wide: bool) -> &'static str {
+        self.pick(if wide { "__clzll" } else { "__clz" }, "clz")
+    }
+
+    pub(super) fn mul_high(self, wide: bool) -> &'static str {
+        self.pick(if wide { "__umul64hi" } else { "__umulhi" }, "mul_hi")
+    }
+
+    /// The hardware's approximate `f32` division.
+    pub(super) fn fast_divide(self) -> &'static str {
+        self.pick("__fdividef", "native_divide")
+    }
+
+    /// The hardware's approximate `f32` reciprocal square root.
+    pub(super) fn fast_rsqrt(self) -> &'static str {
+        self.pick("rsqrtf", "native_rsqrt")
+    }
+
+    /// The hardware's approximation of an `f32` function, if it has one for all arguments.
+    pub(super) fn fast_math(self, op: Math) -> Option<&'static str> {
+        Some(match op {
+            Math::Exp => self.pick("__expf", "native_exp"),
+            Math::Exp2 => self.pick("exp2f", "native_exp2"),
+            Math::Ln => self.pick("__logf", "native_log"),
+            Math::Log2 => self.pick("__log2f", "native_log2"),
+            Math::Sin => self.pick("__sinf", "native_sin"),
+            Math::Cos => self.pick("__cosf", "native_cos"),
+            Math::Pow | Math::FarSin | Math::FarCos => return None,
+        })
+    }
+}

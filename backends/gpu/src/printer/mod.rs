@@ -1,0 +1,129 @@
+//! The one C printer, for CUDA C and OpenCL C. All the kernel text that there is comes from here.
+
+mod dialect;
+mod expr;
+mod stmt;
+
+use foldwork_core::internal::ir::{Expr, Function, Math, Ty};
+use stmt::Body;
+
+use crate::Target;
+use crate::kernel::{Entry, Global, VECTOR_BYTES, Word};
+use crate::signature::Signature;
+
+/// An elementary function that is called more often than this is not inlined, which keeps compiles short.
+const MAX_INLINED_CALLS: usize = 24;
+
+/// The source of `entries`, and the arguments of each.
+pub fn print(entries: &[Entry], target: &Target) -> (String, Vec<Signature>) {
+    let dialect = target.dialect;
+    let uses_f64 = entries.iter().any(|entry| entry.function.types.contains(&Ty::F64));
+    let mut source = dialect.prelude(uses_f64);
+
+    let mut helpers = Vec::new();
+    entries.iter().for_each(|entry| find_helpers(&entry.function, &mut helpers));
+    for Helper { op, ty, definition, calls } in &helpers {
+        let qualifiers = dialect.helper_qualifiers(!op.is_rare() && *calls <= MAX_INLINED_CALLS);
+        let args: Vec<_> = definition.body.args.iter().map(|arg| format!("{ty} {arg}")).collect();
+        let (name, body) = (helper_name(*op, *ty), Body::print(definition, None, dialect));
+        let result = definition.body.results[0];
+        source += &format!("\n{qualifiers} {ty} {name}({}) {{\n{body}  return {result};\n}}\n", args.join(", "));
+    }
+
+    let signatures: Vec<_> = entries.iter().map(|entry| Signature::of(entry, target.max_args)).collect();
+    for (entry, signature) in entries.iter().zip(&signatures) {
+        let (args, mut locals) = arguments(signature, target);
+        for (k, &(ty, len)) in entry.shared.iter().enumerate() {
+            let (space, ty) = (dialect.shared_space(), stored(ty));
+            locals += &format!("  {space} {ty} shared{k}[{len}] __attribute__((aligned({VECTOR_BYTES})));\n");
+        }
+        if entry.guarded {
+            let start = if entry.function.cost().has_loops { dialect.is_fault_free() } else { "true" };
+            locals += &format!("  bool alive = {start};\n");
+        }
+        let (head, body) = (dialect.entry_qualifiers(entry.threads), Body::print(&entry.function, Some(entry), dialect));
+        source += &format!("\n{head} {}({}) {{\n{locals}{body}}}\n", entry.name, args.join(", "));
+    }
+    (source, signatures)
+}
+
+/// The declarations of an entry's arguments, and of what it takes from the table and the arena.
+fn arguments(signature: &Signature, target: &Target) -> (Vec<String>, String) {
+    let space = target.dialect.global_space();
+    let pointer = |global: Global, ty: Ty| format!("{space}{}{}*", if global.is_written() { "" } else { "const " }, stored(ty));
+    // The threads of a group pass blocks to one another, and share the fault cell with every other group.
+    let declare = |&(global, ty): &(Global, Ty)| match global {
+        Global::Blocks(_) | Global::Faults => format!("{} {}", pointer(global, ty), buffer_name(global)),
+        _ => format!("{} {} {}", pointer(global, ty), target.dialect.restrict(), buffer_name(global)),
+    };
+    let mut args: Vec<String> = signature.buffers[..signature.direct].iter().map(declare).collect();
+    let mut locals = String::new();
+    if !signature.has_table {
+        args.extend(signature.words.iter().map(|&word| format!("u64 {}", word_name(word))));
+        return (args, locals);
+    }
+    args.push(format!("{space}const u64* table"));
+    for (k, &word) in signature.words.iter().enumerate() {
+        locals += &format!("  u64 {} = table[{k}];\n", word_name(word));
+    }
+    if !signature.packed().is_empty() {
+        args.push(format!("{space}u8* arena"));
+    }
+    for (k, &(global, ty)) in (signature.words.len()..).zip(signature.packed()) {
+        let pointer = pointer(global, ty);
+        locals += &format!("  {pointer} {} = ({pointer})(arena + table[{k}]);\n", buffer_name(global));
+    }
+    (args, locals)
+}
+
+/// An elementary function that a kernel calls.
+struct Helper {
+    op: Math,
+    ty: Ty,
+    definition: Function,
+    calls: usize,
+}
+
+/// Lists what `function` calls, callees first.
+fn find_helpers(function: &Function, helpers: &mut Vec<Helper>) {
+    function.body.each_expr(|id, expr| {
+        let (Expr::Math(op, ..), ty) = (expr, function.ty(id)) else { return };
+        if let Some(helper) = helpers.iter_mut().find(|helper| (helper.op, helper.ty) == (op, ty)) {
+            return helper.calls += 1;
+        }
+        let definition = op.definition(ty);
+        find_helpers(&definition, helpers);
+        helpers.push(Helper { op, ty, definition, calls: 1 });
+    });
+}
+
+/// The type in which a value lies in memory.
+fn stored(ty: Ty) -> Ty {
+    if ty == Ty::Bool { Ty::U8 } else { ty }
+}
+
+fn helper_name(op: Math, ty: Ty) -> String {
+    format!("{op:?}_{ty}").to_lowercase()
+}
+
+fn buffer_name(global: Global) -> String {
+    match global {
+        Global::Input(k) => format!("input{k}"),
+        Global::Output(k) => format!("output{k}"),
+        Global::Items(k) => format!("items{k}"),
+        Global::Totals(k) => format!("totals{k}"),
+        Global::Blocks(k) => format!("blocks{k}"),
+        Global::Faults => "faults".into(),
+    }
+}
+
+fn word_name(word: Word) -> String {
+    match word {
+        Word::Param(k) => format!("param{k}"),
+        Word::Len => "len".into(),
+        Word::Count => "count".into(),
+        Word::Level => "level".into(),
+        Word::FirstGroup => "first_group".into(),
+        Word::FirstCode => "first_code".into(),
+    }
+}

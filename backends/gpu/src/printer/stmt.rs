@@ -1,0 +1,132 @@
+//! Statements in C.
+
+use foldwork_core::internal::ir::{Expr, Function, Id, Region, Stmt, Ty};
+
+use super::{buffer_name, word_name};
+use crate::Dialect;
+use crate::kernel::{Column, Effect, Entry, Space};
+
+const LANES: [char; 4] = ['x', 'y', 'z', 'w'];
+
+/// The body of a function, as it is being printed.
+pub struct Body<'a> {
+    pub function: &'a Function,
+    pub dialect: Dialect,
+    /// `None` for an elementary function, which has neither effects nor checks.
+    entry: Option<&'a Entry>,
+    /// The expression of each value printed so far, and whether it is marked as approximate.
+    definitions: Vec<Option<(Expr, bool)>>,
+    text: String,
+    depth: usize,
+}
+
+impl<'a> Body<'a> {
+    pub fn print(function: &'a Function, entry: Option<&'a Entry>, dialect: Dialect) -> String {
+        let definitions = vec![None; function.types.len()];
+        let mut body = Self { function, dialect, entry, definitions, text: String::new(), depth: 1 };
+        body.statements(&function.body);
+        body.text
+    }
+
+    pub fn ty(&self, id: Id) -> Ty {
+        self.function.ty(id)
+    }
+
+    pub fn definition(&self, id: Id) -> Option<(Expr, bool)> {
+        self.definitions[id.index()]
+    }
+
+    fn line(&mut self, line: &str) {
+        self.text.extend(std::iter::repeat_n("  ", self.depth).chain([line, "\n"]));
+    }
+
+    fn define(&mut self, id: Id, value: impl std::fmt::Display) {
+        self.line(&format!("{} {id} = {value};", self.ty(id)));
+    }
+
+    /// Prints `region` one level deeper, and then assigns its results to `targets`, all at once.
+    fn block(&mut self, region: &Region, targets: &[Id]) {
+        self.depth += 1;
+        self.statements(region);
+        let mut values: Vec<String> = region.results.iter().map(Id::to_string).collect();
+        for ((value, &id), target) in values.iter_mut().zip(&region.results).zip(targets) {
+            if targets.contains(&id) {
+                self.line(&format!("{} next_{target} = {id};", self.ty(id)));
+                *value = format!("next_{target}");
+            }
+        }
+        targets.iter().zip(values).for_each(|(target, value)| self.line(&format!("{target} = {value};")));
+        self.depth -= 1;
+    }
+
+    fn statements(&mut self, region: &Region) {
+        for stmt in &region.stmts {
+            match stmt {
+                &Stmt::Let { id, expr, fast } => {
+                    if let Expr::Check { ok, site, .. } = expr {
+                        let swap = self.dialect.compare_and_swap();
+                        self.line(&format!("if (!{ok}) {{ alive = false; {swap}(faults, 0U, (u32)first_code + {site}U); }}"));
+                    }
+                    self.define(id, self.expression(expr, fast));
+                    self.definitions[id.index()] = Some((expr, fast));
+                }
+                Stmt::If { cond, then, otherwise, results } => {
+                    results.iter().for_each(|&id| self.line(&format!("{} {id};", self.ty(id))));
+                    self.line(&format!("if ({cond}) {{"));
+                    self.block(then, results);
+                    if **otherwise != Region::default() {
+                        self.line("} else {");
+                        self.block(otherwise, results);
+                    }
+                    self.line("}");
+                }
+                Stmt::Loop { init, body, results } => {
+                    body.args.iter().zip(init).for_each(|(&state, start)| self.define(state, start));
+                    self.line(if self.entry.is_some_and(|entry| entry.guarded) { "while (alive) {" } else { "for (;;) {" });
+                    self.block(body, &body.args);
+                    self.line("}");
+                    results.iter().zip(&body.args).for_each(|(&result, state)| self.define(result, state));
+                }
+                Stmt::While(cond) => self.line(&format!("if (!{cond}) break;")),
+                Stmt::Effect { op, args, results } => {
+                    let effect = self.entry.expect("only entries have effects").effects[*op as usize];
+                    self.effect(effect, args, &results.iter().map(|&(id, _)| id).collect::<Vec<_>>());
+                }
+            }
+        }
+    }
+
+    /// The `lanes` cells of `column` from `index` on, as something to read or assign.
+    fn cells(&self, column: Column, index: Id, lanes: usize, qualifier: &str) -> String {
+        let (name, space) = match column.space {
+            Space::Global(global) => (buffer_name(global), self.dialect.global_space()),
+            Space::Shared(k) => (format!("shared{k}"), self.dialect.shared_pointer_space()),
+        };
+        match lanes {
+            1 => format!("{name}[{index}]"),
+            _ => format!("*({space}{qualifier}{}*)({name} + {index})", self.dialect.vector_type(column.ty, lanes)),
+        }
+    }
+
+    fn effect(&mut self, effect: Effect, args: &[Id], results: &[Id]) {
+        match (effect, args, results) {
+            (Effect::ThreadId, ..) => self.define(results[0], self.dialect.thread_id()),
+            (Effect::GroupId, ..) => self.define(results[0], self.dialect.group_id()),
+            (Effect::Word(word), ..) => self.define(results[0], word_name(word)),
+            (Effect::Barrier, ..) => self.line(&format!("{};", self.dialect.barrier())),
+            (Effect::Load(column), _, &[result]) => self.define(result, self.cells(column, args[0], 1, "")),
+            (Effect::Load(column), ..) => {
+                let (ty, vector) = (self.dialect.vector_type(column.ty, results.len()), format!("{}s", results[0]));
+                self.line(&format!("{ty} {vector} = {};", self.cells(column, args[0], results.len(), "const ")));
+                results.iter().zip(LANES).for_each(|(&result, lane)| self.define(result, format!("{vector}.{lane}")));
+            }
+            (Effect::Store(column), &[index, value], _) => self.line(&format!("{} = {value};", self.cells(column, index, 1, ""))),
+            (Effect::Store(column), ..) => {
+                let values = &args[1..];
+                let lanes: String = values.iter().zip(LANES).map(|(value, lane)| format!("v.{lane} = {value}; ")).collect();
+                let (ty, cells) = (self.dialect.vector_type(column.ty, values.len()), self.cells(column, args[0], values.len(), ""));
+                self.line(&format!("{{ {ty} v; {lanes}{cells} = v; }}"));
+            }
+        }
+    }
+}

@@ -1,0 +1,20 @@
+//! Criterion's comparison of rayon and every back end on each workload.
+
+mod workloads;
+
+use criterion::{Criterion, SamplingMode};
+use workloads::{Runner, WORKLOADS};
+
+fn main() {
+    let (mut criterion, runners) = (Criterion::default().configure_from_args(), Runner::all());
+    for workload in &WORKLOADS {
+        let mut group = criterion.benchmark_group(workload.name);
+        group.sample_size(15).sampling_mode(SamplingMode::Flat);
+        for runner in &runners {
+            // A benchmark that is filtered out is never prepared.
+            let mut run = None;
+            group.bench_function(runner.name(), |bencher| bencher.iter(run.get_or_insert_with(|| runner.prepare(workload))));
+        }
+    }
+    criterion.final_summary();
+}

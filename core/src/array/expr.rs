@@ -1,0 +1,110 @@
+//! Vector expressions such as `2.0 * &y - z.sin()`. They are zips and maps, and fuse as those do.
+
+use std::ops::{Add, Div, Mul, Neg, Rem, Sub};
+
+use super::{Array, zip};
+use crate::{Float, Number, Signed, Val, val};
+
+/// The other side of an operator on an `Array<T, R>`: an array of the same shape, or a host number.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be combined with an `Array<{T}, {R}>`",
+    note = "use an array with the same element type and rank, or a `{T}`; a rank-0 array enters a closure by `val()`"
+)]
+pub trait Operand<T: Number, const R: usize> {
+    #[doc(hidden)]
+    #[track_caller]
+    fn combine(self, array: &Array<T, R>, op: fn(Val<T>, Val<T>) -> Val<T>) -> Array<T, R>;
+}
+
+impl<T: Number, const R: usize> Operand<T, R> for T {
+    fn combine(self, array: &Array<T, R>, op: fn(Val<T>, Val<T>) -> Val<T>) -> Array<T, R> {
+        array.map_for_caller(|_, x| op(x, val(self)))
+    }
+}
+
+impl<T: Number, const R: usize> Operand<T, R> for &Array<T, R> {
+    fn combine(self, array: &Array<T, R>, op: fn(Val<T>, Val<T>) -> Val<T>) -> Array<T, R> {
+        zip(array, self).map_for_caller(|_, (x, y)| op(x, y))
+    }
+}
+
+impl<T: Number, const R: usize> Operand<T, R> for Array<T, R> {
+    fn combine(self, array: &Array<T, R>, op: fn(Val<T>, Val<T>) -> Val<T>) -> Array<T, R> {
+        (&self).combine(array, op)
+    }
+}
+
+macro_rules! operators {
+    ($($Op:ident $method:ident),*) => {$(
+        operators!(@each $Op $method [] i8 i16 i32 i64 u8 u16 u32 u64 usize f32 f64);
+        operators!(@each $Op $method [&] i8 i16 i32 i64 u8 u16 u32 u64 usize f32 f64);
+    )*};
+    (@each $Op:ident $method:ident $by:tt $($Host:ty)*) => {
+        operators!(@array $Op $method $by);
+        $(operators!(@host $Op $method $by $Host);)*
+    };
+    (@array $Op:ident $method:ident [$($by:tt)?]) => {
+        impl<T: Number, O: Operand<T, R>, const R: usize> $Op<O> for $($by)? Array<T, R> {
+            type Output = Array<T, R>;
+
+            #[track_caller]
+            fn $method(self, other: O) -> Array<T, R> {
+                other.combine(self.as_ref(), $Op::$method)
+            }
+        }
+    };
+    (@host $Op:ident $method:ident [$($by:tt)?] $Host:ty) => {
+        impl<const R: usize> $Op<$($by)? Array<$Host, R>> for $Host {
+            type Output = Array<$Host, R>;
+
+            #[track_caller]
+            fn $method(self, array: $($by)? Array<$Host, R>) -> Array<$Host, R> {
+                self.combine(array.as_ref(), |x, host| $Op::$method(host, x))
+            }
+        }
+    };
+}
+
+operators!(Add add, Sub sub, Mul mul, Div div, Rem rem);
+
+impl<T: Signed, const R: usize> Neg for &Array<T, R> {
+    type Output = Array<T, R>;
+
+    #[track_caller]
+    fn neg(self) -> Array<T, R> {
+        self.map(Val::neg)
+    }
+}
+
+impl<T: Signed, const R: usize> Neg for Array<T, R> {
+    type Output = Self;
+
+    #[track_caller]
+    fn neg(self) -> Self {
+        -&self
+    }
+}
+
+macro_rules! functions {
+    ($($name:ident)*) => {$(
+        #[doc = concat!("[`Val::", stringify!($name), "`] of each element.")]
+        #[track_caller]
+        pub fn $name(&self) -> Self {
+            self.map(Val::$name)
+        }
+    )*};
+}
+
+impl<T: Signed, const R: usize> Array<T, R> {
+    functions!(abs);
+}
+
+impl<T: Float, const R: usize> Array<T, R> {
+    functions!(sqrt recip floor ceil trunc exp exp2 ln log2 sin cos);
+
+    /// [`Val::powf`] of each element.
+    #[track_caller]
+    pub fn powf(&self, exponent: impl Operand<T, R>) -> Self {
+        exponent.combine(self, Val::powf)
+    }
+}

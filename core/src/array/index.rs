@@ -1,0 +1,77 @@
+//! Reading an array from inside a closure.
+
+use super::Array;
+use crate::element::assemble;
+use crate::trace::{self, Fault};
+use crate::{Element, IntoVal, Val, lit, select, val};
+
+/// An index into `R` axes: `[i, j, ...]`, or a plain `i` for one axis. Each is a `Val<usize>` or a host `usize`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not an index into an array with {R} axes",
+    note = "an index is a `Val<usize>` or a `usize` for each axis; convert other integers with `cast::<usize>()`"
+)]
+pub trait Index<const R: usize> {
+    #[doc(hidden)]
+    #[track_caller]
+    fn positions(self) -> [Val<usize>; R];
+}
+
+impl<I: IntoVal<Val<usize>>> Index<1> for I {
+    fn positions(self) -> [Val<usize>; 1] {
+        [self.into_val()]
+    }
+}
+
+impl<I: IntoVal<Val<usize>>, const R: usize> Index<R> for [I; R] {
+    fn positions(self) -> [Val<usize>; R] {
+        self.into_val()
+    }
+}
+
+impl<T: Element, const R: usize> Array<T, R> {
+    /// Inside a closure, the element at `index`. An index out of bounds is an error at the read.
+    ///
+    /// A cheap array, such as a source, is computed in place. Any other is stored first.
+    ///
+    /// ```
+    /// # use foldwork::prelude::*;
+    /// let dev = foldwork::device::cpu();
+    /// let a = dev.array(&[10, 11, 12, 13, 14])?;
+    /// assert_eq!(dev.range(3).map(|i| a.at(i * 2)).to_vec()?, [10, 12, 14]);
+    /// # foldwork::Result::Ok(()) as foldwork::Result<()>
+    /// ```
+    #[track_caller]
+    pub fn at(&self, index: impl Index<R>) -> T::Val {
+        let (mut flat, mut all_within) = (None, lit(true));
+        for (position, len) in index.positions().into_iter().zip(self.shape) {
+            let length = val(len);
+            let within = position.lt(length);
+            all_within &= Val::from_handle(trace::check(within.handle(), within.handle(), Fault::Index { len }));
+            flat = Some(flat.map_or(position, |outer: Val<usize>| outer * length + position));
+        }
+        // Even an empty array has a buffer in which the first place can be read.
+        self.read(select(all_within, flat.unwrap_or(lit(0)), lit(0)))
+    }
+
+    /// The element at a flat index that is known to be in bounds.
+    #[track_caller]
+    pub(crate) fn read(&self, index: Val<usize>) -> T::Val {
+        assemble(&trace::read(&self.node, index.handle()))
+    }
+}
+
+impl<T: Element> Array<T, 0> {
+    /// Inside a closure, the array's one element. It stays on the device, so nothing waits for it.
+    ///
+    /// ```
+    /// # use foldwork::prelude::*;
+    /// let a = foldwork::device::cpu().array(&[1.0, 3.0])?;
+    /// let total = a.sum();
+    /// assert_eq!(a.map(|x| x / total.val()).to_vec()?, [0.25, 0.75]);
+    /// # foldwork::Result::Ok(()) as foldwork::Result<()>
+    /// ```
+    #[track_caller]
+    pub fn val(&self) -> T::Val {
+        self.read(lit(0))
+    }
+}

@@ -1,0 +1,133 @@
+//! `map`, `zip` and `reshape`: arrays whose every element is a function of its index and its inputs.
+
+use std::panic::Location;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::{Array, Kind, Node, Recipe, Shape};
+use crate::element::{Types, assemble, flatten, types_of};
+use crate::ir::Ty;
+use crate::trace::{Closure, Handle};
+use crate::{Device, Element, Error, ErrorKind, IntoVal, Result, Traced, Val};
+
+/// Traces `f`, which maps the flat index and the columns of `inputs` to the columns of an element.
+#[track_caller]
+fn recipe(inputs: &[&Arc<Node>], f: &mut dyn FnMut(Val<usize>, &[Handle]) -> Vec<Handle>) -> Recipe {
+    let args: Types = [Ty::U64].into_iter().chain(inputs.iter().flat_map(|input| input.types.iter().copied())).collect();
+    let closure = Closure::trace(&args, &mut |args| f(Val::from_handle(args[0]), &args[1..]));
+    Recipe { kind: Kind::Map, inputs: inputs.iter().copied().cloned().collect::<SmallVec<_>>(), closure }
+}
+
+fn element_count(shape: &[usize]) -> Result<usize> {
+    if shape.contains(&0) {
+        return Ok(0);
+    }
+    shape.iter().try_fold(1usize, |count, &axis| count.checked_mul(axis)).filter(|&n| n <= isize::MAX as usize).ok_or_else(
+        || Error::new(ErrorKind::InvalidArgument, format!("the shape {shape:?} has more elements than can be counted")),
+    )
+}
+
+impl<T: Element, const R: usize> Array<T, R> {
+    #[track_caller]
+    fn from_recipe(device: &Device, shape: [usize; R], recipe: Recipe, check: Result<()>) -> Self {
+        let (len, check) = match element_count(&shape) {
+            Ok(len) => (len, check),
+            Err(error) => (0, Err(error)),
+        };
+        Self::new(Node::lazy(device, len, types_of::<T>(), Location::caller(), recipe, check), shape)
+    }
+
+    /// The array whose element at each flat index is `f` of that index.
+    #[track_caller]
+    pub(super) fn generate(device: &Device, shape: [usize; R], f: impl Fn(Val<usize>) -> T::Val) -> Self {
+        Self::from_recipe(device, shape, recipe(&[], &mut |index, _| flatten(f(index))), Ok(()))
+    }
+
+    /// Applies `f` to every element.
+    ///
+    /// `f` runs once, now, on [`Val`]s. Host code in it, such as a call to a random generator, therefore runs once
+    /// too. It may read other arrays through [`at`](Self::at), [`seq`](Self::seq) and [`val`](Array::val).
+    ///
+    /// A map fuses with the maps before it and with whatever consumes it, and stores nothing in between.
+    ///
+    /// ```
+    /// # use foldwork::prelude::*;
+    /// let squares = foldwork::device::cpu().range(4).map(|i| (i * i).cast::<f32>());
+    /// assert_eq!(squares.to_vec()?, [0.0, 1.0, 4.0, 9.0]);
+    /// # foldwork::Result::Ok(()) as foldwork::Result<()>
+    /// ```
+    #[track_caller]
+    pub fn map<V: Traced, O: IntoVal<V>>(&self, f: impl Fn(T::Val) -> O) -> Array<V::Host, R> {
+        let recipe = recipe(&[&self.node], &mut |_, columns| flatten(f(assemble(columns)).into_val()));
+        Array::from_recipe(self.device(), self.shape, recipe, Ok(()))
+    }
+
+    /// A map on the caller's behalf: `f` also gets the flat index, and its faults are blamed on the caller's line.
+    #[track_caller]
+    pub(super) fn map_for_caller<U: Element>(&self, f: impl Fn(Val<usize>, T::Val) -> U::Val) -> Array<U, R> {
+        let mut recipe = recipe(&[&self.node], &mut |index, columns| flatten(f(index, assemble(columns))));
+        for site in &mut recipe.closure.captures.sites {
+            site.caller = Location::caller();
+        }
+        Array::from_recipe(self.device(), self.shape, recipe, Ok(()))
+    }
+
+    /// The same elements in the same row-major order, under another shape. It copies nothing.
+    #[track_caller]
+    pub fn reshape<const N: usize>(&self, shape: impl Shape<N>) -> Array<T, N> {
+        let shape = shape.axes();
+        if element_count(&shape).is_ok_and(|len| len == self.len()) {
+            return Array { node: self.node.clone(), shape, marker: self.marker };
+        }
+        let cause = format!("an array of shape {:?} cannot take the shape {shape:?}", self.shape);
+        self.refused(shape, Error::new(ErrorKind::ShapeMismatch, cause))
+    }
+
+    /// An array whose reads report `error`, or an earlier mistake if `self` has one.
+    #[track_caller]
+    pub(super) fn refused<U: Element, const N: usize>(&self, shape: [usize; N], error: Error) -> Array<U, N> {
+        let error = self.node.state.as_ref().err().map_or(error, Error::clone);
+        let len = element_count(&shape).unwrap_or(0);
+        Array::new(Node::new(self.device(), len, types_of::<U>(), Location::caller(), Err(error)), shape)
+    }
+}
+
+#[track_caller]
+fn zip_nodes<T: Element, const R: usize>(nodes: &[&Arc<Node>], shapes: &[[usize; R]]) -> Array<T, R> {
+    let check = shapes.iter().find(|&shape| *shape != shapes[0]).map_or(Ok(()), |other| {
+        let cause = format!("arrays of shapes {:?} and {other:?} cannot be combined element by element", shapes[0]);
+        Err(Error::new(ErrorKind::ShapeMismatch, cause))
+    });
+    Array::from_recipe(&nodes[0].device, shapes[0], recipe(nodes, &mut |_, columns| columns.to_vec()), check)
+}
+
+macro_rules! zips {
+    ($($(#[$doc:meta])* $name:ident($($array:ident: $T:ident),*);)*) => {$(
+        $(#[$doc])*
+        #[track_caller]
+        pub fn $name<$($T: Element,)* const R: usize>($($array: impl AsRef<Array<$T, R>>),*) -> Array<($($T),*), R> {
+            zip_nodes(&[$(&$array.as_ref().node),*], &[$($array.as_ref().shape),*])
+        }
+    )*};
+}
+
+zips! {
+    /// Pairs the elements of two arrays of one shape. It copies nothing.
+    ///
+    /// ```
+    /// # use foldwork::prelude::*;
+    /// let dev = foldwork::device::cpu();
+    /// assert_eq!(zip(dev.range(2), dev.array(&[0.5, 1.5])?).to_vec()?, [(0, 0.5), (1, 1.5)]);
+    /// # foldwork::Result::Ok(()) as foldwork::Result<()>
+    /// ```
+    zip(a: A, b: B);
+    /// [`zip`] for three arrays.
+    zip3(a: A, b: B, c: C);
+    /// [`zip`] for four arrays.
+    zip4(a: A, b: B, c: C, d: D);
+    /// [`zip`] for five arrays.
+    zip5(a: A, b: B, c: C, d: D, e: E);
+    /// [`zip`] for six arrays.
+    zip6(a: A, b: B, c: C, d: D, e: E, f: F);
+}

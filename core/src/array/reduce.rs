@@ -1,0 +1,125 @@
+//! The usual reductions. Each is a map, a fold and perhaps another map, so it fuses and shares passes as they do.
+
+use super::{Array, zip};
+use crate::val::{first_greatest, first_least};
+use crate::{Element, Error, ErrorKind, Float, Number, Real, Val, add, assume_associative, lit, max, min, select};
+
+impl<T: Number, const R: usize> Array<T, R> {
+    /// The sum. Integers are widened to 64 bits.
+    #[track_caller]
+    pub fn sum(&self) -> Array<T::Sum, 0> {
+        self.map(Val::cast::<T::Sum>).fold(T::Sum::default(), add)
+    }
+
+    /// The sum of the products of two arrays' elements. Integers are widened to 64 bits.
+    #[track_caller]
+    pub fn dot(&self, other: impl AsRef<Self>) -> Array<T::Sum, 0> {
+        zip(self, other).map(|(x, y)| x.cast::<T::Sum>() * y.cast::<T::Sum>()).fold(T::Sum::default(), add)
+    }
+
+    /// The mean, which is NaN if there are no elements. Integers are summed as `f64`.
+    #[track_caller]
+    pub fn mean(&self) -> Array<T::Mean, 0> {
+        let count = T::Mean::of(self.len() as f64);
+        self.map(Val::cast::<T::Mean>).fold(T::Mean::default(), add).map(|sum| sum / count)
+    }
+
+    /// The population variance, which is NaN if there are no elements.
+    ///
+    /// It takes one pass and stays accurate under a large offset, by merging counts, means and squared deviations:
+    /// Chan, Golub and LeVeque, "Algorithms for computing the sample variance" (1983).
+    #[track_caller]
+    pub fn variance(&self) -> Array<T::Mean, 0> {
+        type Moments<F> = [Val<F>; 3];
+        fn merge<F: Float>([n, mean, squares]: Moments<F>, [m, other_mean, other_squares]: Moments<F>) -> Moments<F> {
+            let (shift, share) = (other_mean - mean, m / (n + m));
+            [n + m, mean + shift * share, squares + other_squares + shift * (n * share) * shift]
+        }
+        let (zero, one) = (T::Mean::of(0.0), T::Mean::of(1.0));
+        let moments = self.map(|x| [lit(one), x.cast::<T::Mean>(), lit(zero)]);
+        moments.fold([zero; 3], assume_associative(merge)).map(|[n, _, squares]| squares / n)
+    }
+
+    /// The least element, skipping NaN. An empty array is an error at the read.
+    #[track_caller]
+    pub fn min(&self) -> Array<T, 0> {
+        self.unless_empty("min", self.fold(T::NO_MIN, min))
+    }
+
+    /// The greatest element, skipping NaN. An empty array is an error at the read.
+    #[track_caller]
+    pub fn max(&self) -> Array<T, 0> {
+        self.unless_empty("max", self.fold(T::NO_MAX, max))
+    }
+
+    /// The row-major position of the first least element, skipping NaN. An empty array is an error at the read.
+    #[track_caller]
+    pub fn argmin(&self) -> Array<usize, 0> {
+        let indexed = self.map_for_caller(|index, x| (index, x));
+        self.unless_empty("argmin", indexed.fold((0, T::NO_MIN), first_least).map(|(index, _)| index))
+    }
+
+    /// The row-major position of the first greatest element, skipping NaN. An empty array is an error at the read.
+    #[track_caller]
+    pub fn argmax(&self) -> Array<usize, 0> {
+        let indexed = self.map_for_caller(|index, x| (index, x));
+        self.unless_empty("argmax", indexed.fold((0, T::NO_MAX), first_greatest).map(|(index, _)| index))
+    }
+
+    #[track_caller]
+    fn unless_empty<U: Element>(&self, name: &str, result: Array<U, 0>) -> Array<U, 0> {
+        if !self.is_empty() {
+            return result;
+        }
+        let cause = format!("an empty array has no `{name}`; a `fold` gives its `init` instead");
+        self.refused([], Error::new(ErrorKind::InvalidArgument, cause))
+    }
+}
+
+impl<T: Float, const R: usize> Array<T, R> {
+    /// The Euclidean norm.
+    ///
+    /// It neither overflows nor underflows unless the result does, because tiny, ordinary and huge elements are
+    /// summed apart, each class at its own scale: Blue, "A portable Fortran program to find the Euclidean norm of a
+    /// vector" (1978).
+    #[track_caller]
+    pub fn norm(&self) -> Array<T, 0> {
+        let power = |exponent: i32| lit(T::of(2f64.powi(exponent)));
+        // An ordinary square is a normal number, and 2^64 of them do not overflow.
+        let (tiny, huge) = ((1 - T::BIAS) / 2, (T::BIAS - 65) / 2);
+        let (up, down) = (T::FRACTION - tiny, huge - T::BIAS - 1);
+        let sums = self.map(|x| {
+            let (is_tiny, is_huge) = (x.abs().lt(power(tiny)), x.abs().gt(power(huge)));
+            let factor: Val<T> = select(is_huge, power(down), power(0));
+            let scaled = x * select::<Val<T>>(is_tiny, power(up), factor);
+            [is_tiny, !(is_tiny | is_huge), is_huge].map(|class| select::<Val<T>>(class, scaled * scaled, Val::zero()))
+        });
+        sums.fold([T::of(0.0); 3], add).map(|[small, medium, large]| {
+            let with_large = (large + medium * power(down) * power(down)).sqrt() * power(-down);
+            let only_small = small.sqrt() * power(-up);
+            let without_large: Val<T> =
+                select(medium.eq(Val::zero()), only_small, (medium + only_small * only_small).sqrt());
+            select::<Val<T>>(large.gt(Val::zero()), with_large, without_large)
+        })
+    }
+}
+
+impl<const R: usize> Array<bool, R> {
+    /// Whether some element is true.
+    #[track_caller]
+    pub fn any(&self) -> Array<bool, 0> {
+        self.fold(false, max)
+    }
+
+    /// Whether every element is true.
+    #[track_caller]
+    pub fn all(&self) -> Array<bool, 0> {
+        self.fold(true, min)
+    }
+
+    /// The number of true elements.
+    #[track_caller]
+    pub fn count(&self) -> Array<usize, 0> {
+        self.map(Val::cast::<usize>).sum()
+    }
+}

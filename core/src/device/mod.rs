@@ -1,0 +1,174 @@
+//! A device: a back end with its buffer pool, caches and counters.
+
+mod backend;
+mod pool;
+mod watch;
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+pub use backend::{Backend, Description, Fold, Kernel, Launch, Memory, Program};
+pub use pool::Buffer;
+use pool::Pool;
+pub(crate) use watch::Watch;
+
+use crate::cache::Cache;
+use crate::plan::Plan;
+use crate::{Error, ErrorKind, Result};
+
+/// A place where arrays live and pipelines run: the CPU, a CUDA GPU or an OpenCL device.
+///
+/// It is cheap to clone and may be shared between threads. It displays as its name and its hardware.
+#[derive(Clone)]
+pub struct Device(Arc<Shared>);
+
+struct Shared {
+    backend: Arc<dyn Backend>,
+    pool: Arc<Pool>,
+    plans: Cache<Vec<u64>, Arc<Plan>>,
+    programs: Cache<Kernel, Arc<dyn Program>>,
+    compiles: AtomicU64,
+    passes: AtomicU64,
+    launches: AtomicU64,
+}
+
+/// What a device has done since the process started, over all threads.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// Kernels compiled.
+    pub compiles: u64,
+    /// Fused passes over arrays.
+    pub passes: u64,
+    /// Kernels launched. On a GPU, a long fold adds a launch or two over its partial results to its pass.
+    pub launches: u64,
+    /// Bytes handed out for arrays and scratch space, counting each reuse of a pooled buffer.
+    pub bytes_allocated: u64,
+    /// Bytes that arrays and scratch space hold now.
+    pub bytes_in_use: u64,
+    /// The most that `bytes_in_use` has been.
+    pub peak_bytes_in_use: u64,
+}
+
+impl Device {
+    #[doc(hidden)]
+    pub fn new(backend: Arc<dyn Backend>) -> Self {
+        Self(Arc::new(Shared {
+            pool: Arc::new(Pool::new(backend.clone())),
+            backend,
+            plans: Cache::new(1024),
+            programs: Cache::new(1024),
+            compiles: AtomicU64::new(0),
+            passes: AtomicU64::new(0),
+            launches: AtomicU64::new(0),
+        }))
+    }
+
+    #[doc(hidden)]
+    pub fn backend(&self) -> &Arc<dyn Backend> {
+        &self.0.backend
+    }
+
+    pub(crate) fn description(&self) -> &Description {
+        self.0.backend.description()
+    }
+
+    /// The name that selects this device: `cpu`, `cuda:0`, `opencl:1`, ...
+    pub fn name(&self) -> &str {
+        &self.description().name
+    }
+
+    /// Whether this is a GPU. An OpenCL device may be a CPU.
+    pub fn is_gpu(&self) -> bool {
+        self.description().is_gpu
+    }
+
+    /// Whether the device can compute with `f64`. On one that cannot, using `f64` is an error.
+    pub fn has_f64(&self) -> bool {
+        self.description().has_f64
+    }
+
+    /// The device's counters.
+    pub fn stats(&self) -> Stats {
+        let Shared { compiles, passes, launches, pool, .. } = &*self.0;
+        let [compiles, passes, launches] = [compiles, passes, launches].map(|counter| counter.load(Relaxed));
+        Stats { compiles, passes, launches, ..pool.stats() }
+    }
+
+    /// A buffer with arbitrary contents.
+    #[doc(hidden)]
+    pub fn allocate(&self, bytes: usize) -> Result<Buffer> {
+        self.0.pool.take(bytes)
+    }
+
+    #[doc(hidden)]
+    pub fn upload(&self, bytes: &[u8]) -> Result<Buffer> {
+        let buffer = self.allocate(bytes.len())?;
+        if !bytes.is_empty() {
+            self.0.backend.upload(buffer.memory(), bytes)?;
+        }
+        Ok(buffer)
+    }
+
+    #[doc(hidden)]
+    pub fn count_launch(&self) {
+        self.0.launches.fetch_add(1, Relaxed);
+    }
+
+    pub(crate) fn count_pass(&self) {
+        self.0.passes.fetch_add(1, Relaxed);
+    }
+
+    pub(crate) fn download(&self, buffer: &Buffer, bytes: &mut [u8]) -> Result<()> {
+        if bytes.is_empty() { Ok(()) } else { self.0.backend.download(buffer.memory(), bytes) }
+    }
+
+    pub(crate) fn wait(&self) -> Result<()> {
+        self.0.backend.wait()
+    }
+
+    pub(crate) fn plans(&self) -> &Cache<Vec<u64>, Arc<Plan>> {
+        &self.0.plans
+    }
+
+    pub(crate) fn program(&self, kernel: Kernel) -> Result<Arc<dyn Program>> {
+        if let Some(program) = self.0.programs.get(&kernel) {
+            return Ok(program);
+        }
+        let program = self.0.backend.compile(&kernel)?;
+        self.0.compiles.fetch_add(1, Relaxed);
+        Ok(self.0.programs.insert(kernel, program.into()))
+    }
+
+    pub(crate) fn require_f64(&self) -> Result<()> {
+        if self.has_f64() {
+            return Ok(());
+        }
+        Err(Error::new(ErrorKind::Unsupported, format!("{self} has no f64; use f32, or another device")))
+    }
+}
+
+pub(crate) fn host_is_full(bytes: usize) -> Error {
+    Error::new(ErrorKind::OutOfMemory, format!("the host is out of memory: it cannot allocate {bytes} bytes"))
+}
+
+impl PartialEq for Device {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Device {}
+
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{} ({})", self.name(), self.description().hardware))
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

@@ -1,0 +1,61 @@
+//! Faults that a run may have met on the device, and the errors they become.
+
+use std::sync::OnceLock;
+
+use super::{Buffer, Device};
+use crate::trace::{Fault, Site};
+use crate::{Error, ErrorKind, Result};
+
+/// The fault cell of one run of a plan. Each run has its own, so one thread's fault never shows on another.
+pub(crate) struct Watch {
+    /// A `u32`: zero, or one more than a position in `sites`.
+    pub cell: Buffer,
+    sites: Vec<Site>,
+    verdict: OnceLock<Result<()>>,
+}
+
+impl Watch {
+    pub fn new(device: &Device, sites: Vec<Site>) -> Result<Self> {
+        let cell = device.allocate(size_of::<u32>())?;
+        device.backend().clear_word(cell.memory())?;
+        Ok(Self { cell, sites, verdict: OnceLock::new() })
+    }
+
+    /// Whether the run is known to have met no fault.
+    pub fn is_clean(&self) -> bool {
+        matches!(self.verdict.get(), Some(Ok(())))
+    }
+
+    /// Waits for the run, and reports its fault.
+    pub fn check(&self, device: &Device) -> Result<()> {
+        if let Some(verdict) = self.verdict.get() {
+            return verdict.clone();
+        }
+        let mut code = [0; 4];
+        device.download(&self.cell, &mut code)?;
+        let site = u32::from_le_bytes(code).checked_sub(1).map(|position| self.sites[position as usize]);
+        self.verdict.get_or_init(|| site.map_or(Ok(()), |site| Err(explain(site.fault).at(site.caller)))).clone()
+    }
+}
+
+fn explain(fault: Fault) -> Error {
+    let (kind, cause) = match fault {
+        Fault::DivisionByZero => (
+            ErrorKind::DivisionByZero,
+            "integer division by zero; guard it with `cond`, since `select` computes both sides".to_owned(),
+        ),
+        Fault::Index { len } => (
+            ErrorKind::IndexOutOfBounds,
+            format!("index out of bounds for a length of {len}; guard it with `cond`, since `select` computes both sides"),
+        ),
+        Fault::Slice { len } => {
+            (ErrorKind::IndexOutOfBounds, format!("a range is reversed or out of bounds for a length of {len}"))
+        }
+        Fault::IterationLimit { limit } => (
+            ErrorKind::IterationLimit,
+            format!("an unfold passed its iteration limit of {limit} items; if it does end, raise that with `limit`"),
+        ),
+        Fault::Empty => (ErrorKind::InvalidArgument, "a value was taken from an empty `Seq` or `Maybe`".to_owned()),
+    };
+    Error::new(kind, cause)
+}

@@ -1,0 +1,88 @@
+//! The one error type.
+
+use std::fmt;
+use std::panic::Location;
+use std::sync::Arc;
+
+/// A line of the caller's source.
+pub(crate) type Caller = &'static Location<'static>;
+
+/// `Result` with Foldwork's [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What kind of thing went wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// Shapes that must agree do not.
+    ShapeMismatch,
+    /// One pipeline uses arrays from different devices.
+    MixedDevices,
+    /// A closure read outside an array.
+    IndexOutOfBounds,
+    /// A closure divided an integer by zero.
+    DivisionByZero,
+    /// An [`unfold`](crate::unfold) ran past its iteration limit.
+    IterationLimit,
+    /// The operator of a parallel fold is not associative.
+    NotAssociative,
+    /// An argument or option has no meaning.
+    InvalidArgument,
+    /// The device cannot run this program, for instance because it lacks `f64`.
+    Unsupported,
+    /// The device or the host has too little memory.
+    OutOfMemory,
+    /// The device asked for does not exist or cannot be used.
+    DeviceUnavailable,
+    /// The device's driver or compiler failed.
+    Driver,
+}
+
+/// A failure, with its cause and, where there is one, the line that asked for the failing work.
+#[derive(Clone)]
+pub struct Error {
+    kind: ErrorKind,
+    message: Arc<str>,
+    location: Option<Caller>,
+}
+
+impl Error {
+    #[doc(hidden)]
+    pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
+        Self { kind, message: message.to_string().into(), location: None }
+    }
+
+    /// Blames `caller`, unless a more precise line is known already.
+    pub(crate) fn at(mut self, caller: Caller) -> Self {
+        self.location.get_or_insert(caller);
+        self
+    }
+
+    /// What kind of thing went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// The line that asked for the failing work.
+    pub fn location(&self) -> Option<&'static Location<'static>> {
+        self.location
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.location {
+            Some(location) => write!(f, "{} (at {location})", self.message),
+            None => f.write_str(&self.message),
+        }
+    }
+}
+
+/// Readable, because `main` and `unwrap` print errors this way.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {self}", self.kind)
+    }
+}
+
+impl std::error::Error for Error {}

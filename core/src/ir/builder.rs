@@ -1,0 +1,171 @@
+//! Builds functions, numbering values per scope and folding literals as it goes.
+//!
+//! Every rewrite here is exact. Parameters are never folded or merged by value.
+
+use rustc_hash::FxHashMap;
+
+use super::interpret::evaluate;
+use super::{Binary, Expr, Function, Id, Region, Stmt, Ty};
+
+/// A function under construction, with a stack of open regions.
+pub struct Builder {
+    types: Vec<Ty>,
+    definitions: Vec<Option<Expr>>,
+    /// The expressions of the open regions.
+    known: FxHashMap<(Expr, bool), Id>,
+    current: Region,
+    enclosing: Vec<Region>,
+}
+
+impl Default for Builder {
+    fn default() -> Self {
+        Self {
+            types: Vec::with_capacity(16),
+            definitions: Vec::with_capacity(16),
+            known: FxHashMap::default(),
+            current: Region::default(),
+            enclosing: Vec::new(),
+        }
+    }
+}
+
+impl Builder {
+    pub fn ty(&self, id: Id) -> Ty {
+        self.types[id.index()]
+    }
+
+    /// The expression that defines `id`, unless it is an argument or the result of a region.
+    pub fn definition(&self, id: Id) -> Option<Expr> {
+        self.definitions[id.index()]
+    }
+
+    /// The word of `id`, if it is baked.
+    pub fn literal(&self, id: Id) -> Option<u64> {
+        match self.definition(id) {
+            Some(Expr::Const(_, word)) => Some(word),
+            _ => None,
+        }
+    }
+
+    fn fresh(&mut self, ty: Ty, definition: Option<Expr>) -> Id {
+        self.types.push(ty);
+        self.definitions.push(definition);
+        Id(self.types.len() as u32 - 1)
+    }
+
+    fn fresh_like(&mut self, ids: &[Id]) -> Vec<Id> {
+        ids.iter().map(|&id| self.fresh(self.ty(id), None)).collect()
+    }
+
+    /// Adds an argument to the function, from any depth.
+    pub fn function_arg(&mut self, ty: Ty) -> Id {
+        let id = self.fresh(ty, None);
+        self.enclosing.first_mut().unwrap_or(&mut self.current).args.push(id);
+        id
+    }
+
+    /// The value of an exact expression.
+    pub fn emit(&mut self, expr: Expr) -> Id {
+        self.emit_marked(expr, false)
+    }
+
+    /// The value of an expression that `fast` may mark as approximate.
+    pub fn emit_marked(&mut self, expr: Expr, fast: bool) -> Id {
+        if let Some(id) = self.shortcut(expr) {
+            return id;
+        }
+        let ty = expr.ty(&self.types);
+        let expr = self.folded(expr).map_or(expr, |word| Expr::Const(ty, word));
+        let fast = fast && ty.is_float() && matches!(expr, Expr::Unary(..) | Expr::Binary(..) | Expr::Math(..));
+        if let Some(&id) = self.known.get(&(expr, fast)) {
+            return id;
+        }
+        let id = self.fresh(ty, Some(expr));
+        self.known.insert((expr, fast), id);
+        self.current.stmts.push(Stmt::Let { id, expr, fast });
+        id
+    }
+
+    /// An operand that equals the whole expression.
+    fn shortcut(&self, expr: Expr) -> Option<Id> {
+        match expr {
+            Expr::Select(_, a, b) if a == b => Some(a),
+            Expr::Select(c, a, b) => self.literal(c).map(|c| if c != 0 { a } else { b }),
+            Expr::Cast(ty, a) | Expr::Bitcast(ty, a) if ty == self.ty(a) => Some(a),
+            Expr::Check { ok, value, .. } if self.literal(ok) == Some(1) => Some(value),
+            Expr::Binary(op, a, b) if !self.ty(a).is_float() => {
+                let identity = Some(match op {
+                    Binary::Add | Binary::Or | Binary::Xor => 0,
+                    Binary::Mul => 1,
+                    Binary::And if self.ty(a) == Ty::Bool => 1,
+                    _ => return None,
+                });
+                [(a, b), (b, a)].into_iter().find(|&(_, other)| self.literal(other) == identity).map(|(kept, _)| kept)
+            }
+            _ => None,
+        }
+    }
+
+    fn folded(&self, expr: Expr) -> Option<u64> {
+        let mut baked = true;
+        expr.map(|id| {
+            baked &= self.literal(id).is_some();
+            id
+        });
+        baked.then(|| evaluate(expr, &self.types, |id| self.literal(id).unwrap_or_default())).flatten()
+    }
+
+    /// Opens a region and returns its arguments.
+    pub fn open(&mut self, arg_types: impl IntoIterator<Item = Ty>) -> Vec<Id> {
+        let args: Vec<Id> = arg_types.into_iter().map(|ty| self.fresh(ty, None)).collect();
+        let region = Region { args: args.clone(), ..Region::default() };
+        self.enclosing.push(std::mem::replace(&mut self.current, region));
+        args
+    }
+
+    /// Closes the innermost region. The caller places it with [`Self::branch`] or [`Self::repeat`], or keeps it
+    /// to inline later.
+    pub fn close(&mut self, results: Vec<Id>) -> Region {
+        let enclosing = self.enclosing.pop().expect("a region is open");
+        let region = std::mem::replace(&mut self.current, enclosing);
+        for stmt in &region.stmts {
+            if let Stmt::Let { expr, fast, .. } = stmt {
+                self.known.remove(&(*expr, *fast));
+            }
+        }
+        Region { results, ..region }
+    }
+
+    /// Appends an `If`.
+    pub fn branch(&mut self, cond: Id, then: Region, otherwise: Region) -> Vec<Id> {
+        let results = self.fresh_like(&then.results);
+        let (then, otherwise) = (Box::new(then), Box::new(otherwise));
+        self.current.stmts.push(Stmt::If { cond, then, otherwise, results: results.clone() });
+        results
+    }
+
+    /// Appends a `Loop`.
+    pub fn repeat(&mut self, init: Vec<Id>, body: Region) -> Vec<Id> {
+        let results = self.fresh_like(&init);
+        self.current.stmts.push(Stmt::Loop { init, body: Box::new(body), results: results.clone() });
+        results
+    }
+
+    /// Appends a `While`. The innermost region must be the body of a loop.
+    pub fn proceed_while(&mut self, cond: Id) {
+        self.current.stmts.push(Stmt::While(cond));
+    }
+
+    /// Appends an `Effect`.
+    pub fn effect(&mut self, op: u32, args: Vec<Id>, result_types: impl IntoIterator<Item = Ty>) -> Vec<Id> {
+        let results: Vec<_> = result_types.into_iter().map(|ty| (self.fresh(ty, None), ty)).collect();
+        let ids = results.iter().map(|&(id, _)| id).collect();
+        self.current.stmts.push(Stmt::Effect { op, args, results });
+        ids
+    }
+
+    pub fn finish(self, results: Vec<Id>) -> Function {
+        debug_assert!(self.enclosing.is_empty(), "a region is still open");
+        Function { types: self.types, body: Region { results, ..self.current } }
+    }
+}

@@ -1,0 +1,59 @@
+//! A rough price for a function, by which the planner and the back ends choose between lowerings.
+
+use super::{Binary, Expr, Function, Math, Region, Stmt, Unary};
+
+/// The rounds a loop is assumed to run.
+const ROUNDS: u64 = 256;
+
+/// What a function costs to compile and to run.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Cost {
+    /// The number of operations written down.
+    pub size: u64,
+    /// The time of one call, in additions.
+    pub work: u64,
+    pub has_loops: bool,
+    pub has_checks: bool,
+}
+
+impl Function {
+    pub fn cost(&self) -> Cost {
+        let mut cost = Cost::default();
+        cost.work = cost.add(&self.body);
+        cost
+    }
+}
+
+impl Cost {
+    /// Counts `region` in, and returns its work.
+    fn add(&mut self, region: &Region) -> u64 {
+        let mut work = 0u64;
+        for stmt in &region.stmts {
+            self.size += 1;
+            work = work.saturating_add(match stmt {
+                Stmt::Let { expr, .. } => {
+                    self.has_checks |= matches!(expr, Expr::Check { .. });
+                    price(*expr)
+                }
+                Stmt::If { then, otherwise, .. } => self.add(then).max(self.add(otherwise)).saturating_add(1),
+                Stmt::Loop { body, .. } => {
+                    self.has_loops = true;
+                    self.add(body).saturating_mul(ROUNDS)
+                }
+                Stmt::While(_) | Stmt::Effect { .. } => 1,
+            });
+        }
+        work
+    }
+}
+
+fn price(expr: Expr) -> u64 {
+    match expr {
+        Expr::Const(..) | Expr::Param(..) | Expr::Bitcast(..) => 0,
+        Expr::Unary(Unary::Sqrt, _) | Expr::Binary(Binary::Div | Binary::Rem, ..) => 8,
+        Expr::Math(Math::Pow, ..) => 80,
+        Expr::Math(..) => 30,
+        Expr::Read { .. } => 2,
+        _ => 1,
+    }
+}

@@ -1,0 +1,114 @@
+//! The scalar interpreter. It is the specification: a back end is right when it gives these bits.
+
+use super::{Expr, Function, Id, Primitive, Region, Stmt, Ty};
+use crate::with_type;
+
+/// What a function's parameters and reads refer to.
+pub struct Bindings<'a> {
+    pub params: &'a [u64],
+    /// The word at an array, column and index, or `None` if the data is not at hand.
+    pub read: &'a dyn Fn(u32, u32, u64) -> Option<u64>,
+}
+
+/// Why a function gave no result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stop {
+    /// The check with this site failed.
+    Fault(u32),
+    /// A read found no data.
+    NoData,
+    /// The loops ran more rounds than allowed.
+    OutOfRounds,
+}
+
+/// Runs `function` on `args`, allowing its loops `rounds` rounds in all.
+pub fn interpret(function: &Function, args: &[u64], bindings: &Bindings, rounds: u64) -> Result<Vec<u64>, Stop> {
+    let mut machine = Interpreter { types: &function.types, words: vec![0; function.types.len()], bindings, rounds };
+    machine.set(&function.body.args, args);
+    machine.run(&function.body)?;
+    Ok(machine.get(&function.body.results))
+}
+
+/// The value of an expression that depends on its operands alone.
+pub(super) fn evaluate(expr: Expr, types: &[Ty], word: impl Fn(Id) -> u64) -> Option<u64> {
+    let ty = |id: Id| types[id.index()];
+    Some(match expr {
+        Expr::Const(_, word) => word,
+        Expr::Unary(op, a) => with_type!(ty(a), T => T::apply_unary(op, T::from_word(word(a))).to_word()),
+        Expr::Binary(op, a, b) => {
+            with_type!(ty(a), T => T::apply_binary(op, T::from_word(word(a)), T::from_word(word(b))).to_word())
+        }
+        Expr::Compare(op, a, b) => with_type!(ty(a), T => op.apply(T::from_word(word(a)), T::from_word(word(b))).into()),
+        Expr::MulAdd(a, b, c) => with_type!(ty(a), T => {
+            let [a, b, c] = [a, b, c].map(|id| T::from_word(word(id)));
+            T::apply_mul_add(a, b, c).to_word()
+        }),
+        Expr::Select(c, a, b) => word(if word(c) != 0 { a } else { b }),
+        Expr::Cast(to, a) => {
+            let wide = with_type!(ty(a), T => T::from_word(word(a)).widen());
+            with_type!(to, T => T::narrow(wide).to_word())
+        }
+        Expr::Bitcast(_, a) => word(a),
+        Expr::Math(op, a, b) if ty(a) == Ty::F32 => op.eval(f32::from_word(word(a)), f32::from_word(word(b))).to_word(),
+        Expr::Math(op, a, b) => op.eval(f64::from_word(word(a)), f64::from_word(word(b))).to_word(),
+        Expr::Param(..) | Expr::Read { .. } | Expr::Check { .. } => return None,
+    })
+}
+
+struct Interpreter<'a> {
+    types: &'a [Ty],
+    words: Vec<u64>,
+    bindings: &'a Bindings<'a>,
+    rounds: u64,
+}
+
+impl Interpreter<'_> {
+    fn get(&self, ids: &[Id]) -> Vec<u64> {
+        ids.iter().map(|id| self.words[id.index()]).collect()
+    }
+
+    fn set(&mut self, ids: &[Id], words: &[u64]) {
+        for (id, &word) in ids.iter().zip(words) {
+            self.words[id.index()] = word;
+        }
+    }
+
+    fn value(&self, expr: Expr) -> Result<u64, Stop> {
+        let word = |id: Id| self.words[id.index()];
+        match expr {
+            Expr::Param(_, position) => Ok(self.bindings.params[position as usize]),
+            Expr::Read { array, column, index, .. } => {
+                (self.bindings.read)(array, column, word(index)).ok_or(Stop::NoData)
+            }
+            Expr::Check { ok, site, .. } if word(ok) == 0 => Err(Stop::Fault(site)),
+            Expr::Check { value, .. } => Ok(word(value)),
+            _ => Ok(evaluate(expr, self.types, word).expect("the other expressions are pure")),
+        }
+    }
+
+    /// Returns whether the region ran to its end.
+    fn run(&mut self, region: &Region) -> Result<bool, Stop> {
+        for stmt in &region.stmts {
+            match stmt {
+                Stmt::Let { id, expr, .. } => self.words[id.index()] = self.value(*expr)?,
+                Stmt::If { cond, then, otherwise, results } => {
+                    let taken = if self.words[cond.index()] != 0 { then } else { otherwise };
+                    self.run(taken)?;
+                    self.set(results, &self.get(&taken.results));
+                }
+                Stmt::Loop { init, body, results } => {
+                    self.set(&body.args, &self.get(init));
+                    while self.run(body)? {
+                        self.rounds = self.rounds.checked_sub(1).ok_or(Stop::OutOfRounds)?;
+                        self.set(&body.args, &self.get(&body.results));
+                    }
+                    self.set(results, &self.get(&body.args));
+                }
+                Stmt::While(cond) if self.words[cond.index()] == 0 => return Ok(false),
+                Stmt::While(_) => {}
+                Stmt::Effect { .. } => unreachable!("only a back end knows its effects"),
+            }
+        }
+        Ok(true)
+    }
+}

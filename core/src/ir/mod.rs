@@ -1,0 +1,175 @@
+//! The scalar IR: SSA with structured branches and loops, as plain data that prints, hashes and verifies.
+//!
+//! Values travel outside the IR as *words*: the bits of a scalar, zero-extended to a `u64`. Host numbers,
+//! captured arrays and source lines are not part of a function. It names them by position, and they are bound
+//! at each launch.
+
+mod builder;
+mod copy;
+mod cost;
+mod interpret;
+mod ops;
+mod print;
+mod simplify;
+mod ty;
+mod verify;
+
+pub use builder::Builder;
+pub use copy::{Rewrite, keep};
+pub use cost::Cost;
+pub use interpret::{Bindings, Stop, interpret};
+pub use ops::{Binary, Compare, Primitive, Unary, Wide};
+pub use ty::Ty;
+
+pub use crate::math::Math;
+
+/// A value of one function.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Id(pub u32);
+
+impl Id {
+    /// The position in tables that have a row for each value.
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// An operation that yields one value. All but `Check` are pure.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Expr {
+    /// A baked word.
+    Const(Ty, u64),
+    /// A host number, by its position in the bindings.
+    Param(Ty, u32),
+    Unary(Unary, Id),
+    Binary(Binary, Id, Id),
+    Compare(Compare, Id, Id),
+    /// `a * b + c` with one rounding.
+    MulAdd(Id, Id, Id),
+    /// The second operand if the first holds, else the third.
+    Select(Id, Id, Id),
+    /// Rust's `as`. To `bool` it means "is not zero".
+    Cast(Ty, Id),
+    /// The same bits as another type. The bits of a NaN differ between devices, so they must not reach a result.
+    Bitcast(Ty, Id),
+    /// An elementary function. One that takes one argument names it twice.
+    Math(Math, Id, Id),
+    /// One column of a bound array. Whoever emits this has made sure that `index` is in bounds.
+    Read { ty: Ty, array: u32, column: u32, index: Id },
+    /// Yields `value`, and reports the fault `site` unless `ok`. Because the fault hangs on a value, it is
+    /// dropped with unused work. `value` must be harmless either way: a lane that faults runs on, outside loops.
+    Check { ok: Id, value: Id, site: u32 },
+}
+
+impl Expr {
+    /// The same operation on other operands.
+    #[inline]
+    pub fn map(self, mut f: impl FnMut(Id) -> Id) -> Self {
+        match self {
+            Self::Const(..) | Self::Param(..) => self,
+            Self::Unary(op, a) => Self::Unary(op, f(a)),
+            Self::Binary(op, a, b) => Self::Binary(op, f(a), f(b)),
+            Self::Compare(op, a, b) => Self::Compare(op, f(a), f(b)),
+            Self::MulAdd(a, b, c) => Self::MulAdd(f(a), f(b), f(c)),
+            Self::Select(c, a, b) => Self::Select(f(c), f(a), f(b)),
+            Self::Cast(ty, a) => Self::Cast(ty, f(a)),
+            Self::Bitcast(ty, a) => Self::Bitcast(ty, f(a)),
+            Self::Math(op, a, b) => Self::Math(op, f(a), f(b)),
+            Self::Read { ty, array, column, index } => Self::Read { ty, array, column, index: f(index) },
+            Self::Check { ok, value, site } => Self::Check { ok: f(ok), value: f(value), site },
+        }
+    }
+
+    /// The operands, in order.
+    pub fn operands(self) -> smallvec::SmallVec<[Id; 3]> {
+        let mut operands = smallvec::SmallVec::new();
+        self.map(|id| {
+            operands.push(id);
+            id
+        });
+        operands
+    }
+
+    /// The type of the result, given the type of each value.
+    pub fn ty(self, types: &[Ty]) -> Ty {
+        match self {
+            Self::Const(ty, _) | Self::Param(ty, _) | Self::Cast(ty, _) | Self::Bitcast(ty, _) => ty,
+            Self::Read { ty, .. } => ty,
+            Self::Compare(..) => Ty::Bool,
+            Self::Unary(_, a) | Self::Binary(_, a, _) | Self::MulAdd(a, ..) | Self::Math(_, a, _) => types[a.index()],
+            Self::Select(_, value, _) | Self::Check { value, .. } => types[value.index()],
+        }
+    }
+}
+
+/// One step of a region.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Stmt {
+    /// Defines a value. `fast` permits contraction and hardware approximations.
+    Let { id: Id, expr: Expr, fast: bool },
+    /// Runs one of two regions and takes its results.
+    If { cond: Id, then: Box<Region>, otherwise: Box<Region>, results: Vec<Id> },
+    /// Repeats `body`, whose arguments are the state and whose results replace it all at once. `results` is
+    /// the state at the start of the round that left.
+    Loop { init: Vec<Id>, body: Box<Region>, results: Vec<Id> },
+    /// Leaves the loop unless the condition holds. It stands only at the top level of a loop's body.
+    While(Id),
+    /// An operation that a back end defines, such as a store or a barrier. It is never moved, merged or dropped.
+    Effect { op: u32, args: Vec<Id>, results: Vec<(Id, Ty)> },
+}
+
+/// Statements with arguments and results. They may use the values of enclosing regions.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Region {
+    pub args: Vec<Id>,
+    pub stmts: Vec<Stmt>,
+    pub results: Vec<Id>,
+}
+
+impl Region {
+    /// Calls `f` on every statement, nested ones too, in program order.
+    pub fn walk<'a>(&'a self, f: &mut impl FnMut(&'a Stmt)) {
+        for stmt in &self.stmts {
+            f(stmt);
+            match stmt {
+                Stmt::If { then, otherwise, .. } => [then, otherwise].into_iter().for_each(|region| region.walk(f)),
+                Stmt::Loop { body, .. } => body.walk(f),
+                Stmt::Let { .. } | Stmt::While(_) | Stmt::Effect { .. } => {}
+            }
+        }
+    }
+
+    /// Calls `f` on every expression, nested ones too, in program order.
+    pub fn each_expr(&self, mut f: impl FnMut(Id, Expr)) {
+        self.walk(&mut |stmt| {
+            if let Stmt::Let { id, expr, .. } = stmt {
+                f(*id, *expr);
+            }
+        });
+    }
+}
+
+/// A region that uses no value from outside.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Function {
+    /// The type of each value.
+    pub types: Vec<Ty>,
+    pub body: Region,
+}
+
+impl Function {
+    /// The type of one value.
+    pub fn ty(&self, id: Id) -> Ty {
+        self.types[id.index()]
+    }
+
+    /// The types of the arguments.
+    pub fn arg_types(&self) -> Vec<Ty> {
+        self.body.args.iter().map(|&id| self.ty(id)).collect()
+    }
+
+    /// The types of the results.
+    pub fn result_types(&self) -> Vec<Ty> {
+        self.body.results.iter().map(|&id| self.ty(id)).collect()
+    }
+}

@@ -1,0 +1,56 @@
+//! Foldwork's core: tracing, the scalar IR, the array graph and the fusion planner.
+//!
+//! Programs import the `foldwork` crate, which adds the devices and the algorithms.
+
+#![forbid(unsafe_code)]
+
+#[cfg(not(all(target_pointer_width = "64", target_endian = "little")))]
+compile_error!("Foldwork needs a little-endian 64-bit host, so that the host and the devices lay out numbers alike");
+
+mod array;
+mod cache;
+#[allow(missing_docs, reason = "the back ends' interface is not for users")]
+mod device;
+mod element;
+mod error;
+#[allow(missing_docs, reason = "the back ends' interface is not for users")]
+mod ir;
+#[allow(missing_docs, reason = "the back ends' interface is not for users")]
+mod math;
+mod plan;
+mod seq;
+mod trace;
+mod val;
+
+pub use array::{Array, Arrays, Index, Operand, Shape, eval, zip, zip3, zip4, zip5, zip6};
+pub use device::{Device, Stats};
+pub use element::{Components, Element, IntoVal, Traced};
+pub use error::{Error, ErrorKind, Result};
+pub use foldwork_derive::Element;
+pub use num_complex::Complex;
+pub use seq::{Seq, hylo, unfold};
+pub use val::{
+    Bitwise, ComplexVal, Float, Integer, LocalArray, Maybe, Number, Real, Scalar, ShiftCount, Signed, Val, add,
+    assume_associative, cond, fast_math, invalid_argument, lit, max, maybe, min, mul, select, trace_once, val,
+};
+
+/// What `#[derive(Element)]` expands to.
+#[doc(hidden)]
+pub mod __derive {
+    pub use crate::ir::Ty;
+    pub use crate::trace::Handle;
+}
+
+/// What the back ends build on. It may change in any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::device::{Backend, Buffer, Description, Fold, Kernel, Launch, Memory, Program};
+
+    pub mod ir {
+        pub use crate::ir::*;
+    }
+
+    pub mod trace {
+        pub use crate::trace::{Handle, branch, constant, effect, emit, function, inline, proceed_while, repeat};
+    }
+}

@@ -1,0 +1,61 @@
+//! Exponentials and powers: `e^x = 2^n e^r`, with `n` an integer and `|r| <= ln 2 / 2`.
+
+use std::f64::consts::{LN_2, LOG2_E};
+
+use super::format::Int;
+use super::log;
+use super::machine::{Machine, Num};
+use crate::Float;
+use crate::ir::Unary;
+
+/// `x` within `±limit`. A NaN stays, and makes the result NaN whatever `n` comes of its bits.
+#[inline(always)]
+fn clamped<M: Machine, F: Float>(x: Num<M, F>, limit: f64) -> Num<M, F> {
+    x.or_if(x.gt(limit), limit).or_if(x.lt(-limit), -limit)
+}
+
+/// `2^n e^r`. Two factors of two cover the subnormals and overflow, with one rounding.
+#[inline(always)]
+fn scaled<M: Machine, F: Float>(n: Int<M, F>, r: Num<M, F>) -> Num<M, F> {
+    let exp_r = r.polynomial(F::CONSTANTS.exp).mul_add(r, 1.0).mul_add(r, 1.0);
+    let half = n >> 1;
+    exp_r * Num::<M, F>::power_of_two(half) * Num::<M, F>::power_of_two(n - half)
+}
+
+#[inline(always)]
+fn reduced<M: Machine, F: Float>(x: Num<M, F>) -> (Int<M, F>, Num<M, F>) {
+    let [high, low] = F::CONSTANTS.ln_2;
+    let x = clamped(x, F::CONSTANTS.exp_limit);
+    let (multiple, n) = x.nearest_multiple(LOG2_E);
+    (n, multiple.mul_add(-low, multiple.mul_add(-high, x)))
+}
+
+#[inline(always)]
+pub(super) fn exp<M: Machine, F: Float>(x: Num<M, F>) -> Num<M, F> {
+    let (n, r) = reduced(x);
+    scaled(n, r)
+}
+
+#[inline(always)]
+pub(super) fn exp2<M: Machine, F: Float>(x: Num<M, F>) -> Num<M, F> {
+    let x = clamped(x, F::CONSTANTS.exp_limit * LOG2_E);
+    let (whole, n) = x.nearest_multiple(1.0);
+    scaled(n, (x - whole) * LN_2)
+}
+
+/// `e^(y ln |x|)` with the exponent in two words, and the special cases of IEEE 754's `pow`.
+#[inline(always)]
+pub(super) fn pow<M: Machine, F: Float>(x: Num<M, F>, y: Num<M, F>) -> Num<M, F> {
+    let (ln, ln_low) = log::ln_in_two_words(x.abs());
+    let (exponent, error) = y.two_product(ln);
+    let low = y.mul_add(ln_low, error).only_if(exponent.abs().lt(F::CONSTANTS.exp_limit), 0.0);
+    let (n, r) = reduced(exponent);
+    let magnitude = scaled(n, r + low);
+
+    let (whole, half) = (y.unary(Unary::Trunc), y * 0.5);
+    let odd = whole.eq(y) & half.unary(Unary::Trunc).ne(half);
+    magnitude
+        .or_if(odd & x.bits().lt(0), -magnitude)
+        .or_if(x.lt(0.0) & x.gt(f64::NEG_INFINITY) & whole.ne(y), f64::NAN)
+        .or_if(y.eq(0.0) | x.eq(1.0) | (x.eq(-1.0) & y.abs().eq(f64::INFINITY)), 1.0)
+}

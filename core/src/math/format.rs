@@ -1,0 +1,111 @@
+//! The two float formats, and exact ways to take their numbers apart.
+
+use super::constants;
+use super::machine::{Machine, Num};
+use crate::{Float, Integer};
+
+/// The layout of a float type, and the constants of its elementary functions.
+pub trait Format {
+    /// The signed integer of the same width.
+    type Int: Integer;
+    /// The number of stored fraction bits.
+    const FRACTION: i32;
+    const BIAS: i32;
+    const CONSTANTS: Constants;
+}
+
+/// Numbers that the format holds exactly. Polynomials list their highest coefficient first.
+pub struct Constants {
+    /// `(e^r - 1 - r) / r²` in `r`.
+    pub exp: &'static [f64],
+    /// `(2 atanh s - 2s) / s³` in `s²`.
+    pub atanh: &'static [f64],
+    /// `(2 atanh s - 2s - 2s³/3) / s⁵` in `s²`.
+    pub atanh_tail: &'static [f64],
+    /// `(sin r - r) / r³` in `r²`.
+    pub sin: &'static [f64],
+    /// `(cos r - 1) / r²` in `r²`.
+    pub cos: &'static [f64],
+    /// The parts of ln 2. The first is short, so that its product with any exponent is exact.
+    pub ln_2: [f64; 2],
+    pub log2_e: [f64; 2],
+    pub two_thirds: [f64; 2],
+    pub half_pi: [f64; 3],
+    /// Beyond this magnitude `exp` is infinite or zero.
+    pub exp_limit: f64,
+    /// Below this magnitude the three parts of π/2 reduce an angle well.
+    pub near_limit: f64,
+}
+
+impl Format for f32 {
+    type Int = i32;
+    const FRACTION: i32 = 23;
+    const BIAS: i32 = 127;
+    const CONSTANTS: Constants = constants::F32;
+}
+
+impl Format for f64 {
+    type Int = i64;
+    const FRACTION: i32 = 52;
+    const BIAS: i32 = 1023;
+    const CONSTANTS: Constants = constants::F64;
+}
+
+/// An integer as wide as the float `F`.
+pub(super) type Int<M, F> = Num<M, <F as Format>::Int>;
+
+impl<M: Machine, F: Float> Num<M, F> {
+    /// Adding this number leaves no room for a fraction, and puts the integer part in the low bits.
+    #[inline(always)]
+    fn shifter() -> Self {
+        Self::of((3u64 << (F::FRACTION - 1)) as f64)
+    }
+
+    #[inline(always)]
+    pub(super) fn bits(self) -> Int<M, F> {
+        self.bitcast()
+    }
+
+    /// The integer nearest to `self * factor`, as a float and as an integer. It must be small.
+    #[inline(always)]
+    pub(super) fn nearest_multiple(self, factor: f64) -> (Self, Int<M, F>) {
+        let shifted = self.mul_add(factor, Self::shifter());
+        (shifted - Self::shifter(), shifted.bits() - Self::shifter().bits())
+    }
+
+    /// A small integer as a float.
+    #[inline(always)]
+    pub(super) fn from_small(n: Int<M, F>) -> Self {
+        (Self::shifter().bits() + n).bitcast::<F>() - Self::shifter()
+    }
+
+    /// `2^n`, which must be a normal number.
+    #[inline(always)]
+    pub(super) fn power_of_two(n: Int<M, F>) -> Self {
+        ((n + F::BIAS) << F::FRACTION).bitcast()
+    }
+
+    /// The polynomial at `self`, by Horner's rule.
+    #[inline(always)]
+    pub(super) fn polynomial(self, coefficients: &[f64]) -> Self {
+        let mut sum = Self::of(coefficients[0]);
+        for &coefficient in &coefficients[1..] {
+            sum = sum.mul_add(self, coefficient);
+        }
+        sum
+    }
+
+    /// The rounded sum and its error. `self` must be zero or the larger in magnitude.
+    #[inline(always)]
+    pub(super) fn two_sum(self, smaller: Self) -> (Self, Self) {
+        let sum = self + smaller;
+        (sum, smaller - (sum - self))
+    }
+
+    /// The rounded product and its error.
+    #[inline(always)]
+    pub(super) fn two_product(self, other: Self) -> (Self, Self) {
+        let product = self * other;
+        (product, self.mul_add(other, -product))
+    }
+}

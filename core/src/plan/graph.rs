@@ -1,0 +1,169 @@
+//! A snapshot of the nodes that a read needs, producers first. It is taken without recursion.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use crate::array::{Kind, Node, Recipe, State, Stored};
+use crate::{Error, Result};
+
+/// A node is never stored merely to save later work if it takes more than this fraction of the device's memory.
+const SPARE_SHARE: usize = 4;
+
+pub(super) struct Graph {
+    entries: Vec<Entry>,
+    pub roots: SmallVec<[usize; 4]>,
+}
+
+pub(super) struct Entry {
+    pub node: Arc<Node>,
+    pub state: State,
+    /// The positions of the recipe's inputs, and then of its captured arrays.
+    sources: SmallVec<[usize; 4]>,
+    /// The first position whose node has the same length.
+    pub extent: usize,
+    pub is_root: bool,
+    /// Whether something outside this graph refers to the node, and so may want it again.
+    pub is_held: bool,
+    pub was_computed: bool,
+    pub is_affordable: bool,
+}
+
+impl Entry {
+    pub fn recipe(&self) -> Option<&Recipe> {
+        match &self.state {
+            State::Lazy(recipe) => Some(recipe),
+            State::Stored(_) => None,
+        }
+    }
+
+    pub fn stored(&self) -> Option<&Stored> {
+        match &self.state {
+            State::Lazy(_) => None,
+            State::Stored(stored) => Some(stored),
+        }
+    }
+
+    pub fn is_fold(&self) -> bool {
+        self.recipe().is_some_and(|recipe| recipe.kind == Kind::Fold)
+    }
+
+    pub fn is_source(&self) -> bool {
+        self.sources.is_empty()
+    }
+
+    /// The nodes that are read element by element.
+    pub fn inputs(&self) -> &[usize] {
+        &self.sources[..self.recipe().map_or(0, |recipe| recipe.inputs.len())]
+    }
+
+    /// The nodes that the closure captured.
+    pub fn captured(&self) -> &[usize] {
+        &self.sources[self.inputs().len()..]
+    }
+
+    /// The captured nodes that the closure does read, each with its number of reads.
+    pub fn reads(&self) -> impl Iterator<Item = (usize, u64)> {
+        let counts = self.recipe().map_or(&[][..], |recipe| &recipe.closure.routine.reads);
+        self.captured().iter().copied().zip(counts.iter().copied()).filter(|&(_, count)| count > 0)
+    }
+}
+
+fn visit(node: &Arc<Node>) -> Result<Entry> {
+    let state = node.state.as_ref().map_err(Error::clone)?.lock().clone();
+    let bytes = node.len.saturating_mul(node.types.iter().map(|ty| ty.size()).sum());
+    Ok(Entry {
+        node: node.clone(),
+        state,
+        sources: SmallVec::new(),
+        extent: 0,
+        is_root: false,
+        is_held: false,
+        was_computed: node.computed.load(Relaxed),
+        is_affordable: bytes <= node.device.description().memory / SPARE_SHARE,
+    })
+}
+
+impl Graph {
+    pub fn new(roots: &[&Arc<Node>]) -> Result<Self> {
+        let mut graph = Self { entries: Vec::with_capacity(8), roots: SmallVec::new() };
+        let mut positions = FxHashMap::with_capacity_and_hasher(8, Default::default());
+        let mut extents = FxHashMap::default();
+        let mut path: Vec<Entry> = Vec::new();
+        for root in roots {
+            if !positions.contains_key(&Arc::as_ptr(root)) {
+                path.push(visit(root)?);
+            }
+            while let Some(entry) = path.last_mut() {
+                match entry.recipe().and_then(|recipe| recipe.sources().nth(entry.sources.len())) {
+                    Some(source) => match positions.get(&Arc::as_ptr(source)) {
+                        Some(&position) => entry.sources.push(position),
+                        None => {
+                            let next = visit(source)?;
+                            path.push(next);
+                        }
+                    },
+                    None => {
+                        positions.insert(Arc::as_ptr(&entry.node), graph.len());
+                        entry.extent = *extents.entry(entry.node.len).or_insert(graph.len());
+                        graph.entries.extend(path.pop());
+                    }
+                }
+            }
+            let position = positions[&Arc::as_ptr(root)];
+            graph.entries[position].is_root = true;
+            graph.roots.push(position);
+        }
+        graph.find_held();
+        Ok(graph)
+    }
+
+    /// Other threads may change the counts meanwhile. That can only alter what is stored, never a result.
+    fn find_held(&mut self) {
+        let mut references: SmallVec<[usize; 16]> = smallvec::smallvec![1; self.len()];
+        self.entries.iter().flat_map(|entry| &entry.sources).for_each(|&source| references[source] += 1);
+        for (entry, inside) in self.entries.iter_mut().zip(references) {
+            entry.is_held = Arc::strong_count(&entry.node) > inside;
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Entry> {
+        self.entries.iter()
+    }
+
+    /// Everything on which the plan depends.
+    pub fn signature(&self) -> Vec<u64> {
+        let mut words = Vec::with_capacity(6 * self.len());
+        for entry in self.iter() {
+            words.push(entry.extent as u64);
+            match entry.recipe() {
+                Some(recipe) => {
+                    let flags = [entry.is_fold(), entry.is_root, entry.is_held, entry.was_computed, entry.is_affordable];
+                    let flags = flags.into_iter().fold(0, |bits, flag| bits << 1 | u64::from(flag));
+                    let counts = (entry.sources.len() as u64) << 32 | (recipe.inputs.len() as u64) << 8;
+                    words.extend([recipe.closure.routine.id, counts | flags, recipe.closure.captures.params.len() as u64]);
+                    words.extend(entry.sources.iter().map(|&source| source as u64));
+                }
+                None => {
+                    words.extend([0, entry.node.types.len() as u64]);
+                    words.extend(entry.node.types.iter().map(|&ty| ty as u64));
+                }
+            }
+        }
+        words
+    }
+}
+
+impl std::ops::Index<usize> for Graph {
+    type Output = Entry;
+
+    fn index(&self, position: usize) -> &Entry {
+        &self.entries[position]
+    }
+}

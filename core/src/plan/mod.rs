@@ -1,0 +1,98 @@
+//! The fusion planner: from a graph of lazy arrays to a list of kernels.
+//!
+//! [`graph`] takes a snapshot of what a read needs. [`storage`] decides which nodes get buffers, [`schedule`] groups
+//! those into passes, and [`fuse`] turns each pass into a kernel. The resulting [`Plan`] depends only on the graph's
+//! structure and is cached by it, so a warm read walks the graph, looks the plan up and [`run`]s it.
+
+mod fuse;
+mod graph;
+mod run;
+mod schedule;
+mod storage;
+
+use std::sync::Arc;
+
+use graph::Graph;
+pub(crate) use run::{Faults, run};
+
+use crate::device::Program;
+use crate::ir::Ty;
+use crate::{Device, Result};
+
+/// A column of data while a plan runs. The columns of the stored nodes come first, in the graph's order.
+type Slot = u32;
+
+/// A node's position in the graph, and a position in one of its closure's lists of bindings.
+type Binding = (usize, u32);
+
+/// Larger graphs are seldom seen twice. Their kernels are cached all the same.
+const MAX_CACHED_NODES: usize = 2048;
+
+pub(crate) struct Plan {
+    slots: usize,
+    steps: Vec<Step>,
+    /// The nodes that keep their results, and the columns of each.
+    results: Vec<(usize, Vec<Slot>)>,
+}
+
+struct Step {
+    program: Arc<dyn Program>,
+    /// A node that is as long as the pass.
+    extent: usize,
+    /// The node to blame if the pass cannot run.
+    blame: usize,
+    params: Vec<Binding>,
+    sites: Vec<Binding>,
+    inputs: Vec<Slot>,
+    outputs: Vec<(Slot, Ty)>,
+    /// How many of the outputs are as long as the pass. The others have one element.
+    stores: usize,
+    guarded: bool,
+    /// The slots that nothing needs after this step.
+    release: Vec<Slot>,
+}
+
+impl Plan {
+    fn of(graph: &Graph, device: &Device) -> Result<Arc<Self>> {
+        if graph.len() > MAX_CACHED_NODES {
+            return Self::new(graph, device).map(Arc::new);
+        }
+        let signature = graph.signature();
+        match device.plans().get(&signature) {
+            Some(plan) => Ok(plan),
+            None => Ok(device.plans().insert(signature, Arc::new(Self::new(graph, device)?))),
+        }
+    }
+
+    fn new(graph: &Graph, device: &Device) -> Result<Self> {
+        let mut storage = storage::Storage::decide(graph);
+        let mut passes = schedule::schedule(graph, &storage);
+        if storage.store_shared_work(&passes) {
+            passes = schedule::schedule(graph, &storage);
+        }
+
+        let mut columns = fuse::Columns::of_stored_nodes(graph);
+        let (mut steps, mut may_have_faulted) = (Vec::new(), false);
+        for pass in &passes {
+            if let Some(step) = fuse::fuse(graph, pass, &mut columns, may_have_faulted, device)? {
+                may_have_faulted |= !step.sites.is_empty();
+                steps.push(step);
+            }
+        }
+
+        let keeps = |&node: &usize| graph[node].recipe().is_some() && (graph[node].is_root || graph[node].is_held);
+        let results = (0..graph.len()).filter(keeps).filter_map(|node| Some((node, columns.of(node)?.to_vec()))).collect();
+        let mut plan = Self { slots: columns.count(), steps, results };
+        plan.release_after_last_use();
+        Ok(plan)
+    }
+
+    fn release_after_last_use(&mut self) {
+        let mut needed = vec![false; self.slots];
+        self.results.iter().flat_map(|(_, slots)| slots).for_each(|&slot| needed[slot as usize] = true);
+        for step in self.steps.iter_mut().rev() {
+            let used = step.inputs.iter().copied().chain(step.outputs.iter().map(|&(slot, _)| slot));
+            step.release = used.filter(|&slot| !std::mem::replace(&mut needed[slot as usize], true)).collect();
+        }
+    }
+}

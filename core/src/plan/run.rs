@@ -1,0 +1,118 @@
+//! Runs a plan on one graph's bindings, and lets the nodes keep their results.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use smallvec::SmallVec;
+
+use super::graph::Graph;
+use super::{Plan, Slot, Step};
+use crate::array::{Node, State, Stored};
+use crate::device::{Buffer, Launch, Watch};
+use crate::trace::Captures;
+use crate::{Device, Result};
+
+/// Deferred checks pile up to this number before a run waits for them.
+const MAX_WATCHES: usize = 64;
+
+/// When a run's faults are looked at.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Faults {
+    /// Before any node keeps a result, so that a failed read changes nothing.
+    Check,
+    /// At a later read of the one root.
+    Defer,
+}
+
+/// Starts whatever work `roots` need, which must share a device, and returns their columns.
+pub(crate) fn run(roots: &[&Arc<Node>], faults: Faults) -> Result<SmallVec<[Stored; 1]>> {
+    let (graph, device) = (Graph::new(roots)?, &roots[0].device);
+    let plan = Plan::of(&graph, device)?;
+
+    let mut slots = Vec::with_capacity(plan.slots);
+    let mut watches: Vec<Arc<Watch>> = Vec::new();
+    for stored in graph.iter().filter_map(|entry| entry.stored()) {
+        slots.extend(stored.columns.iter().cloned().map(Some));
+        for watch in &stored.watches {
+            if !watch.is_clean() && !watches.iter().any(|known| Arc::ptr_eq(known, watch)) {
+                watches.push(watch.clone());
+            }
+        }
+    }
+    slots.resize(plan.slots, None);
+    // Checking first keeps an earlier run's garbage out of this one.
+    if faults == Faults::Check || watches.len() >= MAX_WATCHES {
+        watches.drain(..).try_for_each(|watch| watch.check(device))?;
+    }
+
+    let mut runner = Runner { graph: &graph, device, slots };
+    match (runner.launch_all(&plan)?, faults) {
+        (Some(watch), Faults::Check) => watch.check(device)?,
+        (watch, _) => watches.extend(watch.map(Arc::new)),
+    }
+
+    let stored = |slots: &[Slot]| Stored { columns: runner.buffers(slots), watches: watches.clone() };
+    for (node, slots) in &plan.results {
+        // An unchecked fault may lie in work on which only the root depends.
+        if let Ok(state) = &graph[*node].node.state
+            && (graph[*node].is_root || watches.is_empty())
+        {
+            *state.lock() = State::Stored(stored(slots));
+        }
+    }
+    graph.iter().for_each(|entry| entry.node.computed.store(true, Relaxed));
+    let result = |&root: &usize| match plan.results.binary_search_by_key(&root, |&(node, _)| node) {
+        Ok(position) => stored(&plan.results[position].1),
+        Err(_) => graph[root].stored().expect("a root without a result was stored").clone(),
+    };
+    Ok(graph.roots.iter().map(result).collect())
+}
+
+struct Runner<'a> {
+    graph: &'a Graph,
+    device: &'a Device,
+    slots: Vec<Option<Buffer>>,
+}
+
+impl Runner<'_> {
+    fn captures(&self, node: usize) -> &Captures {
+        &self.graph[node].recipe().expect("only lazy nodes have bindings").closure.captures
+    }
+
+    fn buffers<C: FromIterator<Buffer>>(&self, slots: &[Slot]) -> C {
+        slots.iter().map(|&slot| self.slots[slot as usize].clone().expect("a slot is filled before its use")).collect()
+    }
+
+    /// Returns the run's fault cell, if any of its steps can fault.
+    fn launch_all(&mut self, plan: &Plan) -> Result<Option<Watch>> {
+        let bindings = plan.steps.iter().flat_map(|step| &step.sites);
+        let sites: Vec<_> = bindings.map(|&(node, site)| self.captures(node).sites[site as usize]).collect();
+        let watch = if sites.is_empty() { None } else { Some(Watch::new(self.device, sites)?) };
+        let mut first_code = 1;
+        for step in &plan.steps {
+            let faults = watch.as_ref().filter(|_| step.guarded).map(|watch| (&watch.cell, first_code));
+            self.launch(step, faults).map_err(|error| error.at(self.graph[step.blame].node.caller))?;
+            first_code += step.sites.len() as u32;
+            step.release.iter().for_each(|&slot| self.slots[slot as usize] = None);
+        }
+        Ok(watch)
+    }
+
+    fn launch(&mut self, step: &Step, faults: Option<(&Buffer, u32)>) -> Result<()> {
+        let len = self.graph[step.extent].node.len;
+        let mut outputs = SmallVec::<[Buffer; 8]>::new();
+        for (position, &(slot, ty)) in step.outputs.iter().enumerate() {
+            let buffer = self.device.allocate(ty.size().saturating_mul(if position < step.stores { len } else { 1 }))?;
+            self.slots[slot as usize] = Some(buffer.clone());
+            outputs.push(buffer);
+        }
+        if len == 0 && step.stores == outputs.len() {
+            return Ok(());
+        }
+        let params: SmallVec<[u64; 16]> =
+            step.params.iter().map(|&(node, position)| self.captures(node).params[position as usize]).collect();
+        let inputs: SmallVec<[Buffer; 8]> = self.buffers(&step.inputs);
+        self.device.count_pass();
+        step.program.run(&Launch { device: self.device, len, params: &params, inputs: &inputs, outputs: &outputs, faults })
+    }
+}

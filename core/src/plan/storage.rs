@@ -1,0 +1,143 @@
+//! Decides which nodes get buffers. Every other node is computed inside each kernel that needs it.
+
+use rustc_hash::FxHashSet;
+
+use super::graph::{Entry, Graph};
+use super::schedule::Pass;
+
+/// A kernel fuses at most about this many nodes. It also bounds the depth of fusion's recursion.
+const MAX_NODES: u64 = 128;
+/// A kernel has at most about this many operations, unless one closure has more.
+const MAX_SIZE: u64 = 4000;
+/// Work up to this is repeated at each indexed read.
+const WORK_TO_REREAD: u64 = 12;
+/// Work up to this is repeated by a second pass or a second read. It is about the price of a store and a load.
+const WORK_TO_REPEAT: u64 = 48;
+/// Work beyond this is stored on the mere chance of a second read.
+const WORK_TO_RISK: u64 = 256;
+
+/// What a node costs together with everything that is fused into it.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Weight {
+    nodes: u64,
+    size: u64,
+    work: u64,
+}
+
+impl Weight {
+    fn own(entry: &Entry) -> Self {
+        let Some(recipe) = entry.recipe() else { return Self::default() };
+        let cost = recipe.closure.routine.cost;
+        // The sources promise to store nothing.
+        Self { nodes: 1, size: cost.size, work: if entry.is_source() { 1 } else { cost.work } }
+    }
+
+    pub fn plus(self, other: Self, times: u64) -> Self {
+        let sum = |a: u64, b: u64| a.saturating_add(b.saturating_mul(times));
+        Self { nodes: sum(self.nodes, other.nodes), size: sum(self.size, other.size), work: sum(self.work, other.work) }
+    }
+
+    pub fn fits_a_kernel(self) -> bool {
+        self.nodes < MAX_NODES && self.size < MAX_SIZE
+    }
+}
+
+pub(super) struct Storage<'a> {
+    graph: &'a Graph,
+    stored: Vec<bool>,
+    weights: Vec<Weight>,
+}
+
+/// A node that a kernel reaches, and whether it does so through an indexed read.
+pub(super) type Reached = (usize, bool);
+
+impl<'a> Storage<'a> {
+    pub fn decide(graph: &'a Graph) -> Self {
+        let mut is_indexed = vec![false; graph.len()];
+        graph.iter().flat_map(Entry::reads).for_each(|(source, _)| is_indexed[source] = true);
+        let mut storage = Self { graph, stored: Vec::new(), weights: Vec::new() };
+        // Whether a node repeats work of an earlier read that the user has since let go of. That is the mark of a
+        // time loop, which would be quadratic if its state were never stored.
+        let mut moved_on = vec![false; graph.len()];
+
+        for (node, entry) in graph.iter().enumerate() {
+            let weight = storage.weigh(node);
+            let mut sources = entry.inputs().iter().chain(entry.captured()).filter(|&&source| !storage.stored[source]);
+            moved_on[node] = sources.any(|&source| match graph[source].was_computed {
+                true => !graph[source].is_held && !graph[source].is_source(),
+                false => moved_on[source],
+            });
+            let needed = entry.recipe().is_none()
+                || entry.is_root
+                || entry.is_fold()
+                || !weight.fits_a_kernel()
+                || (is_indexed[node] && weight.work > WORK_TO_REREAD);
+            let pays = match entry.was_computed {
+                true => weight.work > WORK_TO_REPEAT,
+                false => weight.work > WORK_TO_RISK || moved_on[node],
+            };
+            storage.stored.push(needed || (pays && entry.is_held && entry.is_affordable));
+            storage.weights.push(weight);
+        }
+        storage
+    }
+
+    pub fn is_stored(&self, node: usize) -> bool {
+        self.stored[node]
+    }
+
+    /// Everything that the kernel of `node` reaches: the nodes fused into it, and the stored ones that those read.
+    pub fn reach(&self, node: usize) -> Vec<Reached> {
+        let mut seen = FxHashSet::default();
+        let mut reached = vec![(node, false)];
+        let mut next = 0;
+        while let Some(&(current, indexed)) = reached.get(next) {
+            next += 1;
+            if current == node || !self.stored[current] {
+                let entry = &self.graph[current];
+                let inputs = entry.inputs().iter().map(|&input| (input, indexed));
+                reached.extend(inputs.chain(entry.reads().map(|(source, _)| (source, true))).filter(|&r| seen.insert(r)));
+            }
+        }
+        reached
+    }
+
+    /// An input is computed once however many paths lead to it, but a captured array once for each read.
+    pub fn weigh(&self, node: usize) -> Weight {
+        let fused = self.reach(node).into_iter().filter(|&(n, indexed)| !indexed && (n == node || !self.stored[n]));
+        fused.fold(Weight::default(), |total, (member, _)| {
+            let entry = &self.graph[member];
+            let reads = entry.reads().filter(|&(source, _)| !self.stored[source]);
+            reads.fold(total.plus(Weight::own(entry), 1), |total, (source, count)| total.plus(self.weights[source], count))
+        })
+    }
+
+    /// Stores the costly nodes that more than one of `passes` would compute. Returns whether there were any.
+    pub fn store_shared_work(&mut self, passes: &[Pass]) -> bool {
+        #[derive(Clone, Copy, PartialEq)]
+        enum Users {
+            None,
+            One(usize),
+            Many,
+        }
+        let mut users = vec![Users::None; self.graph.len()];
+        for (number, pass) in passes.iter().enumerate() {
+            pass.nodes().for_each(|node| users[node] = Users::One(number));
+        }
+        let mut changed = false;
+        // Consumers come first, so that the last shared node of a chain is stored, and none before it.
+        for node in (0..self.graph.len()).rev() {
+            let entry = &self.graph[node];
+            if users[node] == Users::Many && self.weights[node].work > WORK_TO_REPEAT && entry.is_affordable {
+                (self.stored[node], changed) = (true, true);
+                users[node] = Users::One(passes.len() + node);
+            }
+            for source in entry.inputs().iter().copied().chain(entry.reads().map(|(source, _)| source)) {
+                if !self.stored[source] && users[node] != Users::None && users[source] != users[node] {
+                    users[source] = if users[source] == Users::None { users[node] } else { Users::Many };
+                }
+            }
+        }
+        changed
+    }
+}

@@ -1,0 +1,100 @@
+//! Where streams come from.
+
+use std::panic::Location;
+
+use super::{Seq, Step, lambda};
+use crate::element::{flatten, types_of};
+use crate::trace::{self, Fault, Site};
+use crate::{Array, Element, Integer, IntoVal, Maybe, Traced, Val, lit, select, val};
+
+/// The stream that `step` grows from `seed`. `step` returns [`maybe`](crate::maybe) an item and the next seed, and
+/// the stream ends where it returns nothing.
+///
+/// A kernel cannot be cancelled, so an unfold that yields more than 2^24 items fails at the read.
+/// [`Seq::limit`] sets another limit.
+///
+/// ```
+/// # use foldwork::prelude::*;
+/// let digit_sums = foldwork::device::cpu().array(&[1234u32, 99])?.map(|n| {
+///     unfold(n, |n| maybe(n.gt(0), || (n % 10, n / 10))).sum()
+/// });
+/// assert_eq!(digit_sums.to_vec()?, [10, 18]);
+/// # foldwork::Result::Ok(()) as foldwork::Result<()>
+/// ```
+#[track_caller]
+pub fn unfold<S: Traced, V: Traced>(seed: impl IntoVal<S>, step: impl Fn(S) -> Maybe<(V, S)>) -> Seq<V> {
+    let caller = Location::caller();
+    let init = flatten((lit(0usize), seed.into_val()));
+    let step = lambda::<S, (Val<bool>, (V, S)), _>(|seed| {
+        let Maybe { present, value } = step(seed);
+        (present, value)
+    });
+    let width = types_of::<V::Host>().len();
+    Seq::new(init, false, move |state, limit| {
+        let (count, seed) = (Val::<usize>::from_handle(state[0]), &state[1..]);
+        let mut item = step.call_while(seed);
+        if limit != usize::MAX {
+            let within = count.lt(limit).handle();
+            trace::proceed_while(trace::check_at(within, within, Site { fault: Fault::IterationLimit { limit }, caller }));
+        }
+        let next = [vec![(count + lit(1)).handle()], item.split_off(width)].concat();
+        Step { kept: None, item, next }
+    })
+}
+
+/// An [`unfold`] and a [`fold`](Seq::fold) in one loop, with nothing stored between them.
+///
+/// ```
+/// # use foldwork::prelude::*;
+/// let collatz_peaks = foldwork::device::cpu().range(8).map(|start| {
+///     let step = |k: Val<usize>| maybe(k.gt(1), || (k, select((k % 2).eq(0), k / 2, 3 * k + 1)));
+///     hylo(start, step, start, max)
+/// });
+/// assert_eq!(collatz_peaks.to_vec()?, [0, 1, 2, 16, 4, 16, 16, 52]);
+/// # foldwork::Result::Ok(()) as foldwork::Result<()>
+/// ```
+#[track_caller]
+pub fn hylo<S: Traced, V: Traced, A: Traced, R: IntoVal<A>>(
+    seed: impl IntoVal<S>,
+    step: impl Fn(S) -> Maybe<(V, S)>,
+    init: impl IntoVal<A>,
+    op: impl Fn(A, V) -> R,
+) -> A {
+    unfold(seed, step).fold(init, op)
+}
+
+impl<T: Integer> Seq<Val<T>> {
+    /// The integers from `start` up to, but not including, `end`.
+    #[track_caller]
+    pub fn range(start: impl IntoVal<Val<T>>, end: impl IntoVal<Val<T>>) -> Self {
+        let (start, end) = (start.into_val(), end.into_val());
+        // Checks both scopes here, where a panic can name the caller's line.
+        start.lt(end);
+        Self::new(vec![start.handle()], false, move |state, _| {
+            let i = Val::<T>::from_handle(state[0]);
+            trace::proceed_while(i.lt(end).handle());
+            Step { kept: None, item: vec![i.handle()], next: vec![(i + lit(T::from_word(1))).handle()] }
+        })
+    }
+}
+
+impl<T: Element, const R: usize> Array<T, R> {
+    /// Inside a closure, the stream of all the elements, in row-major order.
+    #[track_caller]
+    pub fn seq(&self) -> Seq<T::Val> {
+        Seq::range(lit(0), self.len()).map(|i| self.read(i))
+    }
+}
+
+impl<T: Element> Array<T> {
+    /// Inside a closure, the stream of the elements from `start` up to, but not including, `end`. A range that is
+    /// reversed or leaves the array is an error at the read.
+    #[track_caller]
+    pub fn seq_range(&self, start: impl IntoVal<Val<usize>>, end: impl IntoVal<Val<usize>>) -> Seq<T::Val> {
+        let (start, end) = (start.into_val(), end.into_val());
+        let ok = start.le(end) & end.le(val(self.len()));
+        let harmless: Val<usize> = select(ok, end, lit(0));
+        let end = Val::from_handle(trace::check(ok.handle(), harmless.handle(), Fault::Slice { len: self.len() }));
+        Seq::range(start, end).map(|i| self.read(i))
+    }
+}

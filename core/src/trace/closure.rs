@@ -1,0 +1,66 @@
+//! A traced closure: a function shared by every trace of the same structure, and this trace's bindings.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, LazyLock};
+
+use parking_lot::Mutex;
+
+use super::{Captures, Handle, record};
+use crate::cache::Cache;
+use crate::ir::{Cost, Expr, Function, Ty};
+
+/// A simplified function and what the planner wants to know of it.
+pub(crate) struct Routine {
+    /// Equal only for equal functions, so that plans can be looked up by it.
+    pub id: u64,
+    pub function: Function,
+    pub cost: Cost,
+    /// For each captured array, the number of distinct indices at which it is read.
+    pub reads: Vec<u64>,
+    pub uses_f64: bool,
+    /// The parameters with which the function, as an operator, last passed the law check.
+    pub lawful_with: Mutex<Option<Vec<u64>>>,
+}
+
+impl Routine {
+    fn new(traced: &Function) -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(1);
+        let function = traced.simplified();
+        let mut places = Vec::new();
+        function.body.each_expr(|_, expr| {
+            if let Expr::Read { array, index, .. } = expr {
+                places.push((array as usize, index));
+            }
+        });
+        places.sort_unstable();
+        places.dedup();
+        let mut reads = vec![0; places.last().map_or(0, |&(array, _)| array + 1)];
+        places.into_iter().for_each(|(array, _)| reads[array] += 1);
+        Self {
+            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
+            cost: function.cost(),
+            uses_f64: function.types.contains(&Ty::F64),
+            function,
+            reads,
+            lawful_with: Mutex::new(None),
+        }
+    }
+}
+
+pub(crate) struct Closure {
+    pub routine: Arc<Routine>,
+    pub captures: Captures,
+}
+
+impl Closure {
+    #[track_caller]
+    pub fn trace(arg_types: &[Ty], body: &mut dyn FnMut(&[Handle]) -> Vec<Handle>) -> Self {
+        static ROUTINES: LazyLock<Cache<Function, Arc<Routine>>> = LazyLock::new(|| Cache::new(2048));
+        let (traced, captures) = record(arg_types, body);
+        let routine = ROUTINES.get(&traced).unwrap_or_else(|| {
+            let routine = Arc::new(Routine::new(&traced));
+            ROUTINES.insert(traced, routine)
+        });
+        Self { routine, captures }
+    }
+}

@@ -1,0 +1,246 @@
+//! Tracing: runs a closure once on symbolic values and records what it does.
+//!
+//! Each thread has a stack of traces, since a closure may build another array and a waiting rayon worker may
+//! pick up other work. Guards unwind the stack when a closure panics. A [`Handle`] carries the scope that made
+//! it, so that using it anywhere else panics at the caller's line.
+
+mod closure;
+mod region;
+
+use std::cell::RefCell;
+use std::panic::Location;
+use std::sync::Arc;
+
+pub(crate) use closure::Closure;
+pub use region::{Lambda, branch, effect, inline, proceed_while, repeat};
+use smallvec::SmallVec;
+
+use crate::array::Node;
+use crate::error::{Caller, Error};
+use crate::ir::{Builder, Expr, Function, Id, Ty};
+
+/// A traced value without its Rust type. It belongs to one thread.
+#[derive(Clone, Copy, Debug)]
+pub struct Handle {
+    id: Id,
+    scope: Scope,
+}
+
+/// One run of a closure, a branch or a loop body. The numbers are unique on a thread.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Scope(u64, std::marker::PhantomData<*const ()>);
+
+/// A fault that a closure can meet at run time.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Fault {
+    DivisionByZero,
+    Index { len: usize },
+    Slice { len: usize },
+    IterationLimit { limit: usize },
+    Empty,
+}
+
+/// A fault, and the line to blame for it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Site {
+    pub fault: Fault,
+    pub caller: Caller,
+}
+
+/// What a trace collects beside its function.
+#[derive(Default)]
+pub(crate) struct Captures {
+    pub params: Vec<u64>,
+    pub arrays: Vec<Arc<Node>>,
+    pub sites: Vec<Site>,
+    /// The first mistake made in the closure, to be reported at the read.
+    pub error: Option<Error>,
+    pub assumed_associative: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Trace {
+    pub builder: Builder,
+    pub captures: Captures,
+    /// Whether operations are marked as approximate.
+    pub fast: bool,
+    scopes: SmallVec<[Scope; 4]>,
+}
+
+#[derive(Default)]
+struct Stack {
+    traces: Vec<Trace>,
+    scopes_made: u64,
+}
+
+thread_local! {
+    static STACK: RefCell<Stack> = RefCell::default();
+}
+
+const NO_TRACE: &str = "a `Val` exists only inside a closure given to Foldwork, such as the one of `map`. \
+    Use host numbers here, or move this code into the closure";
+const OUTER_TRACE: &str = "this `Val` belongs to an enclosing closure, and the closure of an `Array` operation cannot \
+    capture it. Loop over the inner array with `seq()`, as in `a.map(|x| b.seq().map(|y| x * y).sum())`";
+const ENDED: &str = "this `Val` or `Seq` has escaped the closure, branch or loop that made it. \
+    Return it from that closure instead of storing it outside";
+
+impl Stack {
+    fn enter_scope(&mut self) -> Scope {
+        self.scopes_made += 1;
+        let scope = Scope(self.scopes_made, std::marker::PhantomData);
+        self.traces.last_mut().expect("a trace is running").scopes.push(scope);
+        scope
+    }
+
+    /// The running trace, if all of `scopes` are open in it, or else the remedy.
+    fn admit(&mut self, mut scopes: impl Iterator<Item = Scope>) -> Result<&mut Trace, &'static str> {
+        let (trace, outer) = self.traces.split_last_mut().ok_or(NO_TRACE)?;
+        match scopes.find(|scope| !trace.scopes.contains(scope)) {
+            None => Ok(trace),
+            Some(scope) if outer.iter().any(|trace| trace.scopes.contains(&scope)) => Err(OUTER_TRACE),
+            Some(_) => Err(ENDED),
+        }
+    }
+}
+
+impl Trace {
+    pub fn scope(&self) -> Scope {
+        *self.scopes.last().expect("a trace has a scope")
+    }
+
+    fn handle(&self, id: Id) -> Handle {
+        Handle { id, scope: self.scope() }
+    }
+
+    fn handles(&self, ids: Vec<Id>) -> Vec<Handle> {
+        ids.into_iter().map(|id| self.handle(id)).collect()
+    }
+
+    fn emit(&mut self, expr: Expr) -> Handle {
+        let id = self.builder.emit_marked(expr, self.fast);
+        self.handle(id)
+    }
+}
+
+/// Runs `f` on the running trace, after checking that `scopes` are open in it. `f` must not call user code.
+#[track_caller]
+pub(crate) fn within<R>(scopes: impl IntoIterator<Item = Scope>, f: impl FnOnce(&mut Trace) -> R) -> R {
+    match STACK.with_borrow_mut(|stack| stack.admit(scopes.into_iter()).map(f)) {
+        Ok(result) => result,
+        Err(remedy) => panic!("{remedy}"),
+    }
+}
+
+/// Runs `f` on the running trace and the ids of `handles`, after checking their scopes.
+#[track_caller]
+fn using<R>(handles: &[Handle], f: impl FnOnce(&mut Trace, Vec<Id>) -> R) -> R {
+    within(handles.iter().map(|handle| handle.scope), |trace| f(trace, handles.iter().map(|handle| handle.id).collect()))
+}
+
+/// Records one expression of `operands`.
+#[track_caller]
+pub fn emit<const N: usize>(operands: [Handle; N], expr: impl FnOnce([Id; N]) -> Expr) -> Handle {
+    emit_checked(&operands, expr(operands.map(|handle| handle.id)))
+}
+
+#[track_caller]
+fn emit_checked(operands: &[Handle], expr: Expr) -> Handle {
+    within(operands.iter().map(|handle| handle.scope), |trace| trace.emit(expr))
+}
+
+/// A baked word.
+#[track_caller]
+pub fn constant(ty: Ty, word: u64) -> Handle {
+    emit_checked(&[], Expr::Const(ty, word))
+}
+
+/// A host number, as a parameter of its own.
+#[track_caller]
+pub(crate) fn param(ty: Ty, word: u64) -> Handle {
+    within([], |trace| {
+        trace.captures.params.push(word);
+        trace.emit(Expr::Param(ty, trace.captures.params.len() as u32 - 1))
+    })
+}
+
+/// `value`, with `fault` reported at the caller's line unless `ok`.
+#[track_caller]
+pub(crate) fn check(ok: Handle, value: Handle, fault: Fault) -> Handle {
+    check_at(ok, value, Site { fault, caller: Location::caller() })
+}
+
+/// `value`, with a fault at `site` unless `ok`.
+#[track_caller]
+pub(crate) fn check_at(ok: Handle, value: Handle, site: Site) -> Handle {
+    within([ok.scope, value.scope], |trace| {
+        if trace.builder.literal(ok.id) == Some(1) {
+            return value;
+        }
+        trace.captures.sites.push(site);
+        trace.emit(Expr::Check { ok: ok.id, value: value.id, site: trace.captures.sites.len() as u32 - 1 })
+    })
+}
+
+/// The columns of `node` at `index`, which must be in bounds.
+#[track_caller]
+pub(crate) fn read(node: &Arc<Node>, index: Handle) -> Vec<Handle> {
+    within([index.scope], |trace| {
+        let arrays = &mut trace.captures.arrays;
+        let array = arrays.iter().position(|known| Arc::ptr_eq(known, node)).unwrap_or_else(|| {
+            arrays.push(node.clone());
+            arrays.len() - 1
+        }) as u32;
+        let column = |(column, &ty)| trace.emit(Expr::Read { ty, array, column, index: index.id });
+        (0..).zip(&node.types).map(column).collect()
+    })
+}
+
+impl Handle {
+    /// The value's type.
+    #[track_caller]
+    pub fn ty(self) -> Ty {
+        within([self.scope], |trace| trace.builder.ty(self.id))
+    }
+
+    /// The word, if the value is a host number.
+    #[track_caller]
+    pub(crate) fn host_word(self) -> Option<u64> {
+        within([self.scope], |trace| match trace.builder.definition(self.id) {
+            Some(Expr::Param(_, position)) => trace.captures.params.get(position as usize).copied(),
+            _ => None,
+        })
+    }
+}
+
+/// Calls its function when dropped, so that a panicking closure leaves the stack as it found it.
+pub(crate) struct Guard<F: FnMut()>(pub F);
+
+impl<F: FnMut()> Drop for Guard<F> {
+    fn drop(&mut self) {
+        self.0();
+    }
+}
+
+/// Traces `body` as a function of its own.
+#[track_caller]
+fn record(arg_types: &[Ty], body: &mut dyn FnMut(&[Handle]) -> Vec<Handle>) -> (Function, Captures) {
+    let (depth, args) = STACK.with_borrow_mut(|stack| {
+        let mut trace = Trace::default();
+        let ids: SmallVec<[Id; 8]> = arg_types.iter().map(|&ty| trace.builder.function_arg(ty)).collect();
+        stack.traces.push(trace);
+        let scope = stack.enter_scope();
+        (stack.traces.len() - 1, ids.into_iter().map(|id| Handle { id, scope }).collect::<SmallVec<[Handle; 8]>>())
+    });
+    let _unwind = Guard(|| drop(STACK.with_borrow_mut(|stack| stack.traces.split_off(depth))));
+    let results = using(&body(&args), |_, ids| ids);
+    let trace = STACK.with_borrow_mut(|stack| stack.traces.pop()).expect("the trace is still running");
+    (trace.builder.finish(results), trace.captures)
+}
+
+/// Traces a function for a back end. It must use no host numbers, arrays or checks of its own.
+#[track_caller]
+pub fn function(arg_types: &[Ty], mut body: impl FnMut(&[Handle]) -> Vec<Handle>) -> Function {
+    let (function, captures) = record(arg_types, &mut body);
+    assert!(captures.params.is_empty() && captures.sites.is_empty(), "a back end's numbers must be literals");
+    function.simplified()
+}

@@ -1,0 +1,110 @@
+//! Branches, loops and reusable regions within a trace.
+
+use std::rc::Rc;
+
+use super::{Guard, Handle, STACK, Scope, using, within};
+use crate::ir::{Function, Region, Rewrite, Ty, keep};
+
+/// Traces `body` in a scope of its own.
+#[track_caller]
+fn region(arg_types: Vec<Ty>, body: impl FnOnce(Vec<Handle>) -> Vec<Handle>) -> Region {
+    let (depth, ids) = within([], |trace| (trace.scopes.len(), trace.builder.open(arg_types)));
+    let scope = STACK.with_borrow_mut(|stack| stack.enter_scope());
+    let _unwind = Guard(|| {
+        within([], |trace| {
+            if trace.scopes.drain(depth..).next().is_some() {
+                trace.builder.close(Vec::new());
+            }
+        });
+    });
+    let results = body(ids.into_iter().map(|id| Handle { id, scope }).collect());
+    using(&results, |trace, ids| {
+        trace.scopes.pop();
+        trace.builder.close(ids)
+    })
+}
+
+/// Runs one of two arms.
+#[track_caller]
+pub fn branch(
+    cond: Handle,
+    then: impl FnOnce() -> Vec<Handle>,
+    otherwise: impl FnOnce() -> Vec<Handle>,
+) -> Vec<Handle> {
+    let then = region(Vec::new(), |_| then());
+    let otherwise = region(Vec::new(), |_| otherwise());
+    within([cond.scope], |trace| {
+        let results = trace.builder.branch(cond.id, then, otherwise);
+        trace.handles(results)
+    })
+}
+
+/// A loop whose `body` maps the state to the next, and leaves through [`proceed_while`]. Returns the state at
+/// the start of the round that left.
+#[track_caller]
+pub fn repeat(init: &[Handle], body: impl FnOnce(Vec<Handle>) -> Vec<Handle>) -> Vec<Handle> {
+    let types = using(init, |trace, ids| ids.into_iter().map(|id| trace.builder.ty(id)).collect());
+    let body = region(types, body);
+    using(init, |trace, init| {
+        let results = trace.builder.repeat(init, body);
+        trace.handles(results)
+    })
+}
+
+/// Leaves the loop unless `cond` holds. Call it directly in the body of [`repeat`], not in a branch.
+#[track_caller]
+pub fn proceed_while(cond: Handle) {
+    within([cond.scope], |trace| trace.builder.proceed_while(cond.id));
+}
+
+/// Records one of a back end's own operations.
+#[track_caller]
+pub fn effect(op: u32, args: &[Handle], result_types: &[Ty]) -> Vec<Handle> {
+    using(args, |trace, args| {
+        let results = trace.builder.effect(op, args, result_types.iter().copied());
+        trace.handles(results)
+    })
+}
+
+/// Applies a finished function.
+#[track_caller]
+pub fn inline(function: &Function, args: &[Handle], rewrite: &mut Rewrite) -> Vec<Handle> {
+    using(args, |trace, args| {
+        let results = trace.builder.inline(&function.body, &args, rewrite);
+        trace.handles(results)
+    })
+}
+
+/// A closure traced once, to be inlined at each call. It may use the values that were in scope then.
+#[derive(Clone)]
+pub struct Lambda {
+    region: Rc<Region>,
+    home: Scope,
+}
+
+impl Lambda {
+    #[track_caller]
+    pub fn new(arg_types: Vec<Ty>, body: impl FnOnce(Vec<Handle>) -> Vec<Handle>) -> Self {
+        let home = within([], |trace| trace.scope());
+        Self { region: Rc::new(region(arg_types, body)), home }
+    }
+
+    #[track_caller]
+    pub fn call(&self, args: &[Handle]) -> Vec<Handle> {
+        within([self.home], |_| ());
+        using(args, |trace, args| {
+            let results = trace.builder.inline(&self.region, &args, &mut keep);
+            trace.handles(results)
+        })
+    }
+
+    /// Calls the lambda in a loop that goes on only while its first result holds. Returns the other results.
+    #[track_caller]
+    pub fn call_while(&self, args: &[Handle]) -> Vec<Handle> {
+        within([self.home], |_| ());
+        using(args, |trace, args| {
+            let results = trace.builder.inline_while(&self.region, &args);
+            trace.handles(results)
+        })
+    }
+}

@@ -1,0 +1,69 @@
+//! The usual operators of folds.
+
+use crate::element::{assemble, flatten, types_of};
+use crate::ir::{Binary, Expr, Ty};
+use crate::trace;
+use crate::{Number, Traced, Val, select};
+
+/// Applies `op` to each pair of numbers and `logic` to each pair of `bool`s.
+#[track_caller]
+fn componentwise<V: Traced>(op: Binary, logic: Binary, a: V, b: V) -> V {
+    let mut columns = flatten(a);
+    for ((a, b), ty) in columns.iter_mut().zip(flatten(b)).zip(types_of::<V::Host>()) {
+        *a = trace::emit([*a, b], |[a, b]| Expr::Binary(if ty == Ty::Bool { logic } else { op }, a, b));
+    }
+    assemble(&columns)
+}
+
+/// The sum of each pair of components. On `bool` it is "or".
+#[track_caller]
+pub fn add<V: Traced>(a: V, b: V) -> V {
+    componentwise(Binary::Add, Binary::Or, a, b)
+}
+
+/// The product of each pair of components. On `bool` it is "and". The complex product is `a * b`, not this.
+#[track_caller]
+pub fn mul<V: Traced>(a: V, b: V) -> V {
+    componentwise(Binary::Mul, Binary::And, a, b)
+}
+
+/// The smaller of each pair of components. It skips a NaN, and orders -0 below +0.
+#[track_caller]
+pub fn min<V: Traced>(a: V, b: V) -> V {
+    componentwise(Binary::Min, Binary::And, a, b)
+}
+
+/// The larger of each pair of components. It skips a NaN, and orders -0 below +0.
+#[track_caller]
+pub fn max<V: Traced>(a: V, b: V) -> V {
+    componentwise(Binary::Max, Binary::Or, a, b)
+}
+
+/// Exempts `op` from the law check of [`Array::fold`](crate::Array::fold).
+///
+/// Use it for an operator that is associative on your data but not on small numbers of both signs. The result is
+/// still the same on every device, since the grouping is fixed. A closure that calls methods needs the types of its
+/// arguments written out here.
+pub fn assume_associative<V, R>(op: impl Fn(V, V) -> R) -> impl Fn(V, V) -> R {
+    move |a, b| {
+        trace::within([], |trace| trace.captures.assumed_associative = true);
+        op(a, b)
+    }
+}
+
+type Indexed<T> = (Val<usize>, Val<T>);
+
+/// The later pair if `wins`, or if only the earlier one holds a NaN.
+fn later_if<T: Number>(wins: Val<bool>, earlier: Indexed<T>, later: Indexed<T>) -> Indexed<T> {
+    select(wins | (earlier.1.ne(earlier.1) & later.1.eq(later.1)), later, earlier)
+}
+
+/// The operator of `argmin`.
+pub(crate) fn first_least<T: Number>(earlier: Indexed<T>, later: Indexed<T>) -> Indexed<T> {
+    later_if(later.1.lt(earlier.1), earlier, later)
+}
+
+/// The operator of `argmax`.
+pub(crate) fn first_greatest<T: Number>(earlier: Indexed<T>, later: Indexed<T>) -> Indexed<T> {
+    later_if(later.1.gt(earlier.1), earlier, later)
+}

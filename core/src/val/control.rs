@@ -1,0 +1,110 @@
+//! Choices, optional values and other directions to the tracer.
+
+use std::panic::Location;
+
+use crate::element::{assemble, flatten, types_of};
+use crate::ir::Expr;
+use crate::trace::{self, Fault, Guard, Handle, Lambda};
+use crate::{Error, ErrorKind, IntoVal, Traced, Val, lit};
+
+/// `a` where `condition` holds and `b` elsewhere. Both are computed, so a fault in either is an error.
+#[track_caller]
+pub fn select<V: Traced>(condition: impl IntoVal<Val<bool>>, a: impl IntoVal<V>, b: impl IntoVal<V>) -> V {
+    let condition = condition.into_val().handle();
+    let mut chosen = flatten(a.into_val());
+    for (a, b) in chosen.iter_mut().zip(flatten(b.into_val())) {
+        *a = trace::emit([condition, *a, b], |[c, a, b]| Expr::Select(c, a, b));
+    }
+    assemble(&chosen)
+}
+
+/// `then()` where `condition` holds and `otherwise()` elsewhere. Only one runs, so this can guard a division, an
+/// index or costly work.
+///
+/// ```
+/// # use foldwork::prelude::*;
+/// let divisors = foldwork::device::cpu().array(&[3, 0])?;
+/// assert_eq!(divisors.map(|d| cond(d.ne(0), || 6 / d, || -1)).to_vec()?, [2, -1]);
+/// # foldwork::Result::Ok(()) as foldwork::Result<()>
+/// ```
+#[track_caller]
+pub fn cond<V: Traced, A: IntoVal<V>, B: IntoVal<V>>(
+    condition: impl IntoVal<Val<bool>>,
+    then: impl Fn() -> A,
+    otherwise: impl Fn() -> B,
+) -> V {
+    let condition = condition.into_val().handle();
+    assemble(&trace::branch(condition, || flatten(then().into_val()), || flatten(otherwise().into_val())))
+}
+
+/// A traced value that may be absent, as `Option` is on the host.
+#[derive(Clone, Copy, Debug)]
+pub struct Maybe<V> {
+    pub(crate) present: Val<bool>,
+    /// Zeros where the value is absent.
+    pub(crate) value: V,
+}
+
+/// `value()` where `condition` holds, and nothing elsewhere. `value` runs only where it is wanted.
+#[track_caller]
+pub fn maybe<V: Traced, R: IntoVal<V>>(condition: impl IntoVal<Val<bool>>, value: impl Fn() -> R) -> Maybe<V> {
+    let present = condition.into_val();
+    Maybe { present, value: cond(present, value, || Maybe::<V>::none().value) }
+}
+
+impl<V: Traced> Maybe<V> {
+    pub(crate) fn none() -> Self {
+        let zeros: Vec<Handle> = types_of::<V::Host>().into_iter().map(|ty| trace::constant(ty, 0)).collect();
+        Self { present: lit(false), value: assemble(&zeros) }
+    }
+
+    /// Whether there is a value.
+    pub fn is_some(self) -> Val<bool> {
+        self.present
+    }
+
+    /// The value, or `default` where there is none.
+    #[track_caller]
+    pub fn unwrap_or(self, default: impl IntoVal<V>) -> V {
+        select(self.present, self.value, default)
+    }
+
+    /// The value. Where there is none, the read fails with an error that names this line.
+    #[track_caller]
+    pub fn unwrap(self) -> V {
+        let mut columns = flatten(self.value);
+        for column in &mut columns {
+            *column = trace::check(self.present.handle(), *column, Fault::Empty);
+        }
+        assemble(&columns)
+    }
+}
+
+/// Lets the operations traced inside `body` be contracted and use the hardware's approximations.
+///
+/// This is the one exception to the same bits everywhere. It marks operations and opens no scope, so values pass in
+/// and out freely. The approximate `f32` sine and cosine of a GPU are good for small angles only.
+#[track_caller]
+pub fn fast_math<R>(body: impl FnOnce() -> R) -> R {
+    let before = trace::within([], |trace| std::mem::replace(&mut trace.fast, true));
+    let _restore = Guard(|| trace::within([], |trace| trace.fast = before));
+    body()
+}
+
+/// Traces `f` now, once, and returns a function that repeats what it did.
+///
+/// An algorithm that calls its user's closure many times uses this, so that the closure's host code runs once and
+/// the calls share their parameters.
+#[track_caller]
+pub fn trace_once<A: Traced, V: Traced, R: IntoVal<V>, F: Fn(A) -> R>(f: F) -> impl Fn(A) -> V + use<A, V, R, F> {
+    let lambda = Lambda::new(types_of::<A::Host>().to_vec(), |args| flatten(f(assemble(&args)).into_val()));
+    move |args| assemble(&lambda.call(&flatten(args)))
+}
+
+/// Makes every read of the array being built fail with [`ErrorKind::InvalidArgument`], `cause` and the caller's
+/// line. An algorithm that runs inside closures reports bad options this way.
+#[track_caller]
+pub fn invalid_argument(cause: impl std::fmt::Display) {
+    let error = Error::new(ErrorKind::InvalidArgument, cause).at(Location::caller());
+    trace::within([], |trace| _ = trace.captures.error.get_or_insert(error));
+}

@@ -1,0 +1,143 @@
+//! The methods of float `Val`s.
+
+use crate::ir::{Expr, Math, Unary};
+use crate::trace;
+use crate::{Float, IntoVal, Val, lit, select};
+
+macro_rules! methods {
+    ($($(#[$doc:meta])* $name:ident: $how:ident($op:expr);)*) => {$(
+        $(#[$doc])*
+        #[track_caller]
+        pub fn $name(self) -> Self {
+            self.$how($op)
+        }
+    )*};
+}
+
+/// The elementary functions are Foldwork's own, so that they give the same bits on every device. They cover the
+/// full range and are within 2 ULP of the true value, or 4 for `powf`. [`Real`](crate::Real) runs them on the host.
+impl<T: Float> Val<T> {
+    #[track_caller]
+    pub(crate) fn math2(self, op: Math, other: Self) -> Self {
+        Self::from_handle(trace::emit([self.handle(), other.handle()], |[a, b]| Expr::Math(op, a, b)))
+    }
+
+    #[track_caller]
+    pub(crate) fn math(self, op: Math) -> Self {
+        self.math2(op, self)
+    }
+
+    methods! {
+        /// The correctly rounded square root.
+        sqrt: unary(Unary::Sqrt);
+        /// The greatest integer that is not above `self`.
+        floor: unary(Unary::Floor);
+        /// The least integer that is not below `self`.
+        ceil: unary(Unary::Ceil);
+        /// The integer part.
+        trunc: unary(Unary::Trunc);
+        /// The nearest integer, and the even one of two.
+        round_ties_even: unary(Unary::RoundTiesEven);
+        /// `e` to the power `self`.
+        exp: math(Math::Exp);
+        /// 2 to the power `self`.
+        exp2: math(Math::Exp2);
+        /// The natural logarithm.
+        ln: math(Math::Ln);
+        /// The logarithm to base 2.
+        log2: math(Math::Log2);
+        /// The sine of an angle in radians.
+        sin: math(Math::Sin);
+        /// The cosine of an angle in radians.
+        cos: math(Math::Cos);
+    }
+
+    /// `self` to the power `exponent`.
+    #[track_caller]
+    pub fn powf(self, exponent: impl IntoVal<Self>) -> Self {
+        self.math2(Math::Pow, exponent.into_val())
+    }
+
+    /// `self * factor + addend` with one rounding. Nothing else is ever fused, outside
+    /// [`fast_math`](crate::fast_math).
+    #[track_caller]
+    pub fn mul_add(self, factor: impl IntoVal<Self>, addend: impl IntoVal<Self>) -> Self {
+        let operands = [self.handle(), factor.into_val().handle(), addend.into_val().handle()];
+        Self::from_handle(trace::emit(operands, |[a, b, c]| Expr::MulAdd(a, b, c)))
+    }
+
+    /// `1 / self`
+    #[track_caller]
+    pub fn recip(self) -> Self {
+        lit(T::of(1.0)) / self
+    }
+
+    /// The smaller of the two, or NaN if either is.
+    #[track_caller]
+    pub fn minimum(self, other: impl IntoVal<Self>) -> Self {
+        let other = other.into_val();
+        select(self.is_nan() | other.is_nan(), self + other, self.min(other))
+    }
+
+    /// The larger of the two, or NaN if either is.
+    #[track_caller]
+    pub fn maximum(self, other: impl IntoVal<Self>) -> Self {
+        let other = other.into_val();
+        select(self.is_nan() | other.is_nan(), self + other, self.max(other))
+    }
+
+    /// Whether this is NaN.
+    #[track_caller]
+    pub fn is_nan(self) -> Val<bool> {
+        self.ne(self)
+    }
+
+    /// Whether this is neither infinite nor NaN.
+    #[track_caller]
+    pub fn is_finite(self) -> Val<bool> {
+        self.abs().lt(lit(T::of(f64::INFINITY)))
+    }
+
+    /// Whether this is an infinity.
+    #[track_caller]
+    pub fn is_infinite(self) -> Val<bool> {
+        self.abs().eq(lit(T::of(f64::INFINITY)))
+    }
+
+    /// Whether the sign bit is set, as it is for -0. Every NaN counts as positive.
+    #[track_caller]
+    pub fn is_sign_negative(self) -> Val<bool> {
+        self.bitcast::<T::Int>().lt(Val::zero()) & !self.is_nan()
+    }
+
+    /// Whether the sign bit is clear, as it is for +0. Every NaN counts as positive.
+    #[track_caller]
+    pub fn is_sign_positive(self) -> Val<bool> {
+        !self.is_sign_negative()
+    }
+
+    /// The magnitude of `self` with the sign of `sign`. Every NaN counts as positive.
+    #[track_caller]
+    pub fn copysign(self, sign: impl IntoVal<Self>) -> Self {
+        select(sign.into_val().is_sign_negative(), -self.abs(), self.abs())
+    }
+
+    /// 1 with the sign of `self`, or NaN.
+    #[track_caller]
+    pub fn signum(self) -> Self {
+        select(self.is_nan(), self, lit(T::of(1.0)).copysign(self))
+    }
+
+    /// The bits. Every NaN gives those of the positive quiet NaN with no payload.
+    #[track_caller]
+    pub fn to_bits(self) -> Val<T::Bits> {
+        let quiet_nan = ((2 * T::BIAS as u64 + 1) << T::FRACTION) | (1 << (T::FRACTION - 1));
+        select(self.is_nan(), Val::from_handle(trace::constant(T::TY.unsigned(), quiet_nan)), self.bitcast::<T::Bits>())
+    }
+
+    /// The float with these bits.
+    #[track_caller]
+    pub fn from_bits(bits: impl IntoVal<Val<T::Bits>>) -> Self {
+        bits.into_val().bitcast()
+    }
+}

@@ -1,0 +1,189 @@
+//! Numbers inside closures.
+
+mod combine;
+mod complex;
+mod control;
+mod divide;
+mod float;
+mod integer;
+mod local;
+mod operators;
+mod real;
+mod scalar;
+
+use std::fmt;
+use std::marker::PhantomData;
+
+pub use combine::{add, assume_associative, max, min, mul};
+pub(crate) use combine::{first_greatest, first_least};
+pub use complex::ComplexVal;
+pub use control::{Maybe, cond, fast_math, invalid_argument, maybe, select, trace_once};
+pub use integer::ShiftCount;
+pub use local::LocalArray;
+pub use real::Real;
+pub use scalar::{Bitwise, Float, Integer, Number, Scalar, Signed};
+
+use crate::element::{assemble, types_of, words_of};
+use crate::ir::{Binary, Compare, Expr, Unary};
+use crate::trace::{self, Handle};
+use crate::{Element, IntoVal};
+
+/// A number inside a closure.
+///
+/// A closure runs once, on the host, with `Val`s that stand for every element, and what it does to them becomes a
+/// kernel. Arithmetic means what it means in release-mode Rust, on every device: floats are IEEE with no
+/// contraction, integers wrap, and shift counts are masked. A host number may stand on either side of an operator.
+///
+/// A `Val` has no value while the closure runs, so `if x < y` does not compile. Compare with [`lt`](Self::lt) and
+/// the like, and choose with [`select`] or [`cond`].
+///
+/// ```
+/// # use foldwork::prelude::*;
+/// let a = foldwork::device::cpu().array(&[-4.0, 9.0])?;
+/// let roots = a.map(|x| select(x.lt(0.0), 0.0, 2.0 * x.sqrt()));
+/// assert_eq!(roots.to_vec()?, [0.0, 6.0]);
+/// # foldwork::Result::Ok(()) as foldwork::Result<()>
+/// ```
+///
+/// # Panics
+/// Using a `Val` outside the closure, branch or loop that made it panics at that line.
+#[derive(Clone, Copy)]
+pub struct Val<T> {
+    handle: Handle,
+    marker: PhantomData<T>,
+}
+
+/// Lifts a host element into a closure. Its numbers become kernel parameters, so a new value needs no new compile.
+#[track_caller]
+pub fn val<T: Element>(host: T) -> T::Val {
+    host.into_val()
+}
+
+/// Bakes a host element into the kernel, where the compiler can exploit it. Each new value costs a compile, so keep
+/// it for true constants: tableaux, strides and divisors.
+#[track_caller]
+pub fn lit<T: Element>(host: T) -> T::Val {
+    let mut handles = Vec::new();
+    for (ty, word) in types_of::<T>().into_iter().zip(words_of(host)) {
+        handles.push(trace::constant(ty, word));
+    }
+    assemble(&handles)
+}
+
+impl<T: Scalar> Val<T> {
+    #[doc(hidden)]
+    pub fn from_handle(handle: Handle) -> Self {
+        Self { handle, marker: PhantomData }
+    }
+
+    #[doc(hidden)]
+    pub fn handle(self) -> Handle {
+        self.handle
+    }
+
+    /// The baked zero.
+    #[track_caller]
+    pub(crate) fn zero() -> Self {
+        Self::from_handle(trace::constant(T::TY, 0))
+    }
+
+    #[track_caller]
+    pub(crate) fn unary(self, op: Unary) -> Self {
+        Self::from_handle(trace::emit([self.handle], |[a]| Expr::Unary(op, a)))
+    }
+
+    #[track_caller]
+    pub(crate) fn binary(self, op: Binary, other: Self) -> Self {
+        Self::from_handle(trace::emit([self.handle, other.handle], |[a, b]| Expr::Binary(op, a, b)))
+    }
+
+    #[track_caller]
+    pub(crate) fn compare(self, op: Compare, other: Self) -> Val<bool> {
+        Val::from_handle(trace::emit([self.handle, other.handle], |[a, b]| Expr::Compare(op, a, b)))
+    }
+
+    /// The same bits as another type. Those of a NaN differ between devices.
+    #[track_caller]
+    pub(crate) fn bitcast<U: Scalar>(self) -> Val<U> {
+        Val::from_handle(trace::emit([self.handle], |[a]| Expr::Bitcast(U::TY, a)))
+    }
+
+    /// Converts like Rust's `as`: a float saturates in an integer type, and NaN gives 0. A cast to `bool` tests
+    /// for not being zero.
+    #[track_caller]
+    pub fn cast<U: Scalar>(self) -> Val<U> {
+        Val::from_handle(trace::emit([self.handle], |[a]| Expr::Cast(U::TY, a)))
+    }
+
+    /// `self < other`
+    #[track_caller]
+    pub fn lt(self, other: impl IntoVal<Self>) -> Val<bool> {
+        self.compare(Compare::Lt, other.into_val())
+    }
+
+    /// `self <= other`
+    #[track_caller]
+    pub fn le(self, other: impl IntoVal<Self>) -> Val<bool> {
+        self.compare(Compare::Le, other.into_val())
+    }
+
+    /// `self > other`
+    #[track_caller]
+    pub fn gt(self, other: impl IntoVal<Self>) -> Val<bool> {
+        other.into_val().compare(Compare::Lt, self)
+    }
+
+    /// `self >= other`
+    #[track_caller]
+    pub fn ge(self, other: impl IntoVal<Self>) -> Val<bool> {
+        other.into_val().compare(Compare::Le, self)
+    }
+
+    /// `self == other`
+    #[track_caller]
+    pub fn eq(self, other: impl IntoVal<Self>) -> Val<bool> {
+        self.compare(Compare::Eq, other.into_val())
+    }
+
+    /// `self != other`
+    #[track_caller]
+    pub fn ne(self, other: impl IntoVal<Self>) -> Val<bool> {
+        self.compare(Compare::Ne, other.into_val())
+    }
+}
+
+impl<T: Number> Val<T> {
+    /// The smaller of the two. It skips a NaN, and orders -0 below +0.
+    #[track_caller]
+    pub fn min(self, other: impl IntoVal<Self>) -> Self {
+        self.binary(Binary::Min, other.into_val())
+    }
+
+    /// The larger of the two. It skips a NaN, and orders -0 below +0.
+    #[track_caller]
+    pub fn max(self, other: impl IntoVal<Self>) -> Self {
+        self.binary(Binary::Max, other.into_val())
+    }
+
+    /// The nearest value from `low` to `high`. A NaN stays NaN, and `high` wins if the bounds are crossed.
+    #[track_caller]
+    pub fn clamp(self, low: impl IntoVal<Self>, high: impl IntoVal<Self>) -> Self {
+        let (low, high) = (low.into_val(), high.into_val());
+        let raised: Self = select(self.lt(low), low, self);
+        select(raised.gt(high), high, raised)
+    }
+}
+
+impl<T: Signed> Val<T> {
+    /// The absolute value. That of the least integer is itself.
+    #[track_caller]
+    pub fn abs(self) -> Self {
+        self.unary(Unary::Abs)
+    }
+}
+
+impl<T: Scalar> fmt::Debug for Val<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Val<{}>", std::any::type_name::<T>())
+    }
+}
