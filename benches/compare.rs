@@ -13,7 +13,9 @@ fn main() {
         for runner in &runners {
             // A benchmark that is filtered out is never prepared.
             let mut run = None;
-            group.bench_function(runner.name(), |bencher| bencher.iter(run.get_or_insert_with(|| runner.prepare(workload))));
+            group.bench_function(runner.name(), |bencher| {
+                bencher.iter(run.get_or_insert_with(|| runner.prepare(workload)))
+            });
         }
     }
     criterion.final_summary();

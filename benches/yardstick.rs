@@ -31,7 +31,8 @@ fn named<'a, T>(all: &'a [T], names: &[String], name: impl Fn(&T) -> String) -> 
 fn main() -> ExitCode {
     let names: Vec<String> = std::env::args().skip(1).filter(|arg| arg != "--bench").collect();
     let runners = Runner::all();
-    let known: Vec<String> = WORKLOADS.iter().map(|workload| workload.name.into()).chain(runners.iter().map(Runner::name)).collect();
+    let known: Vec<String> =
+        WORKLOADS.iter().map(|workload| workload.name.into()).chain(runners.iter().map(Runner::name)).collect();
     if let Some(unknown) = names.iter().find(|name| !known.contains(name)) {
         eprintln!("`{unknown}` is neither a workload nor a runner on this machine; those are {}", known.join(", "));
         return ExitCode::FAILURE;

@@ -55,9 +55,11 @@ pub fn cpu() -> Device {
 /// A GPU that is present but unusable gets one line on standard error, which says why and what to install.
 pub fn best() -> Result<Device> {
     if let Some(name) = std::env::var_os("FOLDWORK_DEVICE").filter(|name| !name.is_empty()) {
-        return named(&name.to_string_lossy()).map_err(|error| Error::new(error.kind(), format!("FOLDWORK_DEVICE: {error}")));
+        return named(&name.to_string_lossy())
+            .map_err(|error| Error::new(error.kind(), format!("FOLDWORK_DEVICE: {error}")));
     }
-    let first_gpu = |candidates: &[Candidate]| candidates.iter().filter(|found| found.is_gpu).find_map(Candidate::usable);
+    let first_gpu =
+        |candidates: &[Candidate]| candidates.iter().filter(|found| found.is_gpu).find_map(Candidate::usable);
     Ok(first_gpu(&CUDA).or_else(|| first_gpu(&OPENCL)).unwrap_or_else(cpu))
 }
 
@@ -72,7 +74,8 @@ pub fn all() -> Vec<Device> {
 /// A device that is missing or unusable is an error. No other takes its place.
 pub fn named(name: &str) -> Result<Device> {
     let unknown = || {
-        let cause = format!("`{name}` is not the name of a device; use `cpu`, `cuda`, `opencl`, or a number as in `cuda:1`");
+        let cause =
+            format!("`{name}` is not the name of a device; use `cpu`, `cuda`, `opencl`, or a number as in `cuda:1`");
         Error::new(ErrorKind::DeviceUnavailable, cause)
     };
     let lowered = name.trim().to_ascii_lowercase();

@@ -17,7 +17,7 @@ pub use foldwork_core::{
 pub mod prelude {
     pub use crate::ode::{Method, Solver, Status};
     pub use crate::{
-        Array, Complex, ComplexVal, Device, Element, LocalArray, Maybe, Real, Seq, Val, add, assume_associative, cond, eval,
-        fast_math, hylo, lit, max, maybe, min, mul, select, unfold, val, zip, zip3, zip4, zip5, zip6,
+        Array, Complex, ComplexVal, Device, Element, LocalArray, Maybe, Real, Seq, Val, add, assume_associative, cond,
+        eval, fast_math, hylo, lit, max, maybe, min, mul, select, unfold, val, zip, zip3, zip4, zip5, zip6,
     };
 }

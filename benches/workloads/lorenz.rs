@@ -66,7 +66,8 @@ pub fn sweep<T: Precision>(dev: &Device, n: usize) -> Result<Run> {
 }
 
 pub fn sweep_rayon<T: Precision>(n: usize) -> Run {
-    let sweep = move || (0..n).into_par_iter().map(|i| by_hand(T::of(21.0 * i as f64 / (n - 1) as f64))).collect::<Vec<_>>();
+    let sweep =
+        move || (0..n).into_par_iter().map(|i| by_hand(T::of(21.0 * i as f64 / (n - 1) as f64))).collect::<Vec<_>>();
     report("rayon", &sweep());
     Box::new(move || drop(std::hint::black_box(sweep())))
 }
@@ -84,7 +85,8 @@ fn by_hand<T: Precision>(rho: T) -> ([T; 3], u32) {
     }
     let [zero, one, tolerance] = [0.0, 1.0, T::TOLERANCE].map(T::of);
     let larger = |a: T, b: T| if a > b { a } else { b };
-    let (mut t, mut y, mut h, mut previous, mut attempts) = (zero, [one, zero, zero], T::of(FIRST_STEP), T::of(1e-4), 0);
+    let (mut t, mut y, mut h, mut previous, mut attempts) =
+        (zero, [one, zero, zero], T::of(FIRST_STEP), T::of(1e-4), 0);
     let mut k1 = lorenz(rho, y);
     while t < one && attempts < 100_000 {
         let is_last = h >= one - t;
@@ -96,12 +98,20 @@ fn by_hand<T: Precision>(rho: T) -> ([T; 3], u32) {
         let k4 = lorenz(rho, stage(y, h, [(44. / 45., k1), (-56. / 15., k2), (32. / 9., k3)]));
         let row = [(19372. / 6561., k1), (-25360. / 2187., k2), (64448. / 6561., k3), (-212. / 729., k4)];
         let k5 = lorenz(rho, stage(y, h, row));
-        let row = [(9017. / 3168., k1), (-355. / 33., k2), (46732. / 5247., k3), (49. / 176., k4), (-5103. / 18656., k5)];
+        let row =
+            [(9017. / 3168., k1), (-355. / 33., k2), (46732. / 5247., k3), (49. / 176., k4), (-5103. / 18656., k5)];
         let k6 = lorenz(rho, stage(y, h, row));
         let row = [(35. / 384., k1), (500. / 1113., k3), (125. / 192., k4), (-2187. / 6784., k5), (11. / 84., k6)];
         let next = stage(y, h, row);
         let k7 = lorenz(rho, next);
-        let row = [(71. / 57600., k1), (-71. / 16695., k3), (71. / 1920., k4), (-17253. / 339200., k5), (22. / 525., k6), (-1. / 40., k7)];
+        let row = [
+            (71. / 57600., k1),
+            (-71. / 16695., k3),
+            (71. / 1920., k4),
+            (-17253. / 339200., k5),
+            (22. / 525., k6),
+            (-1. / 40., k7),
+        ];
         let mut squares = zero;
         for c in 0..3 {
             let ratio = h * sum(row, c) / (tolerance + tolerance * larger(y[c].abs(), next[c].abs()));

@@ -20,8 +20,18 @@ pub const WORKLOADS: [Workload; 5] = [
     Workload { name: "dot", sizes: [1 << 28, 1 << 26], foldwork: streams::dot, rayon: streams::dot_rayon },
     Workload { name: "dot_small", sizes: [1024, 1024], foldwork: streams::dot, rayon: streams::dot_rayon },
     Workload { name: "map", sizes: [1 << 27, 1 << 24], foldwork: streams::map, rayon: streams::map_rayon },
-    Workload { name: "lorenz_f64", sizes: [1 << 22, 1 << 16], foldwork: lorenz::sweep::<f64>, rayon: lorenz::sweep_rayon::<f64> },
-    Workload { name: "lorenz_f32", sizes: [1 << 22, 1 << 16], foldwork: lorenz::sweep::<f32>, rayon: lorenz::sweep_rayon::<f32> },
+    Workload {
+        name: "lorenz_f64",
+        sizes: [1 << 22, 1 << 16],
+        foldwork: lorenz::sweep::<f64>,
+        rayon: lorenz::sweep_rayon::<f64>,
+    },
+    Workload {
+        name: "lorenz_f32",
+        sizes: [1 << 22, 1 << 16],
+        foldwork: lorenz::sweep::<f32>,
+        rayon: lorenz::sweep_rayon::<f32>,
+    },
 ];
 
 /// Who runs a workload.
@@ -33,7 +43,8 @@ pub enum Runner {
 impl Runner {
     /// Rayon, and the first device of each kind.
     pub fn all() -> Vec<Self> {
-        let firsts = foldwork::device::all().into_iter().filter(|dev| dev.name() == "cpu" || dev.name().ends_with(":0"));
+        let firsts =
+            foldwork::device::all().into_iter().filter(|dev| dev.name() == "cpu" || dev.name().ends_with(":0"));
         [Self::Rayon].into_iter().chain(firsts.map(Self::Foldwork)).collect()
     }
 

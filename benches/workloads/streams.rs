@@ -9,7 +9,10 @@ use super::{Run, checked};
 /// Numbers spread evenly over 0 to 1, in no order.
 fn uniform<T: Float>(n: usize, seed: u64) -> Vec<T> {
     let mix = |x: u64| (x ^ x >> 29).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    (0..n as u64).into_par_iter().map(|i| T::of((mix(mix(i ^ seed << 40)) >> 11) as f64 / (1u64 << 53) as f64)).collect()
+    (0..n as u64)
+        .into_par_iter()
+        .map(|i| T::of((mix(mix(i ^ seed << 40)) >> 11) as f64 / (1u64 << 53) as f64))
+        .collect()
 }
 
 fn check_dot(dot: f32, a: &[f32], b: &[f32], tolerance: f64) {
@@ -49,7 +52,9 @@ pub fn map(dev: &Device, n: usize) -> Result<Run> {
 /// Like Thrust, it writes into an output that exists already.
 pub fn map_rayon(n: usize) -> Run {
     let (y, z, mut x) = (uniform::<f64>(n, 3), uniform::<f64>(n, 4), Vec::new());
-    let map = |x: &mut Vec<f64>, y: &[f64], z: &[f64]| y.par_iter().zip(z).map(|(y, z)| 2.0 * y - z.sin()).collect_into_vec(x);
+    let map = |x: &mut Vec<f64>, y: &[f64], z: &[f64]| {
+        y.par_iter().zip(z).map(|(y, z)| 2.0 * y - z.sin()).collect_into_vec(x)
+    };
     map(&mut x, &y, &z);
     check_map(&x, &y, &z);
     Box::new(move || map(std::hint::black_box(&mut x), &y, &z))

@@ -42,8 +42,10 @@ pub(super) fn integrate<T: Float, Y: Components<T>>(
     let length = first_step.map_or_else(|| first_step::estimate(problem, f, tableau.order, &slope), val);
     // A start that is not finite takes no step at all.
     let h = select(all_finite(&problem.y0) & all_finite(&slope), problem.feasible(length), constant::<T>(0.0));
-    let start: (Point<T, Y>, Pace<T>) =
-        ((t0, Y::from_components(&problem.y0), Y::from_components(&slope)), (h, controller::first_memory(), lit(0), lit(0)));
+    let start: (Point<T, Y>, Pace<T>) = (
+        (t0, Y::from_components(&problem.y0), Y::from_components(&slope)),
+        (h, controller::first_memory(), lit(0), lit(0)),
+    );
 
     let attempt = |(point, (h, memory, steps, attempts)): (Point<T, Y>, Pace<T>)| {
         let (t, y, slope) = (point.0, point.1.components(), point.2.components());

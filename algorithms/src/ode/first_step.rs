@@ -24,7 +24,8 @@ pub(super) fn estimate<T: Float>(problem: &Problem<T>, f: &Field<T>, order: u32,
     let guess: Val<T> = select(size.min(speed).lt(c(1e-5)), c(1e-6), c(0.01) * size / speed);
     let probe = Interval::toward(*t1, *t0, problem.feasible(guess));
     let euler: Vec<Val<T>> = y0.iter().zip(slope).map(|(&y, &k)| probe.length.mul_add(k, y)).collect();
-    let change: Vec<Val<T>> = f(probe.end, &euler).into_iter().zip(slope).map(|(after, &before)| after - before).collect();
+    let change: Vec<Val<T>> =
+        f(probe.end, &euler).into_iter().zip(slope).map(|(after, &before)| after - before).collect();
 
     let h = probe.length.abs();
     let rate = speed.max(norm(&change) / h);

@@ -15,7 +15,7 @@ use super::{Method, SolutionVal};
 /// let ends = rates.map(|k| solver.solve(1.0, 0.0, 1.0, |_t, y| -k * y)).to_vec()?;
 /// assert!(ends.iter().all(|end| end.status.is_ok()));
 /// assert!((ends[999].y - (-2f64).exp()).abs() < 1e-8);
-/// # foldwork::Result::Ok(()) as foldwork::Result<()>
+/// # Ok::<(), foldwork::Error>(())
 /// ```
 ///
 /// A step is accepted if the root mean square of `error / (atol + rtol max(|y|, |y_new|))` is at most 1, and a PI
@@ -88,7 +88,9 @@ impl<T: Float> Solver<T> {
         let zero = T::of(0.0);
         for (name, tolerance) in [("rtol", self.rtol), ("atol", self.atol)] {
             if !tolerance.is_finite() || tolerance < zero {
-                return Some(format!("the solver's {name} is {tolerance:?}, but a tolerance must be finite and not negative"));
+                return Some(format!(
+                    "the solver's {name} is {tolerance:?}, but a tolerance must be finite and not negative"
+                ));
             }
         }
         if self.rtol == zero && self.atol == zero {

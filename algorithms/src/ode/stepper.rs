@@ -34,7 +34,13 @@ pub(super) struct Trial<T> {
 }
 
 /// Steps from `y`, where `f` is `slope`. `f` is never called outside the interval.
-pub(super) fn step<T: Float>(tableau: &Tableau, f: &Field<T>, over: Interval<T>, y: &[Val<T>], slope: &[Val<T>]) -> Trial<T> {
+pub(super) fn step<T: Float>(
+    tableau: &Tableau,
+    f: &Field<T>,
+    over: Interval<T>,
+    y: &[Val<T>],
+    slope: &[Val<T>],
+) -> Trial<T> {
     let h = over.length;
     let (mut stages, mut next) = (vec![slope.to_vec()], Vec::new());
     for &(node, weights) in tableau.stages {
@@ -53,7 +59,8 @@ pub(super) fn step<T: Float>(tableau: &Tableau, f: &Field<T>, over: Interval<T>,
 
 /// The weighted sum of the stages' component `c`.
 fn weighted<T: Float>(weights: &[f64], stages: &[Vec<Val<T>>], c: usize) -> Val<T> {
-    let mut terms = weights.iter().zip(stages).filter(|(w, _)| **w != 0.0).map(|(&w, stage)| (constant::<T>(w), stage[c]));
+    let mut terms =
+        weights.iter().zip(stages).filter(|(w, _)| **w != 0.0).map(|(&w, stage)| (constant::<T>(w), stage[c]));
     let (weight, first) = terms.next().expect("a row of a tableau is not all zero");
     terms.fold(weight * first, |sum, (weight, stage)| weight.mul_add(stage, sum))
 }

@@ -46,7 +46,9 @@ pub fn allocate(code: &Code) -> Tape {
     // At one instruction, registers end before others start: a vector loop may write over its own source.
     let mut events: Vec<(usize, u8, Reg)> = Vec::new();
     for (reg, span) in spans.iter().enumerate() {
-        events.extend(span.iter().flat_map(|&(first, last)| [(first, 1, reg), (last, if last == first { 2 } else { 0 }, reg)]));
+        events.extend(
+            span.iter().flat_map(|&(first, last)| [(first, 1, reg), (last, if last == first { 2 } else { 0 }, reg)]),
+        );
     }
     events.sort_unstable();
 
@@ -64,7 +66,8 @@ pub fn allocate(code: &Code) -> Tape {
         }
     }
 
-    let size = |&(lane, varying): &Class, lanes: usize| (lane * if varying { lanes } else { CHUNK }).next_multiple_of(64);
+    let size =
+        |&(lane, varying): &Class, lanes: usize| (lane * if varying { lanes } else { CHUNK }).next_multiple_of(64);
     let bytes = |lanes: usize| classes.iter().map(|class| size(class, lanes)).sum::<usize>();
     let mut lanes = MAX_LANES;
     while lanes > MIN_LANES && bytes(lanes) > CACHE_BYTES {

@@ -29,11 +29,14 @@ impl Cpu {
     pub fn variants() -> impl Iterator<Item = Self> {
         let system = System::new_with_specifics(RefreshKind::nothing().with_memory(MemoryRefreshKind::everything()));
         // The size is reported as zero where the platform does not tell it.
-        let memory = Some(system.total_memory() + system.total_swap()).filter(|&bytes| bytes > 0);
+        let memory = system.ok().map(|system| system.total_memory() + system.total_swap()).filter(|&bytes| bytes > 0);
         InstructionSet::available().map(move |instructions| {
             let hardware = format!("{} threads, {instructions}", rayon::current_num_threads());
             let memory = memory.map_or(isize::MAX as usize, |bytes| bytes as usize);
-            Self { description: Description { name: "cpu".into(), hardware, is_gpu: false, has_f64: true, memory }, instructions }
+            Self {
+                description: Description { name: "cpu".into(), hardware, is_gpu: false, has_f64: true, memory },
+                instructions,
+            }
         })
     }
 }

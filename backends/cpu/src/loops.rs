@@ -171,7 +171,11 @@ impl InstructionSet {
 
     pub fn cast(self, from: Ty, to: Ty) -> VectorLoop {
         fn typed<T: Operand, U: Primitive>(set: InstructionSet) -> VectorLoop {
-            if const { T::TY.is_float() || !U::TY.is_signed() } { set.vector_loop::<CastOp<T, U>>() } else { unreachable!() }
+            if const { T::TY.is_float() || !U::TY.is_signed() } {
+                set.vector_loop::<CastOp<T, U>>()
+            } else {
+                unreachable!()
+            }
         }
         let to = if to.is_signed() && !from.is_float() { to.unsigned() } else { to };
         with_operand!(from, T => with_type!(to, U => typed::<T, U>(self)))

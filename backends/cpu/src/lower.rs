@@ -32,7 +32,14 @@ pub struct Code {
 }
 
 pub fn lower(function: &Function, set: InstructionSet) -> Code {
-    let code = Code { registers: Vec::new(), setup: Vec::new(), body: Vec::new(), args: Vec::new(), results: Vec::new(), mask: 0 };
+    let code = Code {
+        registers: Vec::new(),
+        setup: Vec::new(),
+        body: Vec::new(),
+        args: Vec::new(),
+        results: Vec::new(),
+        mask: 0,
+    };
     let mut lowerer = Lowerer { function, set, spreads: spreads(function), regs: vec![0; function.types.len()], code };
     let mask = lowerer.fresh(Ty::Bool, Spread::Varying);
     let args = function.body.args.iter().map(|&arg| lowerer.define(arg)).collect();
@@ -60,7 +67,9 @@ fn spreads(function: &Function) -> Vec<Spread> {
             changed |= spread != std::mem::replace(&mut spreads[id.index()], spread);
         };
         function.body.walk(&mut |stmt| match stmt {
-            Stmt::Let { id, expr: Expr::Check { value, .. }, .. } => raise(*id, Spread::Fixed, &mut [*value].into_iter()),
+            Stmt::Let { id, expr: Expr::Check { value, .. }, .. } => {
+                raise(*id, Spread::Fixed, &mut [*value].into_iter())
+            }
             Stmt::Let { id, expr, .. } => raise(*id, Spread::Fixed, &mut expr.operands().into_iter()),
             Stmt::If { cond, then, otherwise, results } => {
                 for (k, &id) in results.iter().enumerate() {
@@ -150,7 +159,9 @@ impl Lowerer<'_> {
                 Stmt::Let { id, expr, .. } => self.expression(*id, *expr, mask),
                 Stmt::If { cond, then, otherwise, results } => self.branch(*cond, [then, otherwise], results, mask),
                 Stmt::Loop { init, body, results } => self.repeat(init, body, results, mask),
-                Stmt::While(_) | Stmt::Effect { .. } => unreachable!("loops lower their exits, and effects are a GPU's"),
+                Stmt::While(_) | Stmt::Effect { .. } => {
+                    unreachable!("loops lower their exits, and effects are a GPU's")
+                }
             }
         }
     }

@@ -81,7 +81,8 @@ impl Compiled {
         let mut tree = fold.tree(bindings);
         let (full, partial) = totals.split_at(len / task_len);
         full.iter().flatten().try_for_each(|total| tree.push(1, |k| &total[k]))?;
-        let param = |(&position, ty): (&u32, &Ty)| bindings.params[position as usize].to_le_bytes()[..ty.size()].to_vec();
+        let param =
+            |(&position, ty): (&u32, &Ty)| bindings.params[position as usize].to_le_bytes()[..ty.size()].to_vec();
         let mut total: Item = fold.init.iter().zip(&fold.types).map(param).collect();
         for block in tree.finish()?.iter().chain(partial.iter().flatten()) {
             total = tree.combine(&total, block)?;

@@ -16,10 +16,21 @@ pub enum Inst<R> {
     /// Sets every lane to a parameter.
     Param(R, Ty, u32),
     /// Reads `input` at each lane's index. An idle lane's index may lie outside, and gives zero.
-    Gather { to: R, ty: Ty, input: u32, index: R },
+    Gather {
+        to: R,
+        ty: Ty,
+        input: u32,
+        index: R,
+    },
     Jump(usize),
-    JumpIfNone { mask: R, target: usize },
-    FaultIfAny { mask: R, site: u32 },
+    JumpIfNone {
+        mask: R,
+        target: usize,
+    },
+    FaultIfAny {
+        mask: R,
+        site: u32,
+    },
 }
 
 impl<R> Inst<R> {
@@ -128,7 +139,9 @@ impl<'a> Machine<'a> {
             match inst {
                 // SAFETY: the loop came from an instruction set that was detected. The tape's places lie within the
                 // file and fit the loop's types, and `chunks` is within the tape's lanes.
-                Inst::Vector(run, places) => unsafe { run(self.file.as_mut_ptr().cast(), places, chunks_of(&places[0])) },
+                Inst::Vector(run, places) => unsafe {
+                    run(self.file.as_mut_ptr().cast(), places, chunks_of(&places[0]))
+                },
                 Inst::Const(to, ty, word) => self.splat(*to, *ty, *word),
                 Inst::Param(to, ty, position) => self.splat(*to, *ty, self.bindings.params[*position as usize]),
                 Inst::Gather { to, ty, input, index } => {

@@ -107,13 +107,18 @@ impl<'a> Tree<'a> {
 }
 
 fn every_other<T: bytemuck::Pod, const SIDE: usize>(items: &[u8], lanes: &mut [u8]) {
-    for (lane, pair) in bytemuck::cast_slice_mut::<u8, T>(lanes).iter_mut().zip(items.chunks_exact(2 * size_of::<T>())) {
+    for (lane, pair) in bytemuck::cast_slice_mut::<u8, T>(lanes).iter_mut().zip(items.chunks_exact(2 * size_of::<T>()))
+    {
         *lane = bytemuck::pod_read_unaligned::<[T; 2]>(pair)[SIDE];
     }
 }
 
 /// Runs `machine` on one lane, and returns its first `results` results.
-pub fn apply<'a>(machine: &mut Machine, args: impl Iterator<Item = &'a Vec<u8>>, results: usize) -> Result<Item, Fault> {
+pub fn apply<'a>(
+    machine: &mut Machine,
+    args: impl Iterator<Item = &'a Vec<u8>>,
+    results: usize,
+) -> Result<Item, Fault> {
     for (k, bytes) in args.enumerate() {
         if let Some(lane) = machine.arg(k, 1) {
             lane.copy_from_slice(bytes);

@@ -6,7 +6,8 @@ use foldwork_core::{Error, ErrorKind, Result};
 /// Names the `action` that failed.
 pub fn check<T>(action: &str, result: Result<T, DriverError>) -> Result<T> {
     result.map_err(|DriverError(code)| {
-        let kind = if code == sys::CUresult::CUDA_ERROR_OUT_OF_MEMORY { ErrorKind::OutOfMemory } else { ErrorKind::Driver };
+        let kind =
+            if code == sys::CUresult::CUDA_ERROR_OUT_OF_MEMORY { ErrorKind::OutOfMemory } else { ErrorKind::Driver };
         Error::new(kind, format!("CUDA could not {action}: {code:?}"))
     })
 }

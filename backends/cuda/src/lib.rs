@@ -15,8 +15,13 @@ use foldwork_gpu::{Dialect, Driver, Gpu, Target};
 pub use nvrtc::Compiler;
 
 /// The limits of every GPU that CUDA 12 and 13 support.
-pub const TARGET: Target =
-    Target { dialect: Dialect::Cuda, max_threads: 1024, max_groups: i32::MAX as u64, shared_bytes: 48 << 10, max_args: 512 };
+pub const TARGET: Target = Target {
+    dialect: Dialect::Cuda,
+    max_threads: 1024,
+    max_groups: i32::MAX as u64,
+    shared_bytes: 48 << 10,
+    max_args: 512,
+};
 
 fn unavailable(cause: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::DeviceUnavailable, cause)
@@ -32,7 +37,9 @@ pub fn count() -> Result<usize> {
         Ok(count) => Ok(count as usize),
         Err(error) => match error.0 {
             sys::CUresult::CUDA_ERROR_NO_DEVICE | sys::CUresult::CUDA_ERROR_STUB_LIBRARY => Ok(0),
-            code => Err(unavailable(format!("the NVIDIA driver does not start ({code:?}); reinstall it, or reboot after an update"))),
+            code => Err(unavailable(format!(
+                "the NVIDIA driver does not start ({code:?}); reinstall it, or reboot after an update"
+            ))),
         },
     }
 }
@@ -175,7 +182,14 @@ impl Driver for Cuda {
         names.iter().map(function).collect()
     }
 
-    unsafe fn launch(&self, function: &Function, groups: u64, threads: u32, buffers: &[&Memory], words: &[u64]) -> Result<()> {
+    unsafe fn launch(
+        &self,
+        function: &Function,
+        groups: u64,
+        threads: u32,
+        buffers: &[&Memory],
+        words: &[u64],
+    ) -> Result<()> {
         let stream = self.context.enter()?;
         let args = buffers.iter().map(|buffer| &buffer.pointer).chain(words);
         let mut args: Vec<*mut c_void> = args.map(|arg| std::ptr::from_ref(arg).cast_mut().cast()).collect();

@@ -56,7 +56,9 @@ impl Compiler {
         check(unsafe { sys::nvrtcGetSupportedArchs(known.as_mut_ptr()) }.result())?;
         match known.into_iter().filter(|&known| known <= architecture).max() {
             Some(nearest) => Ok(Self { version, architecture: nearest, native: nearest == architecture }),
-            None => Err(unavailable(format!("NVRTC {version}.{minor} no longer supports sm_{architecture}; install an older one"))),
+            None => Err(unavailable(format!(
+                "NVRTC {version}.{minor} no longer supports sm_{architecture}; install an older one"
+            ))),
         }
     }
 
@@ -65,21 +67,27 @@ impl Compiler {
             return Ok(());
         }
         let version = self.version;
-        Err(unavailable(format!("NVRTC is of CUDA {version} and the driver of CUDA {driver}; update the driver, or install NVRTC {driver}")))
+        Err(unavailable(format!(
+            "NVRTC is of CUDA {version} and the driver of CUDA {driver}; update the driver, or install NVRTC {driver}"
+        )))
     }
 
     /// The image that the driver loads.
     pub fn compile(&self, source: &str) -> Result<Vec<u8>> {
         let source = CString::new(source).expect("generated source has no zero byte");
         let program = Program(check(nvrtc::create_program(&source, None))?);
-        let architecture = format!("--gpu-architecture={}_{}", if self.native { "sm" } else { "compute" }, self.architecture);
+        let architecture =
+            format!("--gpu-architecture={}_{}", if self.native { "sm" } else { "compute" }, self.architecture);
         let options = [&EXACT[..], &[&architecture]].concat();
         // SAFETY: the program is alive until the end of this function, and each buffer has the size asked for.
         unsafe {
             if let Err(NvrtcError(code)) = nvrtc::compile_program(program.0, &options) {
                 let log = check(nvrtc::get_program_log(program.0))?;
                 let log = CStr::from_ptr(log.as_ptr()).to_string_lossy();
-                return Err(Error::new(ErrorKind::Driver, format!("NVRTC could not compile a kernel ({code:?}):\n{log}")));
+                return Err(Error::new(
+                    ErrorKind::Driver,
+                    format!("NVRTC could not compile a kernel ({code:?}):\n{log}"),
+                ));
             }
             if !self.native {
                 return Ok(check(nvrtc::get_ptx(program.0))?.into_iter().map(|byte| byte as u8).collect());

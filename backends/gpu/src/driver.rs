@@ -64,11 +64,15 @@ pub trait Driver: Send + Sync + 'static {
 }
 
 /// The back end of a [`Driver`].
-pub struct Gpu<D>(Arc<D>);
+pub struct Gpu<D> {
+    driver: Arc<D>,
+    /// The driver's own, unless a test has lowered its limits.
+    pub target: Target,
+}
 
 impl<D: Driver> Gpu<D> {
     pub fn new(driver: D) -> Self {
-        Self(Arc::new(driver))
+        Self { target: driver.target(), driver: Arc::new(driver) }
     }
 }
 
@@ -78,30 +82,30 @@ pub(crate) fn native<D: Driver>(memory: &Memory) -> &D::Memory {
 
 impl<D: Driver> Backend for Gpu<D> {
     fn description(&self) -> &Description {
-        self.0.description()
+        self.driver.description()
     }
 
     fn allocate(&self, bytes: usize) -> Result<Box<Memory>> {
-        Ok(Box::new(self.0.allocate(bytes)?))
+        Ok(Box::new(self.driver.allocate(bytes)?))
     }
 
     fn upload(&self, to: &Memory, bytes: &[u8]) -> Result<()> {
-        self.0.upload(native::<D>(to), bytes)
+        self.driver.upload(native::<D>(to), bytes)
     }
 
     fn clear_word(&self, memory: &Memory) -> Result<()> {
-        self.0.clear_word(native::<D>(memory))
+        self.driver.clear_word(native::<D>(memory))
     }
 
     fn download(&self, from: &Memory, bytes: &mut [u8]) -> Result<()> {
-        self.0.download(native::<D>(from), bytes)
+        self.driver.download(native::<D>(from), bytes)
     }
 
     fn compile(&self, kernel: &Kernel) -> Result<Box<dyn Program>> {
-        Ok(Box::new(Compiled::new(self.0.clone(), kernel)?))
+        Ok(Box::new(Compiled::new(self.driver.clone(), self.target, kernel)?))
     }
 
     fn wait(&self) -> Result<()> {
-        self.0.wait()
+        self.driver.wait()
     }
 }

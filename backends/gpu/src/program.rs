@@ -6,7 +6,7 @@ use foldwork_core::Result;
 use foldwork_core::internal::ir::Ty;
 use foldwork_core::internal::{Buffer, Kernel, Launch, Program};
 
-use crate::driver::{Driver, native};
+use crate::driver::{Driver, Target, native};
 use crate::kernel::{Global, VECTOR_BYTES, Word};
 use crate::signature::Signature;
 use crate::{printer, skeleton};
@@ -16,6 +16,7 @@ static SHOW_KERNELS: LazyLock<bool> =
 
 pub struct Compiled<D: Driver> {
     driver: Arc<D>,
+    max_groups: u64,
     /// The entry that reads the elements, and for a fold the one that combines totals.
     entries: Vec<CompiledEntry<D>>,
     /// The columns of a fold's items.
@@ -40,8 +41,7 @@ struct Stage {
 }
 
 impl<D: Driver> Compiled<D> {
-    pub fn new(driver: Arc<D>, kernel: &Kernel) -> Result<Self> {
-        let mut target = driver.target();
+    pub fn new(driver: Arc<D>, mut target: Target, kernel: &Kernel) -> Result<Self> {
         loop {
             let entries = skeleton::entries(kernel, &target)?;
             let (source, signatures) = printer::print(&entries, &target);
@@ -50,7 +50,8 @@ impl<D: Driver> Compiled<D> {
             }
             let functions = driver.compile(&source, &entries.iter().map(|entry| entry.name).collect::<Vec<_>>())?;
             // Only the compiler knows how many threads a kernel's registers leave room for.
-            let too_few = entries.iter().zip(&functions).find(|(entry, (_, allowed))| entry.threads > (*allowed).max(1));
+            let too_few =
+                entries.iter().zip(&functions).find(|(entry, (_, allowed))| entry.threads > (*allowed).max(1));
             if let Some((_, &(_, allowed))) = too_few {
                 target.max_threads = allowed;
                 continue;
@@ -59,7 +60,7 @@ impl<D: Driver> Compiled<D> {
                 CompiledEntry { function, signature, threads: entry.threads, tile: entry.tile.into() }
             });
             let item = kernel.fold.as_ref().map(|fold| fold.combine.result_types());
-            return Ok(Self { driver, entries: compiled.collect(), item });
+            return Ok(Self { driver, max_groups: target.max_groups, entries: compiled.collect(), item });
         }
     }
 
@@ -73,10 +74,11 @@ impl<D: Driver> Compiled<D> {
             Global::Blocks(k) => &stage.blocks[k as usize],
             Global::Faults => launch.faults.expect("a guarded kernel has a fault cell").0,
         };
-        let packed: Vec<_> = signature.packed().iter().map(|&(global, _)| (buffer(global), global.is_written())).collect();
+        let packed: Vec<_> =
+            signature.packed().iter().map(|&(global, _)| (buffer(global), global.is_written())).collect();
         let arena = (!packed.is_empty()).then(|| Arena::pack(&*self.driver, launch, packed)).transpose()?;
 
-        let (groups, max_groups) = (stage.count.div_ceil(*tile).max(1), self.driver.target().max_groups);
+        let (groups, max_groups) = (stage.count.div_ceil(*tile).max(1), self.max_groups);
         for first_group in (0..groups).step_by(max_groups as usize) {
             let word = |word: &Word| match *word {
                 Word::Param(position) => launch.params[position as usize],
@@ -149,14 +151,24 @@ impl<'a> Arena<'a> {
     }
 
     fn unpack<D: Driver>(&self, driver: &D) -> Result<()> {
-        self.each::<D>(|is_written, member, part, bytes| if is_written { driver.copy(part, member, bytes) } else { Ok(()) })
+        self.each::<D>(
+            |is_written, member, part, bytes| if is_written { driver.copy(part, member, bytes) } else { Ok(()) },
+        )
     }
 
     /// Calls `f` on each member that is not empty, with its own place, its place in the arena and its size.
-    fn each<D: Driver>(&self, f: impl Fn(bool, (&D::Memory, usize), (&D::Memory, usize), usize) -> Result<()>) -> Result<()> {
+    fn each<D: Driver>(
+        &self,
+        f: impl Fn(bool, (&D::Memory, usize), (&D::Memory, usize), usize) -> Result<()>,
+    ) -> Result<()> {
         let mut members = self.members.iter().zip(&self.offsets).filter(|((member, _), _)| member.bytes() > 0);
         members.try_for_each(|(&(member, is_written), &offset)| {
-            f(is_written, (native::<D>(member.memory()), 0), (native::<D>(self.buffer.memory()), offset), member.bytes())
+            f(
+                is_written,
+                (native::<D>(member.memory()), 0),
+                (native::<D>(self.buffer.memory()), offset),
+                member.bytes(),
+            )
         })
     }
 }

@@ -20,9 +20,11 @@ pub struct Found {
 /// The devices of all platforms, GPUs first. A machine without a loader or a driver has none.
 pub fn find() -> Vec<Found> {
     let platforms = get_platforms().unwrap_or_default();
-    let devices = platforms.iter().flat_map(|platform| platform.get_devices(device::CL_DEVICE_TYPE_ALL).unwrap_or_default());
+    let devices =
+        platforms.iter().flat_map(|platform| platform.get_devices(device::CL_DEVICE_TYPE_ALL).unwrap_or_default());
     let is_gpu = |device: &Device| device.dev_type().is_ok_and(|kind| kind & device::CL_DEVICE_TYPE_GPU != 0);
-    let mut found: Vec<Found> = devices.map(Device::new).map(|device| Found { is_gpu: is_gpu(&device), device }).collect();
+    let mut found: Vec<Found> =
+        devices.map(Device::new).map(|device| Found { is_gpu: is_gpu(&device), device }).collect();
     found.sort_by_key(|found| !found.is_gpu);
     found
 }
@@ -32,7 +34,8 @@ impl Found {
     pub fn open(&self, ordinal: usize) -> Result<Gpu<OpenCl>> {
         let name = format!("opencl:{ordinal}");
         let hardware = self.device.name().unwrap_or_default().trim().to_owned();
-        let unusable = |cause| Error::new(ErrorKind::DeviceUnavailable, format!("{name} ({hardware}) cannot be used: {cause}"));
+        let unusable =
+            |cause| Error::new(ErrorKind::DeviceUnavailable, format!("{name} ({hardware}) cannot be used: {cause}"));
         self.driver(name.clone(), hardware.clone()).map(Gpu::new).map_err(unusable)
     }
 
@@ -63,7 +66,8 @@ impl Found {
                 hardware += &format!("; {shortfall}, so bits may differ");
             }
         }
-        let max_threads = check(QUERY, device.max_work_group_size())?.min(check(QUERY, device.max_work_item_sizes())?[0]).min(1024);
+        let max_threads =
+            check(QUERY, device.max_work_group_size())?.min(check(QUERY, device.max_work_item_sizes())?[0]).min(1024);
         let target = Target {
             dialect: Dialect::OpenCl,
             max_threads: max_threads as u32,
@@ -78,7 +82,11 @@ impl Found {
         Ok(OpenCl {
             description: Description { name, hardware, is_gpu: self.is_gpu, has_f64, memory },
             target,
-            build_options: if rounds_correctly { "-cl-std=CL1.2 -w -cl-fp32-correctly-rounded-divide-sqrt" } else { "-cl-std=CL1.2 -w" },
+            build_options: if rounds_correctly {
+                "-cl-std=CL1.2 -w -cl-fp32-correctly-rounded-divide-sqrt"
+            } else {
+                "-cl-std=CL1.2 -w"
+            },
             max_allocation: check(QUERY, device.max_mem_alloc_size())? as usize,
             allocated: Default::default(),
             queue: check("create a queue", CommandQueue::create_default(&context, 0))?,

@@ -79,10 +79,14 @@ impl Driver for OpenCl {
 
     fn allocate(&self, bytes: usize) -> Result<Memory> {
         if bytes > self.max_allocation {
-            return Err(Error::new(ErrorKind::OutOfMemory, format!("its largest buffer is {} bytes", self.max_allocation)));
+            return Err(Error::new(
+                ErrorKind::OutOfMemory,
+                format!("its largest buffer is {} bytes", self.max_allocation),
+            ));
         }
         // SAFETY: no host pointer is given.
-        let buffer = check("allocate", unsafe { Buffer::create(&self.context, CL_MEM_READ_WRITE, bytes, ptr::null_mut()) })?;
+        let buffer =
+            check("allocate", unsafe { Buffer::create(&self.context, CL_MEM_READ_WRITE, bytes, ptr::null_mut()) })?;
         let before = self.allocated.fetch_add(bytes, Relaxed);
         let memory = Memory { buffer, bytes, allocated: self.allocated.clone() };
         if before + bytes > self.description.memory {
@@ -95,7 +99,16 @@ impl Driver for OpenCl {
         let (queue, to) = (self.queue.get(), to.buffer.get());
         // SAFETY: the copy blocks, and the driver checks the range.
         enqueued("copy to the device", unsafe {
-            command_queue::enqueue_write_buffer(queue, to, CL_BLOCKING, 0, bytes.len(), bytes.as_ptr().cast(), 0, ptr::null())
+            command_queue::enqueue_write_buffer(
+                queue,
+                to,
+                CL_BLOCKING,
+                0,
+                bytes.len(),
+                bytes.as_ptr().cast(),
+                0,
+                ptr::null(),
+            )
         })
     }
 
@@ -109,8 +122,10 @@ impl Driver for OpenCl {
 
     fn download(&self, from: &Memory, bytes: &mut [u8]) -> Result<()> {
         // SAFETY: the copy blocks, and the driver checks the range.
-        check("copy from the device", unsafe { self.queue.enqueue_read_buffer(&from.buffer, CL_BLOCKING, 0, bytes, &[]) })
-            .map(drop)
+        check("copy from the device", unsafe {
+            self.queue.enqueue_read_buffer(&from.buffer, CL_BLOCKING, 0, bytes, &[])
+        })
+        .map(drop)
     }
 
     fn copy(&self, from: (&Memory, usize), to: (&Memory, usize), bytes: usize) -> Result<()> {
@@ -132,7 +147,14 @@ impl Driver for OpenCl {
         names.iter().map(function).collect()
     }
 
-    unsafe fn launch(&self, function: &Mutex<Kernel>, groups: u64, threads: u32, buffers: &[&Memory], words: &[u64]) -> Result<()> {
+    unsafe fn launch(
+        &self,
+        function: &Mutex<Kernel>,
+        groups: u64,
+        threads: u32,
+        buffers: &[&Memory],
+        words: &[u64],
+    ) -> Result<()> {
         let kernel = function.lock();
         let (local, global) = (threads as usize, groups as usize * threads as usize);
         // SAFETY: the caller vouches for the arguments, which the driver copies before it returns.
@@ -143,7 +165,10 @@ impl Driver for OpenCl {
             for (k, word) in (buffers.len() as u32..).zip(words) {
                 check("pass a number", kernel.set_arg(k, word))?;
             }
-            check("launch a kernel", self.queue.enqueue_nd_range_kernel(kernel.get(), 1, ptr::null(), &global, &local, &[]))?;
+            check(
+                "launch a kernel",
+                self.queue.enqueue_nd_range_kernel(kernel.get(), 1, ptr::null(), &global, &local, &[]),
+            )?;
         }
         // Otherwise the work might not start before the next read.
         check("start its work", self.queue.flush())

@@ -39,9 +39,11 @@ pub fn derive(input: &DeriveInput, twin: &Ident, fields: &Fields) -> TokenStream
 
     let mut uniform = bounded.clone();
     uniform.params.push(parse_quote!(__T: ::foldwork::Scalar));
-    uniform.make_where_clause().predicates.extend(types.iter().map(|ty| -> WherePredicate {
-        parse_quote!(<#ty as ::foldwork::Element>::Val: ::foldwork::Components<__T>)
-    }));
+    uniform.make_where_clause().predicates.extend(
+        types.iter().map(|ty| -> WherePredicate {
+            parse_quote!(<#ty as ::foldwork::Element>::Val: ::foldwork::Components<__T>)
+        }),
+    );
     let (uniform_parameters, _, uniform_bounds) = uniform.split_for_impl();
 
     quote! {

@@ -28,7 +28,7 @@ impl<T: Element, const R: usize> Array<T, R> {
     /// # use foldwork::prelude::*;
     /// let a = foldwork::device::cpu().array(&[3, -9, 4])?;
     /// assert_eq!(a.map(|x| (x, x)).fold((0, 0), |l, r| (l.0 + r.0, l.1.max(r.1))).get()?, (-2, 4));
-    /// # foldwork::Result::Ok(()) as foldwork::Result<()>
+    /// # Ok::<(), foldwork::Error>(())
     /// ```
     #[track_caller]
     pub fn fold<O: IntoVal<T::Val>>(&self, init: T, op: impl Fn(T::Val, T::Val) -> O) -> Array<T, 0> {

@@ -38,7 +38,7 @@ impl<T: Element, const R: usize> Array<T, R> {
     /// let dev = foldwork::device::cpu();
     /// let a = dev.array(&[10, 11, 12, 13, 14])?;
     /// assert_eq!(dev.range(3).map(|i| a.at(i * 2)).to_vec()?, [10, 12, 14]);
-    /// # foldwork::Result::Ok(()) as foldwork::Result<()>
+    /// # Ok::<(), foldwork::Error>(())
     /// ```
     #[track_caller]
     pub fn at(&self, index: impl Index<R>) -> T::Val {
@@ -68,7 +68,7 @@ impl<T: Element> Array<T, 0> {
     /// let a = foldwork::device::cpu().array(&[1.0, 3.0])?;
     /// let total = a.sum();
     /// assert_eq!(a.map(|x| x / total.val()).to_vec()?, [0.25, 0.75]);
-    /// # foldwork::Result::Ok(()) as foldwork::Result<()>
+    /// # Ok::<(), foldwork::Error>(())
     /// ```
     #[track_caller]
     pub fn val(&self) -> T::Val {

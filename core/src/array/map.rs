@@ -11,10 +11,13 @@ use crate::ir::Ty;
 use crate::trace::{Closure, Handle};
 use crate::{Device, Element, Error, ErrorKind, IntoVal, Result, Traced, Val};
 
-/// Traces `f`, which maps the flat index and the columns of `inputs` to the columns of an element.
+/// Maps the flat index and the inputs' columns to the columns of an element.
+type Body<'a> = dyn FnMut(Val<usize>, &[Handle]) -> Vec<Handle> + 'a;
+
 #[track_caller]
-fn recipe(inputs: &[&Arc<Node>], f: &mut dyn FnMut(Val<usize>, &[Handle]) -> Vec<Handle>) -> Recipe {
-    let args: Types = [Ty::U64].into_iter().chain(inputs.iter().flat_map(|input| input.types.iter().copied())).collect();
+fn recipe(inputs: &[&Arc<Node>], f: &mut Body) -> Recipe {
+    let args: Types =
+        [Ty::U64].into_iter().chain(inputs.iter().flat_map(|input| input.types.iter().copied())).collect();
     let closure = Closure::trace(&args, &mut |args| f(Val::from_handle(args[0]), &args[1..]));
     Recipe { kind: Kind::Map, inputs: inputs.iter().copied().cloned().collect::<SmallVec<_>>(), closure }
 }
@@ -23,9 +26,13 @@ fn element_count(shape: &[usize]) -> Result<usize> {
     if shape.contains(&0) {
         return Ok(0);
     }
-    shape.iter().try_fold(1usize, |count, &axis| count.checked_mul(axis)).filter(|&n| n <= isize::MAX as usize).ok_or_else(
-        || Error::new(ErrorKind::InvalidArgument, format!("the shape {shape:?} has more elements than can be counted")),
-    )
+    shape
+        .iter()
+        .try_fold(1usize, |count, &axis| count.checked_mul(axis))
+        .filter(|&n| n <= isize::MAX as usize)
+        .ok_or_else(|| {
+            Error::new(ErrorKind::InvalidArgument, format!("the shape {shape:?} has more elements than can be counted"))
+        })
 }
 
 impl<T: Element, const R: usize> Array<T, R> {
@@ -55,7 +62,7 @@ impl<T: Element, const R: usize> Array<T, R> {
     /// # use foldwork::prelude::*;
     /// let squares = foldwork::device::cpu().range(4).map(|i| (i * i).cast::<f32>());
     /// assert_eq!(squares.to_vec()?, [0.0, 1.0, 4.0, 9.0]);
-    /// # foldwork::Result::Ok(()) as foldwork::Result<()>
+    /// # Ok::<(), foldwork::Error>(())
     /// ```
     #[track_caller]
     pub fn map<V: Traced, O: IntoVal<V>>(&self, f: impl Fn(T::Val) -> O) -> Array<V::Host, R> {
@@ -119,7 +126,7 @@ zips! {
     /// # use foldwork::prelude::*;
     /// let dev = foldwork::device::cpu();
     /// assert_eq!(zip(dev.range(2), dev.array(&[0.5, 1.5])?).to_vec()?, [(0, 0.5), (1, 1.5)]);
-    /// # foldwork::Result::Ok(()) as foldwork::Result<()>
+    /// # Ok::<(), foldwork::Error>(())
     /// ```
     zip(a: A, b: B);
     /// [`zip`] for three arrays.

@@ -34,7 +34,7 @@ use crate::{Device, Element};
 /// let dev = foldwork::device::best()?;
 /// let (a, b) = (dev.array(&[1.0, 2.0, 3.0])?, dev.array(&[4.0, 5.0, 6.0])?);
 /// assert_eq!(zip(&a, &b).map(|(x, y)| x * y).fold(0.0, add).get()?, 32.0);
-/// # foldwork::Result::Ok(()) as foldwork::Result<()>
+/// # Ok::<(), foldwork::Error>(())
 /// ```
 #[must_use = "an array is lazy: nothing runs until it is read"]
 pub struct Array<T, const R: usize = 1> {

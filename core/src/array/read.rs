@@ -14,7 +14,8 @@ impl<T: Element, const R: usize> Array<T, R> {
     pub fn to_vec(&self) -> Result<Vec<T>> {
         let stored = plan::run(&[&self.node], Faults::Check)?;
         let mut columns = stored[0].columns.iter();
-        let mut download = |bytes: &mut [u8]| self.device().download(columns.next().expect("a buffer for each column"), bytes);
+        let mut download =
+            |bytes: &mut [u8]| self.device().download(columns.next().expect("a buffer for each column"), bytes);
         T::join(self.len(), &mut download).map_err(|error| error.at(self.node.caller))
     }
 
@@ -40,7 +41,9 @@ impl<T: Element> Array<T, 0> {
 
 fn finish(nodes: &[&Arc<Node>]) -> Result<()> {
     let Some(first) = nodes.first() else { return Ok(()) };
-    nodes.iter().try_for_each(|node| same_device(&first.device, &node.device).map_err(|error| error.at(node.caller)))?;
+    nodes
+        .iter()
+        .try_for_each(|node| same_device(&first.device, &node.device).map_err(|error| error.at(node.caller)))?;
     plan::run(nodes, Faults::Check)?;
     first.device.wait()
 }
@@ -53,7 +56,7 @@ fn finish(nodes: &[&Arc<Node>]) -> Result<()> {
 /// let a = foldwork::device::cpu().array(&[3.0, 1.0, 2.0])?;
 /// let (low, high, mean) = eval((a.min(), a.max(), a.mean()))?;
 /// assert_eq!((low.get()?, high.get()?, mean.get()?), (1.0, 3.0, 2.0));
-/// # foldwork::Result::Ok(()) as foldwork::Result<()>
+/// # Ok::<(), foldwork::Error>(())
 /// ```
 pub fn eval<A: Arrays>(arrays: A) -> Result<A::Owned> {
     let mut nodes = Vec::new();

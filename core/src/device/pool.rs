@@ -77,7 +77,8 @@ impl Pool {
         let memory = self.find(bytes).map_err(|error| match error.kind() {
             ErrorKind::OutOfMemory => {
                 let (name, in_use) = (&self.backend.description().name, self.stats().bytes_in_use);
-                let cause = format!("{name} is out of memory: {bytes} bytes are wanted and {in_use} are in use; {error}");
+                let cause =
+                    format!("{name} is out of memory: {bytes} bytes are wanted and {in_use} are in use; {error}");
                 Error::new(ErrorKind::OutOfMemory, cause)
             }
             _ => error,

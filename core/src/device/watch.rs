@@ -46,7 +46,9 @@ fn explain(fault: Fault) -> Error {
         ),
         Fault::Index { len } => (
             ErrorKind::IndexOutOfBounds,
-            format!("index out of bounds for a length of {len}; guard it with `cond`, since `select` computes both sides"),
+            format!(
+                "index out of bounds for a length of {len}; guard it with `cond`, since `select` computes both sides"
+            ),
         ),
         Fault::Slice { len } => {
             (ErrorKind::IndexOutOfBounds, format!("a range is reversed or out of bounds for a length of {len}"))

@@ -38,7 +38,9 @@ pub(super) fn evaluate(expr: Expr, types: &[Ty], word: impl Fn(Id) -> u64) -> Op
         Expr::Binary(op, a, b) => {
             with_type!(ty(a), T => T::apply_binary(op, T::from_word(word(a)), T::from_word(word(b))).to_word())
         }
-        Expr::Compare(op, a, b) => with_type!(ty(a), T => op.apply(T::from_word(word(a)), T::from_word(word(b))).into()),
+        Expr::Compare(op, a, b) => {
+            with_type!(ty(a), T => op.apply(T::from_word(word(a)), T::from_word(word(b))).into())
+        }
         Expr::MulAdd(a, b, c) => with_type!(ty(a), T => {
             let [a, b, c] = [a, b, c].map(|id| T::from_word(word(id)));
             T::apply_mul_add(a, b, c).to_word()

@@ -55,10 +55,19 @@ pub enum Expr {
     /// An elementary function. One that takes one argument names it twice.
     Math(Math, Id, Id),
     /// One column of a bound array. Whoever emits this has made sure that `index` is in bounds.
-    Read { ty: Ty, array: u32, column: u32, index: Id },
+    Read {
+        ty: Ty,
+        array: u32,
+        column: u32,
+        index: Id,
+    },
     /// Yields `value`, and reports the fault `site` unless `ok`. Because the fault hangs on a value, it is
     /// dropped with unused work. `value` must be harmless either way: a lane that faults runs on, outside loops.
-    Check { ok: Id, value: Id, site: u32 },
+    Check {
+        ok: Id,
+        value: Id,
+        site: u32,
+    },
 }
 
 impl Expr {

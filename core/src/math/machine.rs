@@ -19,8 +19,12 @@ pub(super) trait Machine: Copy {
     fn cast<T: Scalar, U: Scalar>(a: Self::Raw<T>) -> Self::Raw<U>;
     fn bitcast<T: Scalar, U: Scalar>(a: Self::Raw<T>) -> Self::Raw<U>;
     /// `usual` where `is_usual` holds. Elsewhere, and only there, it calls `rare` on `x`.
-    fn unless_rare<F: Float>(is_usual: Self::Raw<bool>, usual: Self::Raw<F>, rare: Math, x: Self::Raw<F>)
-    -> Self::Raw<F>;
+    fn unless_rare<F: Float>(
+        is_usual: Self::Raw<bool>,
+        usual: Self::Raw<F>,
+        rare: Math,
+        x: Self::Raw<F>,
+    ) -> Self::Raw<F>;
 }
 
 /// Plain Rust. Without `RARE` it takes every argument for a usual one.

@@ -181,7 +181,9 @@ impl Interface {
         let mut builder = Builder::default();
         let args: Vec<Id> = function.arg_types().into_iter().map(|ty| builder.function_arg(ty)).collect();
         let results = builder.inline(&function.body, &args, &mut |builder, expr, fast| match expr {
-            Expr::Param(ty, position) => builder.emit(Expr::Param(ty, self.params.number((bindings[position as usize], ty)))),
+            Expr::Param(ty, position) => {
+                builder.emit(Expr::Param(ty, self.params.number((bindings[position as usize], ty))))
+            }
             Expr::Check { ok, value, site } => {
                 builder.emit(Expr::Check { ok, value, site: self.sites.number(bindings[site as usize]) })
             }
@@ -231,7 +233,8 @@ pub(super) fn fuse(
     let Interface { params, sites, inputs, streams } = interface;
     let (params, param_types) = params.keys.into_iter().unzip();
     let (inputs, input_types) = inputs.keys.into_iter().unzip();
-    let mut kernel = Kernel { params: param_types, inputs: input_types, streams, element, stores, fold, guarded: false };
+    let mut kernel =
+        Kernel { params: param_types, inputs: input_types, streams, element, stores, fold, guarded: false };
     let guarded = !sites.keys.is_empty() || (may_have_faulted && kernel.functions().any(|f| f.cost().has_loops));
     kernel.guarded = guarded;
     let outputs = outputs.into_iter().zip(kernel.outputs()).collect();

@@ -144,10 +144,15 @@ impl Graph {
             words.push(entry.extent as u64);
             match entry.recipe() {
                 Some(recipe) => {
-                    let flags = [entry.is_fold(), entry.is_root, entry.is_held, entry.was_computed, entry.is_affordable];
+                    let flags =
+                        [entry.is_fold(), entry.is_root, entry.is_held, entry.was_computed, entry.is_affordable];
                     let flags = flags.into_iter().fold(0, |bits, flag| bits << 1 | u64::from(flag));
                     let counts = (entry.sources.len() as u64) << 32 | (recipe.inputs.len() as u64) << 8;
-                    words.extend([recipe.closure.routine.id, counts | flags, recipe.closure.captures.params.len() as u64]);
+                    words.extend([
+                        recipe.closure.routine.id,
+                        counts | flags,
+                        recipe.closure.captures.params.len() as u64,
+                    ]);
                     words.extend(entry.sources.iter().map(|&source| source as u64));
                 }
                 None => {

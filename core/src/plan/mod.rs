@@ -81,7 +81,8 @@ impl Plan {
         }
 
         let keeps = |&node: &usize| graph[node].recipe().is_some() && (graph[node].is_root || graph[node].is_held);
-        let results = (0..graph.len()).filter(keeps).filter_map(|node| Some((node, columns.of(node)?.to_vec()))).collect();
+        let results =
+            (0..graph.len()).filter(keeps).filter_map(|node| Some((node, columns.of(node)?.to_vec()))).collect();
         let mut plan = Self { slots: columns.count(), steps, results };
         plan.release_after_last_use();
         Ok(plan)

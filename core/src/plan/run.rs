@@ -102,7 +102,8 @@ impl Runner<'_> {
         let len = self.graph[step.extent].node.len;
         let mut outputs = SmallVec::<[Buffer; 8]>::new();
         for (position, &(slot, ty)) in step.outputs.iter().enumerate() {
-            let buffer = self.device.allocate(ty.size().saturating_mul(if position < step.stores { len } else { 1 }))?;
+            let buffer =
+                self.device.allocate(ty.size().saturating_mul(if position < step.stores { len } else { 1 }))?;
             self.slots[slot as usize] = Some(buffer.clone());
             outputs.push(buffer);
         }
@@ -113,6 +114,13 @@ impl Runner<'_> {
             step.params.iter().map(|&(node, position)| self.captures(node).params[position as usize]).collect();
         let inputs: SmallVec<[Buffer; 8]> = self.buffers(&step.inputs);
         self.device.count_pass();
-        step.program.run(&Launch { device: self.device, len, params: &params, inputs: &inputs, outputs: &outputs, faults })
+        step.program.run(&Launch {
+            device: self.device,
+            len,
+            params: &params,
+            inputs: &inputs,
+            outputs: &outputs,
+            faults,
+        })
     }
 }

@@ -54,7 +54,8 @@ pub(super) fn schedule(graph: &Graph, storage: &Storage) -> Vec<Pass> {
         let weight = storage.weigh(node);
         let item_bytes = if entry.is_fold() { entry.node.types.iter().map(|ty| ty.size()).sum() } else { 0 };
         let has_room = |pass: &Pass| {
-            pass.weight.plus(weight, 1).fits_a_kernel() && (item_bytes == 0 || pass.item_bytes + item_bytes <= MAX_ITEM_BYTES)
+            pass.weight.plus(weight, 1).fits_a_kernel()
+                && (item_bytes == 0 || pass.item_bytes + item_bytes <= MAX_ITEM_BYTES)
         };
         let finishes = last_fold.filter(|&pass| !entry.is_fold() && pass >= earliest_end && has_room(&passes[pass]));
         let number = finishes.unwrap_or_else(|| {

@@ -96,7 +96,8 @@ impl<'a> Storage<'a> {
             if current == node || !self.stored[current] {
                 let entry = &self.graph[current];
                 let inputs = entry.inputs().iter().map(|&input| (input, indexed));
-                reached.extend(inputs.chain(entry.reads().map(|(source, _)| (source, true))).filter(|&r| seen.insert(r)));
+                reached
+                    .extend(inputs.chain(entry.reads().map(|(source, _)| (source, true))).filter(|&r| seen.insert(r)));
             }
         }
         reached
@@ -108,7 +109,9 @@ impl<'a> Storage<'a> {
         fused.fold(Weight::default(), |total, (member, _)| {
             let entry = &self.graph[member];
             let reads = entry.reads().filter(|&(source, _)| !self.stored[source]);
-            reads.fold(total.plus(Weight::own(entry), 1), |total, (source, count)| total.plus(self.weights[source], count))
+            reads.fold(total.plus(Weight::own(entry), 1), |total, (source, count)| {
+                total.plus(self.weights[source], count)
+            })
         })
     }
 

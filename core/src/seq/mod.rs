@@ -28,7 +28,7 @@ use crate::{IntoVal, Traced, Val};
 /// let (points, centres) = (dev.array(&[0.9, 4.0])?, dev.array(&[0.0, 1.0, 5.0])?);
 /// let nearest = points.map(|x| centres.seq().map(|c| (x - c).abs()).argmin());
 /// assert_eq!(nearest.to_vec()?, [1, 2]);
-/// # foldwork::Result::Ok(()) as foldwork::Result<()>
+/// # Ok::<(), foldwork::Error>(())
 /// ```
 #[derive(Clone)]
 #[must_use = "a `Seq` does nothing until it is folded"]

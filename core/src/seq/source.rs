@@ -19,7 +19,7 @@ use crate::{Array, Element, Integer, IntoVal, Maybe, Traced, Val, lit, select, v
 ///     unfold(n, |n| maybe(n.gt(0), || (n % 10, n / 10))).sum()
 /// });
 /// assert_eq!(digit_sums.to_vec()?, [10, 18]);
-/// # foldwork::Result::Ok(()) as foldwork::Result<()>
+/// # Ok::<(), foldwork::Error>(())
 /// ```
 #[track_caller]
 pub fn unfold<S: Traced, V: Traced>(seed: impl IntoVal<S>, step: impl Fn(S) -> Maybe<(V, S)>) -> Seq<V> {
@@ -35,7 +35,11 @@ pub fn unfold<S: Traced, V: Traced>(seed: impl IntoVal<S>, step: impl Fn(S) -> M
         let mut item = step.call_while(seed);
         if limit != usize::MAX {
             let within = count.lt(limit).handle();
-            trace::proceed_while(trace::check_at(within, within, Site { fault: Fault::IterationLimit { limit }, caller }));
+            trace::proceed_while(trace::check_at(
+                within,
+                within,
+                Site { fault: Fault::IterationLimit { limit }, caller },
+            ));
         }
         let next = [vec![(count + lit(1)).handle()], item.split_off(width)].concat();
         Step { kept: None, item, next }
@@ -51,7 +55,7 @@ pub fn unfold<S: Traced, V: Traced>(seed: impl IntoVal<S>, step: impl Fn(S) -> M
 ///     hylo(start, step, start, max)
 /// });
 /// assert_eq!(collatz_peaks.to_vec()?, [0, 1, 2, 16, 4, 16, 16, 52]);
-/// # foldwork::Result::Ok(()) as foldwork::Result<()>
+/// # Ok::<(), foldwork::Error>(())
 /// ```
 #[track_caller]
 pub fn hylo<S: Traced, V: Traced, A: Traced, R: IntoVal<A>>(

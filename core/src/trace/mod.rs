@@ -134,7 +134,9 @@ pub(crate) fn within<R>(scopes: impl IntoIterator<Item = Scope>, f: impl FnOnce(
 /// Runs `f` on the running trace and the ids of `handles`, after checking their scopes.
 #[track_caller]
 fn using<R>(handles: &[Handle], f: impl FnOnce(&mut Trace, Vec<Id>) -> R) -> R {
-    within(handles.iter().map(|handle| handle.scope), |trace| f(trace, handles.iter().map(|handle| handle.id).collect()))
+    within(handles.iter().map(|handle| handle.scope), |trace| {
+        f(trace, handles.iter().map(|handle| handle.id).collect())
+    })
 }
 
 /// Records one expression of `operands`.

@@ -25,7 +25,7 @@ pub fn select<V: Traced>(condition: impl IntoVal<Val<bool>>, a: impl IntoVal<V>,
 /// # use foldwork::prelude::*;
 /// let divisors = foldwork::device::cpu().array(&[3, 0])?;
 /// assert_eq!(divisors.map(|d| cond(d.ne(0), || 6 / d, || -1)).to_vec()?, [2, -1]);
-/// # foldwork::Result::Ok(()) as foldwork::Result<()>
+/// # Ok::<(), foldwork::Error>(())
 /// ```
 #[track_caller]
 pub fn cond<V: Traced, A: IntoVal<V>, B: IntoVal<V>>(

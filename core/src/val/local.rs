@@ -13,7 +13,7 @@ use crate::{IntoVal, Traced, Val, lit, select};
 ///     row.with(0, row.at(i)).with(i, row[0])
 /// });
 /// assert_eq!(swapped.to_vec()?, [[10, 20, 30], [20, 10, 30], [30, 20, 10]]);
-/// # foldwork::Result::Ok(()) as foldwork::Result<()>
+/// # Ok::<(), foldwork::Error>(())
 /// ```
 pub trait LocalArray<V>: Sized {
     /// The item at `index`.

@@ -42,7 +42,7 @@ use crate::{Element, IntoVal};
 /// let a = foldwork::device::cpu().array(&[-4.0, 9.0])?;
 /// let roots = a.map(|x| select(x.lt(0.0), 0.0, 2.0 * x.sqrt()));
 /// assert_eq!(roots.to_vec()?, [0.0, 6.0]);
-/// # foldwork::Result::Ok(()) as foldwork::Result<()>
+/// # Ok::<(), foldwork::Error>(())
 /// ```
 ///
 /// # Panics

@@ -25,7 +25,7 @@ macro_rules! real {
         /// }
         /// let traced = foldwork::device::best()?.array(&[2.5f32])?.map(ripple);
         /// assert_eq!(traced.to_vec()?, [ripple(2.5f32)]);
-        /// # foldwork::Result::Ok(()) as foldwork::Result<()>
+        /// # Ok::<(), foldwork::Error>(())
         /// ```
         ///
         /// On a plain `f64`, `x.sin()` is the standard library's sine. Foldwork's is `Real::sin(x)`.

@@ -113,7 +113,8 @@ impl Body<'_> {
 
     fn may_be_opposite_zeros(&self, a: Id, b: Id) -> bool {
         let is_abs = |id| matches!(self.definition(id), Some((Expr::Unary(Unary::Abs, _), _)));
-        let is_nonzero = |id| matches!(self.definition(id), Some((Expr::Const(ty, word), _)) if word << (65 - ty.bits()) != 0);
+        let is_nonzero =
+            |id| matches!(self.definition(id), Some((Expr::Const(ty, word), _)) if word << (65 - ty.bits()) != 0);
         !((is_abs(a) && is_abs(b)) || is_nonzero(a) || is_nonzero(b))
     }
 
@@ -151,7 +152,8 @@ impl Body<'_> {
         // Both bounds are powers of two or zero, so the float type holds them exactly.
         let digits = to.bits() - u32::from(to.is_signed());
         let (least, greatest) = (if to.is_signed() { 1 << digits } else { 0 }, u64::MAX >> (64 - digits));
-        let float = |x: f64| self.literal(from, if from == Ty::F32 { (x as f32).to_bits().into() } else { x.to_bits() });
+        let float =
+            |x: f64| self.literal(from, if from == Ty::F32 { (x as f32).to_bits().into() } else { x.to_bits() });
         let (low, high) = (float(0.0 - least as f64), float(2f64.powi(digits as i32)));
         let (least, greatest) = (self.literal(to, least), self.literal(to, greatest));
         format!("{a} != {a} ? ({to})0 : {a} <= {low} ? {least} : {a} >= {high} ? {greatest} : ({to}){a}")

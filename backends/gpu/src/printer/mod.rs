@@ -41,7 +41,8 @@ pub fn print(entries: &[Entry], target: &Target) -> (String, Vec<Signature>) {
             let start = if entry.function.cost().has_loops { dialect.is_fault_free() } else { "true" };
             locals += &format!("  bool alive = {start};\n");
         }
-        let (head, body) = (dialect.entry_qualifiers(entry.threads), Body::print(&entry.function, Some(entry), dialect));
+        let (head, body) =
+            (dialect.entry_qualifiers(entry.threads), Body::print(&entry.function, Some(entry), dialect));
         source += &format!("\n{head} {}({}) {{\n{locals}{body}}}\n", entry.name, args.join(", "));
     }
     (source, signatures)
@@ -50,7 +51,8 @@ pub fn print(entries: &[Entry], target: &Target) -> (String, Vec<Signature>) {
 /// The declarations of an entry's arguments, and of what it takes from the table and the arena.
 fn arguments(signature: &Signature, target: &Target) -> (Vec<String>, String) {
     let space = target.dialect.global_space();
-    let pointer = |global: Global, ty: Ty| format!("{space}{}{}*", if global.is_written() { "" } else { "const " }, stored(ty));
+    let pointer =
+        |global: Global, ty: Ty| format!("{space}{}{}*", if global.is_written() { "" } else { "const " }, stored(ty));
     // The threads of a group pass blocks to one another, and share the fault cell with every other group.
     let declare = |&(global, ty): &(Global, Ty)| match global {
         Global::Blocks(_) | Global::Faults => format!("{} {}", pointer(global, ty), buffer_name(global)),

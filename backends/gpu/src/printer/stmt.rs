@@ -65,7 +65,9 @@ impl<'a> Body<'a> {
                 &Stmt::Let { id, expr, fast } => {
                     if let Expr::Check { ok, site, .. } = expr {
                         let swap = self.dialect.compare_and_swap();
-                        self.line(&format!("if (!{ok}) {{ alive = false; {swap}(faults, 0U, (u32)first_code + {site}U); }}"));
+                        self.line(&format!(
+                            "if (!{ok}) {{ alive = false; {swap}(faults, 0U, (u32)first_code + {site}U); }}"
+                        ));
                     }
                     self.define(id, self.expression(expr, fast));
                     self.definitions[id.index()] = Some((expr, fast));
@@ -82,7 +84,11 @@ impl<'a> Body<'a> {
                 }
                 Stmt::Loop { init, body, results } => {
                     body.args.iter().zip(init).for_each(|(&state, start)| self.define(state, start));
-                    self.line(if self.entry.is_some_and(|entry| entry.guarded) { "while (alive) {" } else { "for (;;) {" });
+                    self.line(if self.entry.is_some_and(|entry| entry.guarded) {
+                        "while (alive) {"
+                    } else {
+                        "for (;;) {"
+                    });
                     self.block(body, &body.args);
                     self.line("}");
                     results.iter().zip(&body.args).for_each(|(&result, state)| self.define(result, state));
@@ -120,11 +126,15 @@ impl<'a> Body<'a> {
                 self.line(&format!("{ty} {vector} = {};", self.cells(column, args[0], results.len(), "const ")));
                 results.iter().zip(LANES).for_each(|(&result, lane)| self.define(result, format!("{vector}.{lane}")));
             }
-            (Effect::Store(column), &[index, value], _) => self.line(&format!("{} = {value};", self.cells(column, index, 1, ""))),
+            (Effect::Store(column), &[index, value], _) => {
+                self.line(&format!("{} = {value};", self.cells(column, index, 1, "")))
+            }
             (Effect::Store(column), ..) => {
                 let values = &args[1..];
-                let lanes: String = values.iter().zip(LANES).map(|(value, lane)| format!("v.{lane} = {value}; ")).collect();
-                let (ty, cells) = (self.dialect.vector_type(column.ty, values.len()), self.cells(column, args[0], values.len(), ""));
+                let lanes: String =
+                    values.iter().zip(LANES).map(|(value, lane)| format!("v.{lane} = {value}; ")).collect();
+                let (ty, cells) =
+                    (self.dialect.vector_type(column.ty, values.len()), self.cells(column, args[0], values.len(), ""));
                 self.line(&format!("{{ {ty} v; {lanes}{cells} = v; }}"));
             }
         }

@@ -27,7 +27,17 @@ const RADIX: u32 = 8;
 pub fn entry(name: &'static str, kernel: &Kernel, fold: &Fold, elements: &Elements, target: &Target) -> Result<Entry> {
     let types = fold.combine.result_types();
     let cost = fold.combine.cost();
-    let tiling = fit(Tiling::new(elements, cost, super::tiling::tune("FW_FB", THREAD_BYTES), super::tiling::tune("FW_FR", MAX_ROUNDS.into()) as u32, target), &types, target)?;
+    let tiling = fit(
+        Tiling::new(
+            elements,
+            cost,
+            super::tiling::tune("FW_FB", THREAD_BYTES),
+            super::tiling::tune("FW_FR", MAX_ROUNDS.into()) as u32,
+            target,
+        ),
+        &types,
+        target,
+    )?;
     // Each step inlines the operator once for every pair.
     let radix = if cost.size > 64 || types.len() > 8 { 2 } else { RADIX };
     Ok(Entry::trace(name, tiling.threads, tiling.tile(), kernel.guarded, |group| {

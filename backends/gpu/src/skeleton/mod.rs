@@ -20,14 +20,16 @@ type Item = Vec<Handle>;
 
 /// The functions that run `kernel`: one for a map, and for a fold a second that combines partial results.
 pub fn entries(kernel: &Kernel, target: &Target) -> Result<Vec<Entry>> {
-    let stream = |&input: &u32| Column { space: Space::Global(Global::Input(input)), ty: kernel.inputs[input as usize] };
+    let stream =
+        |&input: &u32| Column { space: Space::Global(Global::Input(input)), ty: kernel.inputs[input as usize] };
     let elements = Elements {
         streams: kernel.streams.iter().map(stream).collect(),
         function: Some(&kernel.element),
         stores: globals(Global::Output, &kernel.outputs()[..kernel.stores]),
     };
     let Some(fold) = &kernel.fold else { return Ok(vec![map::entry(kernel, &elements, target)]) };
-    let totals = Elements { streams: globals(Global::Items, &fold.combine.result_types()), function: None, stores: Vec::new() };
+    let totals =
+        Elements { streams: globals(Global::Items, &fold.combine.result_types()), function: None, stores: Vec::new() };
     [("fold_elements", elements), ("fold_totals", totals)]
         .into_iter()
         .map(|(name, elements)| fold::entry(name, kernel, fold, &elements, target))
@@ -47,7 +49,8 @@ impl Elements<'_> {
         let loaded: Vec<_> = starts.iter().map(|&start| group.load(&self.streams, start, count)).collect();
         let Some(function) = self.function else { return loaded };
         let compute = |(&start, rows): (&Val<u64>, Vec<Item>)| {
-            let element = |(offset, row): (u64, Item)| call(function, &[&[(start + lit(offset)).handle()], &row[..]].concat());
+            let element =
+                |(offset, row): (u64, Item)| call(function, &[&[(start + lit(offset)).handle()], &row[..]].concat());
             let results: Vec<Item> = (0..).zip(rows).map(element).collect();
             group.store(&self.stores, start, &results);
             results.into_iter().map(|mut result| result.split_off(self.stores.len())).collect()

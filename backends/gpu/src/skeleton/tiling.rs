@@ -39,7 +39,9 @@ impl Tiling {
         let run = ((VECTOR_BYTES / sizes.clone().max().unwrap_or(1)) as u32).min(VECTOR_LANES).min(items);
         let run_bytes = sizes.sum::<usize>() as u64 * u64::from(run);
         let rounds = floor_power(bytes / run_bytes.max(1)).min(items / run).min(max_rounds);
-        let threads = floor_power(target.max_threads.into()).min(if items == 1 { tune("FW_HT", 128) } else { tune("FW_T", 256) } as u32);
+        let threads =
+            floor_power(target.max_threads.into())
+                .min(if items == 1 { tune("FW_HT", 128) } else { tune("FW_T", 256) } as u32);
         Self { threads, run, rounds }
     }
 
