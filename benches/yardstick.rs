@@ -1,6 +1,7 @@
 //! Prints `workload,peer,median_ms` rows, timed as the programs in `peers` time theirs.
 //!
-//! Each argument is the name of a workload or of a runner, and limits the rows to those named.
+//! Each argument is the name of a workload or of a runner, and limits the rows to those named. `--list` prints
+//! the workloads' names instead.
 
 mod workloads;
 
@@ -29,7 +30,7 @@ fn named<'a, T>(all: &'a [T], names: &[String], name: impl Fn(&T) -> String) -> 
 }
 
 fn main() -> ExitCode {
-    let names: Vec<String> = std::env::args().skip(1).filter(|arg| arg != "--bench").collect();
+    let names: Vec<String> = std::env::args().skip(1).filter(|arg| arg != "--bench" && arg != "--list").collect();
     let runners = Runner::all();
     let known: Vec<String> =
         WORKLOADS.iter().map(|workload| workload.name.into()).chain(runners.iter().map(Runner::name)).collect();
@@ -38,6 +39,10 @@ fn main() -> ExitCode {
         return ExitCode::FAILURE;
     }
     for workload in named(&WORKLOADS, &names, |workload| workload.name.into()) {
+        if std::env::args().any(|arg| arg == "--list") {
+            println!("{}", workload.name);
+            continue;
+        }
         for runner in named(&runners, &names, Runner::name) {
             println!("{},{},{:.4}", workload.name, runner.name(), median_ms(runner.prepare(workload)));
         }

@@ -44,7 +44,7 @@ pub mod __derive {
 /// What the back ends build on. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::device::{Backend, Buffer, Description, Fold, Kernel, Launch, Memory, Program};
+    pub use crate::device::{Backend, Buffer, Description, Fold, Kernel, Launch, Memory, Program, show_kernel};
 
     pub mod ir {
         pub use crate::ir::*;

@@ -13,7 +13,7 @@ mod tape;
 mod tree;
 
 use foldwork_core::Result;
-use foldwork_core::internal::{Backend, Description, Kernel, Memory, Program};
+use foldwork_core::internal::{Backend, Description, Kernel, Memory, Program, show_kernel};
 use lanes::InstructionSet;
 use memory::HostMemory;
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
@@ -73,6 +73,7 @@ impl Backend for Cpu {
     }
 
     fn compile(&self, kernel: &Kernel) -> Result<Box<dyn Program>> {
+        show_kernel(&self.description, || kernel.functions().map(ToString::to_string).collect());
         Ok(Box::new(program::Compiled::new(kernel, self.instructions)))
     }
 

@@ -67,7 +67,7 @@ fn spreads(function: &Function) -> Vec<Spread> {
             changed |= spread != std::mem::replace(&mut spreads[id.index()], spread);
         };
         function.body.walk(&mut |stmt| match stmt {
-            Stmt::Let { id, expr: Expr::Check { value, .. }, .. } => {
+            Stmt::Let { id, expr: Expr::Check { value, .. } | Expr::After(value, _), .. } => {
                 raise(*id, Spread::Fixed, &mut [*value].into_iter())
             }
             Stmt::Let { id, expr, .. } => raise(*id, Spread::Fixed, &mut expr.operands().into_iter()),
@@ -176,7 +176,7 @@ impl Lowerer<'_> {
             Expr::Select(_, a, _) => set.select(ty(a)),
             Expr::Cast(to, a) => set.cast(ty(a), to),
             Expr::Math(op, a, _) => set.math(op, ty(a)),
-            Expr::Bitcast(_, value) => return self.regs[id.index()] = self.reg(value),
+            Expr::Bitcast(_, value) | Expr::After(value, _) => return self.regs[id.index()] = self.reg(value),
             Expr::Check { ok, value, site } => {
                 let mask = self.narrowed(mask, ok, false);
                 self.code.body.push(Inst::FaultIfAny { mask, site });

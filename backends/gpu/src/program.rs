@@ -1,18 +1,15 @@
 //! Compiles a kernel's entries, and launches them.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use foldwork_core::Result;
 use foldwork_core::internal::ir::Ty;
-use foldwork_core::internal::{Buffer, Kernel, Launch, Program};
+use foldwork_core::internal::{Buffer, Kernel, Launch, Program, show_kernel};
 
 use crate::driver::{Driver, Target, native};
 use crate::kernel::{Global, VECTOR_BYTES, Word};
 use crate::signature::Signature;
 use crate::{printer, skeleton};
-
-static SHOW_KERNELS: LazyLock<bool> =
-    LazyLock::new(|| std::env::var_os("FOLDWORK_SHOW_KERNELS").is_some_and(|value| !value.is_empty() && value != "0"));
 
 pub struct Compiled<D: Driver> {
     driver: Arc<D>,
@@ -45,9 +42,7 @@ impl<D: Driver> Compiled<D> {
         loop {
             let entries = skeleton::entries(kernel, &target)?;
             let (source, signatures) = printer::print(&entries, &target);
-            if *SHOW_KERNELS {
-                eprintln!("// Foldwork kernel for {}\n{source}", driver.description().name);
-            }
+            show_kernel(driver.description(), || source.clone());
             let functions = driver.compile(&source, &entries.iter().map(|entry| entry.name).collect::<Vec<_>>())?;
             // Only the compiler knows how many threads a kernel's registers leave room for.
             let too_few =

@@ -10,6 +10,9 @@ use opencl3::platform::get_platforms;
 
 use crate::{OpenCl, check};
 
+/// The vendor's PCI id.
+const NVIDIA: u32 = 0x10de;
+
 /// A device that has not been opened.
 pub struct Found {
     device: Device,
@@ -75,6 +78,7 @@ impl Found {
             max_groups: (1 << 31) / max_threads.min(256) as u64,
             shared_bytes: check(QUERY, device.local_mem_size())? as usize,
             max_args: check(QUERY, device.max_parameter_size())? / 8,
+            orders_zeros: check(QUERY, device.vendor_id())? == NVIDIA,
         };
         let has_f64 = device.double_fp_config().is_ok_and(|config| config != 0);
         let memory = check(QUERY, device.global_mem_size())? as usize;

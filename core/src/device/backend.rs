@@ -47,6 +47,13 @@ pub trait Backend: Send + Sync {
     fn wait(&self) -> Result<()>;
 }
 
+/// Prints a kernel's source on standard error, if `FOLDWORK_SHOW_KERNELS` asks for it.
+pub fn show_kernel(device: &Description, source: impl FnOnce() -> String) {
+    if std::env::var_os("FOLDWORK_SHOW_KERNELS").is_some_and(|value| !value.is_empty() && value != "0") {
+        eprintln!("// Foldwork kernel for {}\n{}", device.name, source());
+    }
+}
+
 /// A compiled [`Kernel`].
 pub trait Program: Send + Sync {
     /// Starts the kernel. It need not wait.

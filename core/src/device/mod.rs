@@ -8,7 +8,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-pub use backend::{Backend, Description, Fold, Kernel, Launch, Memory, Program};
+pub use backend::{Backend, Description, Fold, Kernel, Launch, Memory, Program, show_kernel};
 pub use pool::Buffer;
 use pool::Pool;
 pub(crate) use watch::Watch;

@@ -49,7 +49,7 @@ impl Cost {
 
 fn price(expr: Expr) -> u64 {
     match expr {
-        Expr::Const(..) | Expr::Param(..) | Expr::Bitcast(..) => 0,
+        Expr::Const(..) | Expr::Param(..) | Expr::Bitcast(..) | Expr::After(..) => 0,
         Expr::Unary(Unary::Sqrt, _) | Expr::Binary(Binary::Div | Binary::Rem, ..) => 8,
         Expr::Math(Math::Pow, ..) => 80,
         Expr::Math(..) => 30,

@@ -50,7 +50,7 @@ pub(super) fn evaluate(expr: Expr, types: &[Ty], word: impl Fn(Id) -> u64) -> Op
             let wide = with_type!(ty(a), T => T::from_word(word(a)).widen());
             with_type!(to, T => T::narrow(wide).to_word())
         }
-        Expr::Bitcast(_, a) => word(a),
+        Expr::Bitcast(_, a) | Expr::After(a, _) => word(a),
         Expr::Math(op, a, b) if ty(a) == Ty::F32 => op.eval(f32::from_word(word(a)), f32::from_word(word(b))).to_word(),
         Expr::Math(op, a, b) => op.eval(f64::from_word(word(a)), f64::from_word(word(b))).to_word(),
         Expr::Param(..) | Expr::Read { .. } | Expr::Check { .. } => return None,

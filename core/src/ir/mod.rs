@@ -68,6 +68,8 @@ pub enum Expr {
         value: Id,
         site: u32,
     },
+    /// The first operand. It keeps the checks behind the second alive, though its value is not needed.
+    After(Id, Id),
 }
 
 impl Expr {
@@ -84,6 +86,7 @@ impl Expr {
             Self::Cast(ty, a) => Self::Cast(ty, f(a)),
             Self::Bitcast(ty, a) => Self::Bitcast(ty, f(a)),
             Self::Math(op, a, b) => Self::Math(op, f(a), f(b)),
+            Self::After(a, b) => Self::After(f(a), f(b)),
             Self::Read { ty, array, column, index } => Self::Read { ty, array, column, index: f(index) },
             Self::Check { ok, value, site } => Self::Check { ok: f(ok), value: f(value), site },
         }
@@ -106,7 +109,7 @@ impl Expr {
             Self::Read { ty, .. } => ty,
             Self::Compare(..) => Ty::Bool,
             Self::Unary(_, a) | Self::Binary(_, a, _) | Self::MulAdd(a, ..) | Self::Math(_, a, _) => types[a.index()],
-            Self::Select(_, value, _) | Self::Check { value, .. } => types[value.index()],
+            Self::Select(_, value, _) | Self::Check { value, .. } | Self::After(value, _) => types[value.index()],
         }
     }
 }

@@ -55,7 +55,7 @@ impl Verifier<'_> {
         let ty = |id| self.function.ty(id);
         match expr {
             Expr::Const(ty, word) => word <= if ty == Ty::Bool { 1 } else { u64::MAX >> (64 - ty.bits()) },
-            Expr::Param(..) | Expr::Cast(..) => true,
+            Expr::Param(..) | Expr::Cast(..) | Expr::After(..) => true,
             Expr::Unary(op, a) => op.accepts(ty(a)),
             Expr::Binary(op, a, b) => ty(a) == ty(b) && op.accepts(ty(a)),
             Expr::Compare(_, a, b) => ty(a) == ty(b),

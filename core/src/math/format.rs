@@ -11,6 +11,7 @@ pub trait Format {
     /// The number of stored fraction bits.
     const FRACTION: i32;
     const BIAS: i32;
+    const QUIET_NAN: Self;
     const CONSTANTS: Constants;
 }
 
@@ -41,6 +42,7 @@ impl Format for f32 {
     type Int = i32;
     const FRACTION: i32 = 23;
     const BIAS: i32 = 127;
+    const QUIET_NAN: Self = Self::NAN;
     const CONSTANTS: Constants = constants::F32;
 }
 
@@ -48,6 +50,7 @@ impl Format for f64 {
     type Int = i64;
     const FRACTION: i32 = 52;
     const BIAS: i32 = 1023;
+    const QUIET_NAN: Self = Self::NAN;
     const CONSTANTS: Constants = constants::F64;
 }
 

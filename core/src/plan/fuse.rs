@@ -109,14 +109,18 @@ impl Inliner<'_> {
 
     fn call(&mut self, builder: &mut Builder, node: usize, args: &[Id]) -> Vec<Id> {
         let entry = &self.graph[node];
-        let function = &entry.recipe().expect("a node without slots is lazy").closure.routine.function;
-        builder.inline(&function.body, args, &mut |builder, expr, fast| match expr {
+        let routine = &entry.recipe().expect("a node without slots is lazy").closure.routine;
+        builder.inline(&routine.function.body, args, &mut |builder, expr, fast| match expr {
             Expr::Param(ty, position) => builder.emit(Expr::Param(ty, self.bindings.number((node, position)))),
             Expr::Check { ok, value, site } => {
                 builder.emit(Expr::Check { ok, value, site: self.bindings.number((node, site)) })
             }
             Expr::Read { array, column, index, .. } => {
-                self.element(builder, entry.captured()[array as usize], index, &mut Known::default())[column as usize]
+                let source = entry.captured()[array as usize];
+                let value = self.element(builder, source, index, &mut Known::default())[column as usize];
+                // An array that is computed in place may ignore the index, and with it the bounds check.
+                let may_drop_check = routine.cost.has_checks && self.columns.of(source).is_none();
+                if may_drop_check { builder.emit(Expr::After(value, index)) } else { value }
             }
             _ => keep(builder, expr, fast),
         })

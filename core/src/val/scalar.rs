@@ -37,7 +37,7 @@ pub trait Integer: Number + Bitwise {}
 
 /// `f32` or `f64`.
 #[diagnostic::on_unimplemented(message = "`{Self}` is not `f32` or `f64`", note = "convert it with `cast`")]
-pub trait Float: Signed + Format + Real<Mask = bool> {
+pub trait Float: Signed + Number<Sum = Self, Mean = Self> + Format + Real<Mask = bool> {
     /// The unsigned integer of the same width.
     type Bits: Integer;
 }
@@ -51,23 +51,29 @@ mark!(Bitwise for bool, i8, i16, i32, i64, u8, u16, u32, u64, usize);
 mark!(Integer for i8, i16, i32, i64, u8, u16, u32, u64, usize);
 mark!(Signed for i8, i16, i32, i64, f32, f64);
 
-macro_rules! numbers {
-    ($($($T:ident)* => $Sum:ty, $Mean:ty, $no_min:ident, $no_max:ident;)*) => {$($(
+macro_rules! integers {
+    ($($($T:ident)* => $Sum:ty;)*) => {$($(
         impl Number for $T {
             type Sum = $Sum;
-            type Mean = $Mean;
-            const NO_MIN: Self = $T::$no_min;
-            const NO_MAX: Self = $T::$no_max;
+            type Mean = f64;
+            const NO_MIN: Self = $T::MAX;
+            const NO_MAX: Self = $T::MIN;
         }
     )*)*};
 }
 
-numbers! {
-    i8 i16 i32 i64 => i64, f64, MAX, MIN;
-    u8 u16 u32 u64 => u64, f64, MAX, MIN;
-    usize => usize, f64, MAX, MIN;
-    f32 => f32, f32, NAN, NAN;
-    f64 => f64, f64, NAN, NAN;
+integers! {
+    i8 i16 i32 i64 => i64;
+    u8 u16 u32 u64 => u64;
+    usize => usize;
+}
+
+/// One impl for both, so that the sum of an array of bare float literals has a known type.
+impl<T: Float> Number for T {
+    type Sum = T;
+    type Mean = T;
+    const NO_MIN: T = T::QUIET_NAN;
+    const NO_MAX: T = T::QUIET_NAN;
 }
 
 impl Float for f32 {

@@ -115,11 +115,6 @@ impl Dialect {
         }
     }
 
-    /// Whether `fmin` and `fmax` order -0 below +0.
-    pub(super) fn orders_zeros(self) -> bool {
-        self.pick(true, false)
-    }
-
     pub(super) fn count_ones(self, wide: bool) -> &'static str {
         self.pick(if wide { "__popcll" } else { "__popc" }, "popcount")
     }

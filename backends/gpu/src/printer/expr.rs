@@ -44,7 +44,7 @@ impl Body<'_> {
             Expr::Math(op, a, b) if op.arity() == 2 => format!("{}({a}, {b})", helper_name(op, self.ty(a))),
             Expr::Math(op, a, _) => format!("{}({a})", helper_name(op, self.ty(a))),
             Expr::Read { array, index, .. } => format!("{}[{index}]", buffer_name(Global::Input(array))),
-            Expr::Check { value, .. } => value.to_string(),
+            Expr::Check { value, .. } | Expr::After(value, _) => value.to_string(),
         }
     }
 
@@ -91,7 +91,7 @@ impl Body<'_> {
         let (ty, dialect) = (self.ty(a), self.dialect);
         let call = |name: &str| format!("{}({a}, {b})", dialect.float_function(name, ty));
         let extreme = |name: &str, on_ties: &str| {
-            if dialect.orders_zeros() || !self.may_be_opposite_zeros(a, b) {
+            if self.orders_zeros || !self.may_be_opposite_zeros(a, b) {
                 return call(name);
             }
             let [x, y] = [a, b].map(|id| dialect.float_to_bits(ty, &id.to_string()));

@@ -25,7 +25,7 @@ pub fn print(entries: &[Entry], target: &Target) -> (String, Vec<Signature>) {
     for Helper { op, ty, definition, calls } in &helpers {
         let qualifiers = dialect.helper_qualifiers(!op.is_rare() && *calls <= MAX_INLINED_CALLS);
         let args: Vec<_> = definition.body.args.iter().map(|arg| format!("{ty} {arg}")).collect();
-        let (name, body) = (helper_name(*op, *ty), Body::print(definition, None, dialect));
+        let (name, body) = (helper_name(*op, *ty), Body::print(definition, None, target));
         let result = definition.body.results[0];
         source += &format!("\n{qualifiers} {ty} {name}({}) {{\n{body}  return {result};\n}}\n", args.join(", "));
     }
@@ -41,8 +41,7 @@ pub fn print(entries: &[Entry], target: &Target) -> (String, Vec<Signature>) {
             let start = if entry.function.cost().has_loops { dialect.is_fault_free() } else { "true" };
             locals += &format!("  bool alive = {start};\n");
         }
-        let (head, body) =
-            (dialect.entry_qualifiers(entry.threads), Body::print(&entry.function, Some(entry), dialect));
+        let (head, body) = (dialect.entry_qualifiers(entry.threads), Body::print(&entry.function, Some(entry), target));
         source += &format!("\n{head} {}({}) {{\n{locals}{body}}}\n", entry.name, args.join(", "));
     }
     (source, signatures)

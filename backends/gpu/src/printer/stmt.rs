@@ -3,8 +3,8 @@
 use foldwork_core::internal::ir::{Expr, Function, Id, Region, Stmt, Ty};
 
 use super::{buffer_name, word_name};
-use crate::Dialect;
 use crate::kernel::{Column, Effect, Entry, Space};
+use crate::{Dialect, Target};
 
 const LANES: [char; 4] = ['x', 'y', 'z', 'w'];
 
@@ -12,6 +12,7 @@ const LANES: [char; 4] = ['x', 'y', 'z', 'w'];
 pub struct Body<'a> {
     pub function: &'a Function,
     pub dialect: Dialect,
+    pub orders_zeros: bool,
     /// `None` for an elementary function, which has neither effects nor checks.
     entry: Option<&'a Entry>,
     /// The expression of each value printed so far, and whether it is marked as approximate.
@@ -21,9 +22,10 @@ pub struct Body<'a> {
 }
 
 impl<'a> Body<'a> {
-    pub fn print(function: &'a Function, entry: Option<&'a Entry>, dialect: Dialect) -> String {
+    pub fn print(function: &'a Function, entry: Option<&'a Entry>, target: &Target) -> String {
+        let Target { dialect, orders_zeros, .. } = *target;
         let definitions = vec![None; function.types.len()];
-        let mut body = Self { function, dialect, entry, definitions, text: String::new(), depth: 1 };
+        let mut body = Self { function, dialect, orders_zeros, entry, definitions, text: String::new(), depth: 1 };
         body.statements(&function.body);
         body.text
     }

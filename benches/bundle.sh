@@ -1,0 +1,28 @@
+#!/usr/bin/env bash
+# Packs the stripped tests, benchmarks and examples, and the peers, for a GPU machine that has no Rust.
+#   benches/bundle.sh DIR      then, on that machine, DIR/run.sh
+set -euo pipefail
+[ $# -eq 1 ] || { echo "usage: $0 DIR" >&2; exit 2; }
+mkdir -p "$1/bin" "$1/examples" "$1/peers"
+bundle=$(realpath "$1")
+cd "$(dirname "$0")/.."
+
+# Builds with cargo, and strips each executable into a folder under its name without cargo's hash.
+pack() {
+  local folder=$1 name
+  shift
+  cargo "$@" --message-format json-render-diagnostics | sed -n 's/.*"executable":"\([^"]*\)".*/\1/p' |
+    while read -r executable; do
+      name=$(basename "$executable")
+      strip -o "$bundle/$folder/${name%-*}" "$executable"
+    done
+}
+pack bin test -p foldwork --test suite --no-run
+pack bin build -p foldwork --release --bench yardstick --bench compare
+pack examples build -p foldwork --release --examples
+cp benches/peers/*.* "$bundle/peers"
+cp benches/run.sh "$bundle"
+
+megabytes=$(du -sm "$bundle" | cut -f1)
+echo "$bundle holds $megabytes MB"
+[ "$megabytes" -lt 50 ] || { echo "a bundle must stay under 50 MB" >&2; exit 1; }

@@ -1,0 +1,43 @@
+#!/usr/bin/env bash
+# Runs a bundle: the tests and the examples, then Foldwork and its peers on each workload.
+#   run.sh [--no-tests] [--no-python] [WORKLOAD...] > run.csv
+# Standard output is one CSV of workload,peer,median_ms. All else, with the ratios to the targets, is standard error.
+set -euo pipefail
+cd "$(dirname "$0")"
+tests=true python=true workloads=()
+for arg in "$@"; do
+  case $arg in
+    --no-tests) tests=false ;;
+    --no-python) python=false ;;
+    *) workloads+=("$arg") ;;
+  esac
+done
+names=$(bin/yardstick --list "${workloads[@]}")
+mapfile -t workloads <<<"$names"
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+
+if command -v nvcc >/dev/null && [ peers/cuda_peers.cu -nt bin/cuda_peers ]; then
+  nvcc -O3 -std=c++17 -arch=native --extended-lambda peers/cuda_peers.cu -lcublas -lcufft -lcusparse -o bin/cuda_peers &
+fi
+if $tests; then
+  bin/suite --include-ignored --quiet >&2
+  for example in examples/*; do "$example" --quick --out "$scratch" >&2; done
+fi
+wait
+
+{
+  # First calls are reported too, so the driver must not remember earlier compiles.
+  CUDA_CACHE_DISABLE=1 bin/yardstick "${workloads[@]}"
+  if [ -x bin/cuda_peers ]; then
+    bin/cuda_peers "${workloads[@]}"
+  else
+    echo "skipped the CUDA peers: they need nvcc" >&2
+  fi
+  if $python && python3 -c 'import diffrax, torch' 2>/dev/null; then
+    python3 peers/python_peers.py "${workloads[@]}"
+  else
+    echo "skipped the Python peers: they need jax, diffrax and torch, and no --no-python" >&2
+  fi
+} | tee "$scratch/run.csv"
+python3 peers/ratios.py "$scratch/run.csv" "${workloads[@]}" >&2 || true

@@ -1,0 +1,8 @@
+use foldwork::prelude::*;
+
+#[derive(Clone, Copy, Element)]
+enum Shape {
+    Circle(f32),
+}
+
+fn main() {}

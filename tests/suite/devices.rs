@@ -1,0 +1,59 @@
+//! Choosing a device, and the environment variables.
+
+use std::process::Command;
+
+use foldwork::ErrorKind::DeviceUnavailable;
+use foldwork::device;
+
+use crate::support::assert_fails;
+
+#[test]
+fn each_device_is_found_by_its_name() {
+    assert_eq!(device::all()[0], device::cpu());
+    for dev in device::all() {
+        assert_eq!(device::named(dev.name()).unwrap(), dev);
+        assert!(dev.to_string().starts_with(dev.name()));
+    }
+}
+
+#[test]
+fn a_device_asked_for_by_name_is_never_replaced() {
+    for name in ["cuda:99", "opencl:99", "cpu:1", "metal", "cuda:x", ""] {
+        assert_fails(device::named(name), DeviceUnavailable, &format!("`{name}`"));
+    }
+}
+
+/// What [`best_device_in_this_environment`] prints in a process of its own.
+fn report(variables: &[(&str, &str)]) -> String {
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    command.args(["--exact", "devices::best_device_in_this_environment", "--nocapture"]);
+    let output = command.env_remove("FOLDWORK_DEVICE").envs(variables.iter().copied()).output().unwrap();
+    String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
+}
+
+#[test]
+fn best_device_in_this_environment() {
+    let dev = device::best().unwrap();
+    assert_eq!(dev.array(&[4.0]).unwrap().map(|x| x * foldwork::lit(0.25)).to_vec().unwrap(), [1.0]);
+    println!("ran on {}", dev.name());
+}
+
+#[test]
+fn the_environment_chooses_the_device() {
+    let all = device::all();
+    let best = all.iter().find(|dev| dev.is_gpu()).unwrap_or(&all[0]);
+    assert!(report(&[]).contains(&format!("ran on {}", best.name())));
+    for dev in &all {
+        let report = report(&[("FOLDWORK_DEVICE", dev.name()), ("FOLDWORK_SHOW_KERNELS", "1")]);
+        assert!(report.contains(&format!("ran on {}", dev.name())), "{report}");
+        assert!(report.contains(&format!("// Foldwork kernel for {}", dev.name())), "{report}");
+    }
+    assert!(report(&[("FOLDWORK_DEVICE", "cuda:99")]).contains("FOLDWORK_DEVICE: there is no device `cuda:99`"));
+}
+
+#[test]
+fn a_machine_without_drivers_uses_the_cpu() {
+    let none = "/nonexistent/";
+    let report = report(&[("CUDA_VISIBLE_DEVICES", ""), ("OCL_ICD_VENDORS", none), ("OCL_ICD_FILENAMES", none)]);
+    assert!(report.contains("ran on cpu"), "{report}");
+}

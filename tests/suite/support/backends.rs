@@ -1,0 +1,98 @@
+//! The devices under test.
+
+use std::io::Write;
+use std::sync::{Arc, LazyLock};
+
+use foldwork::{Device, Result};
+use foldwork_core::internal::{Backend, Description, Kernel, Memory, Program};
+use foldwork_cpu::Cpu;
+use foldwork_cuda::Compiler;
+
+/// The CPU under another description. With a compiler, it also builds each kernel as CUDA.
+struct Imitation {
+    cpu: Cpu,
+    description: Description,
+    compiler: Option<Compiler>,
+}
+
+impl Backend for Imitation {
+    fn description(&self) -> &Description {
+        &self.description
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<Box<Memory>> {
+        self.cpu.allocate(bytes)
+    }
+
+    fn upload(&self, to: &Memory, bytes: &[u8]) -> Result<()> {
+        self.cpu.upload(to, bytes)
+    }
+
+    fn clear_word(&self, memory: &Memory) -> Result<()> {
+        self.cpu.clear_word(memory)
+    }
+
+    fn download(&self, from: &Memory, bytes: &mut [u8]) -> Result<()> {
+        self.cpu.download(from, bytes)
+    }
+
+    fn compile(&self, kernel: &Kernel) -> Result<Box<dyn Program>> {
+        if let Some(compiler) = &self.compiler {
+            compiler.compile(&foldwork_gpu::source(kernel, &foldwork_cuda::TARGET)?)?;
+        }
+        self.cpu.compile(kernel)
+    }
+
+    fn wait(&self) -> Result<()> {
+        self.cpu.wait()
+    }
+}
+
+/// The CPU, claiming to be what `alter` makes of its description.
+pub fn imitation(alter: impl FnOnce(&mut Description)) -> Device {
+    let cpu = Cpu::default();
+    let mut description = cpu.description().clone();
+    alter(&mut description);
+    Device::new(Arc::new(Imitation { cpu, description, compiler: None }))
+}
+
+/// The first OpenCL device, if there is one, with the limits of a very small one.
+pub fn cramped() -> Option<Device> {
+    let mut gpu = foldwork_opencl::find().first()?.open(0).unwrap();
+    gpu.target = foldwork_gpu::Target { max_threads: 8, max_groups: 5, shared_bytes: 2048, max_args: 6, ..gpu.target };
+    Some(Device::new(Arc::new(gpu)))
+}
+
+static BACKENDS: LazyLock<Vec<Arc<dyn Backend>>> = LazyLock::new(|| {
+    let found = foldwork::device::all();
+    let has = |kind: &str| found.iter().any(|dev| dev.name().starts_with(kind));
+    let mut backends: Vec<Arc<dyn Backend>> = Cpu::variants().map(|cpu| Arc::new(cpu) as _).collect();
+    // Beside a GPU, OpenCL on the CPU would only make the run long.
+    let has_opencl_gpu = found.iter().any(|dev| dev.name().starts_with("opencl") && dev.is_gpu());
+    backends.extend(found[1..].iter().filter(|dev| dev.is_gpu() || !has_opencl_gpu).map(|dev| dev.backend().clone()));
+    let compiler = Compiler::new(90).ok();
+    let kinds = [("opencl", has("opencl")), ("cuda", has("cuda")), ("nvrtc", compiler.is_some())];
+    if compiler.is_some() && !has("cuda") {
+        let cpu = Cpu::default();
+        let description =
+            Description { hardware: "each kernel also built for sm_90".into(), ..cpu.description().clone() };
+        backends[0] = Arc::new(Imitation { cpu, description, compiler });
+    }
+
+    let absent: Vec<&str> = kinds.iter().filter(|(_, present)| !present).map(|&(kind, _)| kind).collect();
+    let covered: Vec<String> = backends.iter().map(|backend| Device::new(backend.clone()).to_string()).collect();
+    // The test harness would swallow `eprintln`.
+    writeln!(std::io::stderr(), "\ndevices covered: {}; absent and skipped: {absent:?}", covered.join(", ")).unwrap();
+    for kind in std::env::var("FOLDWORK_TEST_REQUIRE").unwrap_or_default().split_terminator(',') {
+        assert!(kinds.contains(&(kind, true)), "FOLDWORK_TEST_REQUIRE asks for {kind}, which is absent");
+    }
+    backends
+});
+
+/// The CPU in each instruction set that it has, and each CUDA and OpenCL device, with counters and caches of their
+/// own. Where there is NVRTC but no CUDA device, the first also builds each kernel for sm_90.
+///
+/// `FOLDWORK_TEST_REQUIRE` lists kinds whose absence is a failure: `opencl`, `cuda`, `nvrtc`.
+pub fn devices() -> Vec<Device> {
+    BACKENDS.iter().cloned().map(Device::new).collect()
+}

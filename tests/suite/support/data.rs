@@ -1,0 +1,50 @@
+//! Seeded data of any element type.
+
+use foldwork::__derive::Ty;
+use foldwork::Element;
+
+/// `len` elements, whose every scalar `word` makes of its type and random bits.
+fn generate<T: Element>(seed: u64, len: usize, word: impl Fn(Ty, u64) -> u64) -> Vec<T> {
+    let (types, mut state) = (super::types::<T>(), seed.wrapping_mul(0xd134_2543_de82_ef95));
+    let mut types = types.iter().cycle();
+    let mut next = || {
+        state = state.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let mixed = (0..3).fold(state, |x, _| (x ^ x >> 31).wrapping_mul(0xd134_2543_de82_ef95));
+        let (ty, bits) = (*types.next().unwrap(), mixed ^ mixed >> 32);
+        if ty == Ty::Bool { bits & 1 } else { word(ty, bits) & u64::MAX >> (64 - ty.bits()) }
+    };
+    (0..len).map(|_| T::from_words(&mut next)).collect()
+}
+
+fn float(ty: Ty, x: f64) -> u64 {
+    if ty == Ty::F32 { (x as f32).to_bits().into() } else { x.to_bits() }
+}
+
+fn ordinary_word(ty: Ty, bits: u64) -> u64 {
+    if ty.is_float() { float(ty, (bits as i64) as f64 / 2f64.powi(63)) } else { bits }
+}
+
+/// Floats between -1 and 1, and any integers.
+pub fn ordinary<T: Element>(seed: u64, len: usize) -> Vec<T> {
+    generate(seed, len, ordinary_word)
+}
+
+/// A mix of arbitrary bits, small numbers, and the values at which arithmetic has edges.
+pub fn awkward<T: Element>(seed: u64, len: usize) -> Vec<T> {
+    generate(seed, len, |ty, bits| {
+        let (pick, sign) = (bits >> 8, (bits >> 4 & 1) << (ty.bits() - 1));
+        let (power, nudge) = (pick % 65, (pick >> 8) % 3);
+        match bits % 8 {
+            0 | 1 => bits.rotate_left(29),
+            2 => ordinary_word(ty, bits),
+            3 | 4 if ty.is_float() => float(ty, (pick % 13) as f64 / 2.0) | sign,
+            5 if ty.is_float() => (float(ty, 2f64.powi(power as i32)) + nudge - 1) | sign,
+            // Zero and the least subnormals; the greatest number, infinity and a NaN.
+            6 if ty.is_float() => nudge | sign,
+            7 if ty.is_float() => (float(ty, f64::INFINITY) + nudge - 1) | sign,
+            3 | 4 => (pick % 9).wrapping_sub(4),
+            5 => (1u64 << (power % u64::from(ty.bits()))) + nudge - 1,
+            _ => (sign + nudge).wrapping_sub(1),
+        }
+    })
+}

@@ -1,0 +1,56 @@
+"""Prints high-precision values of the elementary functions, for the tests.
+
+    python3 tools/math_reference.py > tests/data/math_reference.csv
+
+Each true value is written as the sum of two doubles. Needs mpmath.
+"""
+
+import math
+import random
+from collections.abc import Callable
+
+from mpmath import cos, exp, log, mp, mpf, pi, power, sin
+
+mp.prec = 1400
+rng = random.Random(1)
+COUNT = 40
+
+
+def even(low: float, high: float) -> list[float]:
+    return [rng.uniform(low, high) for _ in range(COUNT)]
+
+
+def binades(low: int, high: int) -> list[float]:
+    return [math.ldexp(rng.uniform(0.5, 1), rng.randint(low, high)) for _ in range(COUNT)]
+
+
+def near_one() -> list[float]:
+    return [1 + rng.choice([-1, 1]) * x for x in binades(-50, -2)]
+
+
+def angles() -> list[float]:
+    """Ordinary and huge angles, and those next to a multiple of a right angle, where the reduction cancels."""
+    multiples = [float(int(k) * pi / 2) for k in binades(1, 50)]
+    return even(-7, 7) + binades(-30, 32) + binades(28, 1024) + multiples + [math.ldexp(6381956970095103, 797)]
+
+
+def show(name: str, x: float, y: float, value: mpf) -> None:
+    print(f"{name},{x!r},{y!r},{float(value)!r},{float(value - float(value)):.4g}")
+
+
+UNARY: dict[str, tuple[Callable[[mpf], mpf], list[float]]] = {
+    "exp": (exp, even(-1, 1) + even(-708, 709.7) + even(-745, -708)),
+    "exp2": (lambda x: power(2, x), even(-1, 1) + even(-1022, 1023.9) + even(-1074, -1022)),
+    "ln": (log, even(0.5, 2) + near_one() + binades(-1073, 1024)),
+    "log2": (lambda x: log(x, 2), even(0.5, 2) + near_one() + binades(-1073, 1024)),
+    "sin": (sin, angles()),
+    "cos": (cos, angles()),
+}
+
+print("function,x,y,high,low")
+for name, (function, arguments) in UNARY.items():
+    for x in arguments:
+        show(name, x, 0.0, function(mpf(x)))
+for x in even(0.5, 2) + near_one() + binades(-1073, 1024):
+    y = rng.uniform(-740, 709) / math.log(x)
+    show("powf", x, y, power(x, y))
