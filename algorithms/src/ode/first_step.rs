@@ -1,4 +1,4 @@
-//! The automatic first step: Hairer, Nørsett and Wanner, "Solving Ordinary Differential Equations I", section II.4.
+//! The automatic first step, by the rule of Hairer, Nørsett and Wanner.
 
 use foldwork::{Float, Val, select};
 

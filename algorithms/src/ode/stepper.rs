@@ -44,23 +44,25 @@ pub(super) fn step<T: Float>(
     let h = over.length;
     let (mut stages, mut next) = (vec![slope.to_vec()], Vec::new());
     for &(node, weights) in tableau.stages {
-        let advance = |(c, &y): (usize, &Val<T>)| match *weights {
-            // All the components share this product.
-            [only] => (h * constant::<T>(only)).mul_add(stages[0][c], y),
-            _ => h.mul_add(weighted(weights, &stages, c), y),
-        };
-        next = y.iter().enumerate().map(advance).collect();
+        let (factor, sums) = weighted(h, weights, &stages);
+        next = sums.into_iter().zip(y).map(|(sum, &y)| factor.mul_add(sum, y)).collect();
         let t = if node == 1.0 { over.end } else { h.mul_add(constant::<T>(node), over.start) };
         stages.push(f(t, &next));
     }
-    let error = (0..y.len()).map(|c| h * weighted(tableau.error, &stages, c)).collect();
+    let (factor, sums) = weighted(h, tableau.error, &stages);
+    let error = sums.into_iter().map(|sum| factor * sum).collect();
     Trial { y: next, slope: stages.pop().expect("there is a first stage"), error }
 }
 
-/// The weighted sum of the stages' component `c`.
-fn weighted<T: Float>(weights: &[f64], stages: &[Vec<Val<T>>], c: usize) -> Val<T> {
-    let mut terms =
-        weights.iter().zip(stages).filter(|(w, _)| **w != 0.0).map(|(&w, stage)| (constant::<T>(w), stage[c]));
-    let (weight, first) = terms.next().expect("a row of a tableau is not all zero");
-    terms.fold(weight * first, |sum, (weight, stage)| weight.mul_add(stage, sum))
+/// `h` times the weighted sum of the stages, as a factor and a sum for each component. The factor takes the greatest
+/// weight, which saves each component a product.
+fn weighted<T: Float>(h: Val<T>, weights: &[f64], stages: &[Vec<Val<T>>]) -> (Val<T>, Vec<Val<T>>) {
+    let terms = || weights.iter().copied().zip(stages).enumerate().filter(|&(_, (weight, _))| weight != 0.0);
+    let (chosen, (greatest, first)) =
+        terms().max_by(|(_, a), (_, b)| a.0.abs().total_cmp(&b.0.abs())).expect("a row of a tableau is not all zero");
+    let sum = |c: usize| {
+        let others = terms().filter(|&(k, _)| k != chosen);
+        others.fold(first[c], |sum, (_, (weight, stage))| constant::<T>(weight / greatest).mul_add(stage[c], sum))
+    };
+    (h * constant::<T>(greatest), (0..first.len()).map(sum).collect())
 }

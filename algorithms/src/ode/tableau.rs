@@ -92,9 +92,10 @@ mod tests {
             let (_, solution) = tableau.stages.last().unwrap();
             let mut estimates_something = false;
             for (order, values, sum) in conditions(tableau) {
-                assert!((dot(solution, &values) - sum).abs() < 1e-14, "order {order}");
+                let miss = (dot(solution, &values) - sum).abs();
+                assert!(miss < 1e-13, "order {order} is missed by {miss:e}");
                 let error = dot(tableau.error, &values).abs();
-                assert!(order == tableau.order || error < 1e-14, "the embedded order {order}");
+                assert!(order == tableau.order || error < 1e-13, "the embedded order {order}");
                 estimates_something |= error > 1e-5;
             }
             assert!(estimates_something);

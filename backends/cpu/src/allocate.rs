@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
-use crate::lanes::{CHUNK, Place};
+use crate::lanes::{CHUNK, InstructionSet, MAX_LANES, Place};
 use crate::lower::{Code, Reg, Spread};
+use crate::memory::CACHE_LINE;
 use crate::tape::{Inst, Tape};
 
-const MAX_LANES: usize = 256;
 /// With fewer lanes, dispatch costs more than the second-level cache does.
 const MIN_LANES: usize = 64;
 const CACHE_BYTES: usize = 36 << 10;
@@ -40,7 +40,7 @@ fn spans(code: &Code) -> Vec<Option<Span>> {
 /// Registers of one class are interchangeable: the size of a lane, and whether the lanes differ.
 type Class = (usize, bool);
 
-pub fn allocate(code: &Code) -> Tape {
+pub fn allocate(code: &Code, set: InstructionSet) -> Tape {
     let spans = spans(code);
     let class = |reg: Reg| (code.registers[reg].0.size(), code.registers[reg].1 == Spread::Varying);
     // At one instruction, registers end before others start: a vector loop may write over its own source.
@@ -66,26 +66,35 @@ pub fn allocate(code: &Code) -> Tape {
         }
     }
 
-    let size =
-        |&(lane, varying): &Class, lanes: usize| (lane * if varying { lanes } else { CHUNK }).next_multiple_of(64);
+    let size = |&(lane, varying): &Class, lanes: usize| {
+        (lane * if varying { lanes } else { CHUNK }).next_multiple_of(CACHE_LINE)
+    };
     let bytes = |lanes: usize| classes.iter().map(|class| size(class, lanes)).sum::<usize>();
     let mut lanes = MAX_LANES;
     while lanes > MIN_LANES && bytes(lanes) > CACHE_BYTES {
         lanes /= 2;
     }
     let mut end = 0;
-    let place = |class: &Class| {
-        let offset = u32::try_from(end).expect("the registers of a kernel take less than 4 GiB");
+    let home = |class: &Class| {
         end += size(class, lanes);
-        Place { offset, stride: if class.1 { (class.0 * CHUNK) as u32 } else { 0 } }
+        (end - size(class, lanes), class.0)
     };
-    let places: Vec<Place> = classes.iter().map(place).collect();
-    let place = |reg: Reg| places[homes[reg]];
+    let (mut slots, mut homes): (_, Vec<_>) = (homes, classes.iter().map(home).collect());
+    for &reg in code.args.iter().chain(&code.results).filter(|&&reg| spans[reg].is_some()) {
+        homes.push(homes[slots[reg]]);
+        slots[reg] = homes.len() - 1;
+    }
+    let place = |reg: Reg| {
+        let (lane, varying) = class(reg);
+        Place { slot: slots[reg] as u32, stride: if varying { (lane * CHUNK) as u32 } else { 0 } }
+    };
     let if_used = |reg: Reg| spans[reg].map(|_| place(reg));
     let placed = |insts: &[Inst<Reg>]| insts.iter().map(|inst| inst.map(place)).collect();
     Tape {
+        set,
         setup: placed(&code.setup),
         body: placed(&code.body),
+        homes,
         args: code.args.iter().copied().map(if_used).collect(),
         results: code.results.iter().copied().map(place).collect(),
         mask: if_used(code.mask),

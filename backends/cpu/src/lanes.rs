@@ -8,24 +8,27 @@ use std::fmt;
 use bytemuck::{NoUninit, Pod};
 
 pub const CHUNK: usize = 32;
+/// The most lanes in a register.
+pub const MAX_LANES: usize = 256;
 
 pub type Chunk<T> = [T; CHUNK];
 
-/// Where a register lies in the register file, in bytes.
+/// Where a register lies.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Place {
-    pub offset: u32,
-    /// The distance between chunks.
+    /// A position in the table of addresses.
+    pub slot: u32,
+    /// The distance between chunks, in bytes.
     pub stride: u32,
 }
 
-/// Runs an operation on a number of chunks of the register file. The first place is the destination, which may also
-/// be a source.
+/// Runs an operation on a number of chunks, given the table of addresses. The first place is the destination, which
+/// may also be a source.
 ///
 /// # Safety
 /// The processor must have the loop's instruction set. Each place must hold that many chunks of its operand's type,
-/// aligned, within a register file that nothing else is using.
-pub type VectorLoop = unsafe fn(*mut u8, &[Place; 4], usize);
+/// aligned, and nothing else may be using the destination.
+pub type VectorLoop = unsafe fn(*const *mut u8, &[Place; 4], usize);
 
 /// An operation on up to three operands. An unused one has the type `()`.
 ///
@@ -51,13 +54,14 @@ pub trait Op {
 /// # Safety
 /// See [`VectorLoop`].
 #[inline(always)]
-unsafe fn run<O: Op>(file: *mut u8, places: &[Place; 4], chunks: usize) {
-    let [out, a, b, c] = *places;
+unsafe fn run<O: Op>(slots: *const *mut u8, places: &[Place; 4], chunks: usize) {
+    // SAFETY: the caller vouches for each slot.
+    let [out, a, b, c] = places.map(|place| (unsafe { *slots.add(place.slot as usize) }, place.stride as usize));
     for chunk in 0..chunks {
         // SAFETY: the caller vouches for each place. The sources are plain data, and are no longer borrowed when
         // the destination is written.
         unsafe {
-            let at = |place: Place| file.add(place.offset as usize + chunk * place.stride as usize);
+            let at = |(start, stride): (*mut u8, usize)| start.add(chunk * stride);
             let result = O::chunk(&*at(a).cast(), &*at(b).cast(), &*at(c).cast());
             at(out).cast::<Chunk<O::Out>>().write(result);
         }
@@ -91,9 +95,9 @@ macro_rules! instruction_sets {
                     $(#[cfg(target_arch = "x86_64")]
                     Level::$Level => {
                         $(#[target_feature(enable = $feature)])*
-                        unsafe fn wide<O: Op>(file: *mut u8, places: &[Place; 4], chunks: usize) {
+                        unsafe fn wide<O: Op>(slots: *const *mut u8, places: &[Place; 4], chunks: usize) {
                             // SAFETY: the contract is the same.
-                            unsafe { run::<O>(file, places, chunks) }
+                            unsafe { run::<O>(slots, places, chunks) }
                         }
                         wide::<O>
                     })*

@@ -7,10 +7,11 @@ mod allocate;
 mod lanes;
 mod loops;
 mod lower;
+mod machine;
 mod memory;
-mod program;
+mod skeleton;
 mod tape;
-mod tree;
+mod tasks;
 
 use foldwork_core::Result;
 use foldwork_core::internal::{Backend, Description, Kernel, Memory, Program, show_kernel};
@@ -58,7 +59,9 @@ impl Backend for Cpu {
 
     fn upload(&self, to: &Memory, bytes: &[u8]) -> Result<()> {
         // SAFETY: nothing else is using a buffer that is being uploaded to.
-        unsafe { HostMemory::of(to).write(0, bytes) };
+        unsafe {
+            HostMemory::of(to).column(1).cells(bytes.len()).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len())
+        };
         Ok(())
     }
 
@@ -68,13 +71,15 @@ impl Backend for Cpu {
 
     fn download(&self, from: &Memory, bytes: &mut [u8]) -> Result<()> {
         // SAFETY: a buffer is downloaded only after the launch that wrote it has returned.
-        bytes.copy_from_slice(&unsafe { HostMemory::of(from).bytes() }[..bytes.len()]);
+        unsafe {
+            HostMemory::of(from).column(1).cells(bytes.len()).copy_to_nonoverlapping(bytes.as_mut_ptr(), bytes.len())
+        };
         Ok(())
     }
 
     fn compile(&self, kernel: &Kernel) -> Result<Box<dyn Program>> {
         show_kernel(&self.description, || kernel.functions().map(ToString::to_string).collect());
-        Ok(Box::new(program::Compiled::new(kernel, self.instructions)))
+        Ok(Box::new(skeleton::Compiled::new(kernel, self.instructions)))
     }
 
     fn wait(&self) -> Result<()> {

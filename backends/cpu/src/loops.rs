@@ -1,12 +1,14 @@
 //! Chooses the vector loop for each operation of the IR. A `bool` is read as a `u8`, since idle lanes hold any bits.
 
 use std::marker::PhantomData;
+use std::sync::LazyLock;
 
 use bytemuck::Pod;
 use foldwork_core::internal::ir::{Binary, Compare, Math, Primitive, Ty, Unary};
 use foldwork_core::{Float, with_type};
 
-use crate::lanes::{CHUNK, Chunk, InstructionSet, Op, VectorLoop};
+use crate::lanes::{CHUNK, Chunk, InstructionSet, MAX_LANES, Op, Place, VectorLoop};
+use crate::memory::{Column, with_width};
 
 /// A type that stands for one value of the enum `E`.
 trait Known<E> {
@@ -15,7 +17,7 @@ trait Known<E> {
 
 /// Evaluates `$body` with `$K` standing for the variant that `$value` has.
 macro_rules! with_known {
-    ($value:expr, $E:ident [$($variant:ident)*], $K:ident => $body:expr) => {
+    ($value:expr, $E:ident [$($variant:ident)*], $K:ident => $body:expr $(; _ => $other:expr)?) => {
         match $value {
             $($E::$variant => {
                 struct $K;
@@ -24,25 +26,10 @@ macro_rules! with_known {
                 }
                 $body
             })*
+            $(_ => $other)?
         }
     };
 }
-
-/// Evaluates `$body` with `$T` naming the unsigned integer as wide as `$ty`.
-macro_rules! with_width {
-    ($ty:expr, $T:ident => $body:expr) => {
-        with_width!($ty, $T => $body; 1 u8, 2 u16, 4 u32, _ u64)
-    };
-    ($ty:expr, $T:ident => $body:expr; $($size:tt $rust:ty),*) => {
-        match $ty.size() {
-            $($size => {
-                type $T = $rust;
-                $body
-            })*
-        }
-    };
-}
-pub(crate) use with_width;
 
 /// [`with_type`], reading a `bool` as a `u8`.
 macro_rules! with_operand {
@@ -81,6 +68,8 @@ ops! {
     SelectOp<T: Operand>(c: u8, a: T, b: T) -> T = if c != 0 { a } else { b };
     CastOp<T: Operand, U: Primitive>(a: T, _: (), _: ()) -> U = U::narrow(a.widen());
     CopyOp<T: Operand>(a: T, _: (), _: ()) -> T = a;
+    FirstOp<T: Operand>(pair: [T; 2], _: (), _: ()) -> T = pair[0];
+    PairOp<T: Operand, K: Known<Binary>>(pair: [T; 2], _: (), _: ()) -> T = T::apply_binary(K::VALUE, pair[0], pair[1]);
     NotOp<>(a: u8, _: (), _: ()) -> u8 = a ^ 1;
     AndNotOp<>(a: u8, b: u8, _: ()) -> u8 = a & !b;
 }
@@ -124,6 +113,10 @@ const fn shared_type(op: Binary, ty: Ty) -> Ty {
     }
 }
 
+const fn has_loop(op: Binary, ty: Ty) -> bool {
+    op.accepts(ty) && shared_type(op, ty) as u8 == ty as u8
+}
+
 impl InstructionSet {
     pub fn unary(self, op: Unary, ty: Ty) -> VectorLoop {
         fn typed<T: Operand, K: Known<Unary>>(set: InstructionSet) -> VectorLoop {
@@ -140,11 +133,7 @@ impl InstructionSet {
 
     pub fn binary(self, op: Binary, ty: Ty) -> VectorLoop {
         fn typed<T: Operand, K: Known<Binary>>(set: InstructionSet) -> VectorLoop {
-            if const { K::VALUE.accepts(T::TY) && shared_type(K::VALUE, T::TY) as u8 == T::TY as u8 } {
-                set.vector_loop::<BinaryOp<T, K>>()
-            } else {
-                unreachable!()
-            }
+            if const { has_loop(K::VALUE, T::TY) } { set.vector_loop::<BinaryOp<T, K>>() } else { unreachable!() }
         }
         with_known!(op, Binary [Add Sub Mul Div Rem Min Max And Or Xor Shl Shr MulHigh], K => {
             with_operand!(shared_type(op, ty), T => typed::<T, K>(self))
@@ -182,15 +171,55 @@ impl InstructionSet {
     }
 
     pub fn select(self, ty: Ty) -> VectorLoop {
-        with_width!(ty, T => self.vector_loop::<SelectOp<T>>())
+        with_width!(ty.size(), T => self.vector_loop::<SelectOp<T>>())
     }
 
     pub fn copy(self, ty: Ty) -> VectorLoop {
-        with_width!(ty, T => self.vector_loop::<CopyOp<T>>())
+        with_width!(ty.size(), T => self.vector_loop::<CopyOp<T>>())
     }
 
     /// `a & !b` on `bool`s.
     pub fn and_not(self) -> VectorLoop {
         self.vector_loop::<AndNotOp>()
     }
+
+    /// The loop that combines neighbouring cells, for the usual operators of folds.
+    pub fn on_pairs(self, op: Binary, ty: Ty) -> Option<VectorLoop> {
+        fn typed<T: Operand, K: Known<Binary>>(set: InstructionSet) -> VectorLoop {
+            if const { has_loop(K::VALUE, T::TY) } { set.vector_loop::<PairOp<T, K>>() } else { unreachable!() }
+        }
+        Some(
+            with_known!(op, Binary [Add Mul Min Max And Or], K => with_operand!(shared_type(op, ty), T => typed::<T, K>(self)); _ => return None),
+        )
+    }
+
+    /// Copies `count` cells of `from` that lie two apart. It writes on to the end of a chunk.
+    pub fn take_alternate(self, to: Column, from: Column, count: usize) {
+        // SAFETY: the loop is for the columns' width.
+        unsafe { over_pairs(with_width!(to.size, T => self.vector_loop::<FirstOp<T>>()), to, from, count) }
+    }
+
+    /// Writes `count` consecutive numbers from `first` on. It writes on to the end of a chunk.
+    pub fn count_from(self, to: Column, first: usize, count: usize) {
+        static RAMP: LazyLock<Vec<usize>> = LazyLock::new(|| (0..MAX_LANES).collect());
+        let (first, chunks, stride) = ([first; CHUNK], count.div_ceil(CHUNK), size_of::<Chunk<usize>>() as u32);
+        assert!(to.size == size_of::<usize>() && count <= MAX_LANES);
+        let slots = [to.cells(chunks * CHUNK), RAMP.as_ptr().cast_mut().cast(), first.as_ptr().cast_mut().cast()];
+        let places = [(0, stride), (1, stride), (2, 0), (2, 0)].map(|(slot, stride)| Place { slot, stride });
+        // SAFETY: the lengths and types were just checked, and only the first place is written.
+        unsafe { self.binary(Binary::Add, Ty::U64)(slots.as_ptr(), &places, chunks) }
+    }
+}
+
+/// Runs a loop from `count` pairs of cells to single cells. It writes on to the end of a chunk.
+///
+/// # Safety
+/// `run` must be such a loop for the type of both columns.
+pub unsafe fn over_pairs(run: VectorLoop, to: Column, from: Column, count: usize) {
+    let (chunks, stride) = (count.div_ceil(CHUNK), (to.size * CHUNK) as u32);
+    assert!(from.size == to.size);
+    let slots = [to.cells(chunks * CHUNK), from.cells((2 * count).saturating_sub(1))];
+    let (to, from) = (Place { slot: 0, stride }, Place { slot: 1, stride: 2 * stride });
+    // SAFETY: the lengths were just checked, and a column's padding covers the rest of the last chunk.
+    unsafe { run(slots.as_ptr(), &[to, from, from, from], chunks) }
 }

@@ -31,7 +31,7 @@ pub struct Code {
     pub mask: Reg,
 }
 
-pub fn lower(function: &Function, set: InstructionSet) -> Code {
+pub fn lower(function: &Function, uniform: &[usize], set: InstructionSet) -> Code {
     let code = Code {
         registers: Vec::new(),
         setup: Vec::new(),
@@ -40,15 +40,19 @@ pub fn lower(function: &Function, set: InstructionSet) -> Code {
         results: Vec::new(),
         mask: 0,
     };
-    let mut lowerer = Lowerer { function, set, spreads: spreads(function), regs: vec![0; function.types.len()], code };
+    let mut lowerer =
+        Lowerer { function, set, spreads: spreads(function, uniform), regs: vec![0; function.types.len()], code };
     let mask = lowerer.fresh(Ty::Bool, Spread::Varying);
-    let args = function.body.args.iter().map(|&arg| lowerer.define(arg)).collect();
+    let args: Vec<Reg> = function.body.args.iter().map(|&arg| lowerer.define(arg)).collect();
     lowerer.statements(&function.body.stmts, mask);
-    let result = |&id: &Id| match lowerer.spreads[id.index()] {
-        Spread::Varying => lowerer.reg(id),
-        _ => lowerer.copied(lowerer.reg(id), Spread::Varying),
-    };
-    let results = function.body.results.iter().map(result).collect();
+    // Each result is written to a column of its own, so it needs a register of its own.
+    let mut results = Vec::new();
+    for &id in &function.body.results {
+        let reg = lowerer.reg(id);
+        let is_own =
+            lowerer.code.registers[reg].1 == Spread::Varying && !args.contains(&reg) && !results.contains(&reg);
+        results.push(if is_own { reg } else { lowerer.copied(reg, Spread::Varying) });
+    }
     Code { args, results, mask, ..lowerer.code }
 }
 
@@ -57,9 +61,10 @@ fn exits(body: &Region) -> impl Iterator<Item = Id> {
 }
 
 /// The spread of each value: the least that is consistent.
-fn spreads(function: &Function) -> Vec<Spread> {
+fn spreads(function: &Function, uniform: &[usize]) -> Vec<Spread> {
     let mut spreads = vec![Spread::Fixed; function.types.len()];
     function.body.args.iter().for_each(|arg| spreads[arg.index()] = Spread::Varying);
+    uniform.iter().for_each(|&k| spreads[function.body.args[k].index()] = Spread::Uniform);
     let mut changed = true;
     while std::mem::take(&mut changed) {
         let mut raise = |id: Id, floor: Spread, sources: &mut dyn Iterator<Item = Id>| {
@@ -182,11 +187,11 @@ impl Lowerer<'_> {
                 self.code.body.push(Inst::FaultIfAny { mask, site });
                 return self.regs[id.index()] = self.reg(value);
             }
-            Expr::Const(ty, word) => return self.load(id, |to| Inst::Const(to, ty, word)),
-            Expr::Param(ty, position) => return self.load(id, |to| Inst::Param(to, ty, position)),
-            Expr::Read { ty, array, index, .. } => {
+            Expr::Const(_, word) => return self.load(id, |to| Inst::Const(to, word)),
+            Expr::Param(_, position) => return self.load(id, |to| Inst::Param(to, position)),
+            Expr::Read { array, index, .. } => {
                 let index = self.reg(index);
-                return self.load(id, |to| Inst::Gather { to, ty, input: array, index });
+                return self.load(id, |to| Inst::Gather { to, input: array, index });
             }
         };
         let operands: Vec<Reg> = expr.operands().into_iter().map(|operand| self.reg(operand)).collect();

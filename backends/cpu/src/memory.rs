@@ -1,43 +1,194 @@
-//! Buffers in host memory, which several threads fill at once.
+//! Host memory, and the raw views through which several threads fill it at once.
 
 use std::cell::UnsafeCell;
+use std::ops::Deref;
 
-use foldwork_core::internal::Memory;
-use foldwork_core::{Error, ErrorKind, Result};
+use bytemuck::Pod;
+use foldwork_core::internal::ir::Ty;
+use foldwork_core::internal::{Buffer, Memory};
+use foldwork_core::{Device, Error, ErrorKind, Result};
 
-/// Initialised bytes, aligned to 16.
-pub struct HostMemory(Box<[UnsafeCell<u128>]>);
+use crate::lanes::CHUNK;
 
-// SAFETY: the bytes are reached only through unsafe methods whose callers rule out races.
+pub const CACHE_LINE: usize = 64;
+/// A vector loop reads whole chunks, of pairs at most, so this much may be read past the end of any column.
+const PADDING: usize = 2 * CHUNK * size_of::<u64>();
+
+/// Initialised bytes that start on a cache line and are followed by [`PADDING`].
+pub struct HostMemory {
+    cells: Box<[UnsafeCell<u64>]>,
+    bytes: usize,
+}
+
+// SAFETY: the bytes are reached only through columns, whose makers rule out races.
 unsafe impl Sync for HostMemory {}
 
 impl HostMemory {
     pub fn new(bytes: usize) -> Result<Self> {
-        bytemuck::try_zeroed_slice_box(bytes.div_ceil(16))
-            .map(Self)
-            .map_err(|()| Error::new(ErrorKind::OutOfMemory, "the allocator refused"))
+        let cells = bytemuck::try_zeroed_slice_box(bytes.div_ceil(8) + (CACHE_LINE + PADDING) / 8);
+        Ok(Self { cells: cells.map_err(|()| Error::new(ErrorKind::OutOfMemory, "the allocator refused"))?, bytes })
     }
 
     pub fn of(memory: &Memory) -> &Self {
         memory.downcast_ref().expect("a CPU pipeline has only CPU buffers")
     }
 
-    fn start(&self) -> *mut u8 {
-        UnsafeCell::raw_get(self.0.as_ptr()).cast()
+    /// The whole memory as cells of `size` bytes.
+    ///
+    /// # Safety
+    /// The column and its copies must not outlive the memory. While a thread writes a cell through one, no other
+    /// thread may use that cell.
+    pub unsafe fn column(&self, size: usize) -> Column {
+        let start = UnsafeCell::raw_get(self.cells.as_ptr()).cast::<u8>();
+        Column { start: start.map_addr(|address| address.next_multiple_of(CACHE_LINE)), size, len: self.bytes / size }
+    }
+}
+
+/// A view of consecutive cells. Every access checks its bounds, and none makes a reference.
+#[derive(Clone, Copy)]
+pub struct Column {
+    start: *mut u8,
+    /// The size of a cell.
+    pub size: usize,
+    len: usize,
+}
+
+// SAFETY: whoever makes a column rules out races on it.
+unsafe impl Send for Column {}
+// SAFETY: as above.
+unsafe impl Sync for Column {}
+
+impl Column {
+    /// The cells from `row` on.
+    #[inline]
+    pub fn from(self, row: usize) -> Self {
+        assert!(row <= self.len);
+        Self { start: self.start.wrapping_add(row * self.size), len: self.len - row, ..self }
     }
 
-    /// # Safety
-    /// Nothing may write to the buffer while the slice lives.
-    pub unsafe fn bytes(&self) -> &[u8] {
-        // SAFETY: the range is the whole allocation, and the caller rules out writers.
-        unsafe { std::slice::from_raw_parts(self.start(), size_of_val(&*self.0)) }
+    /// The address of the first `count` cells.
+    #[inline]
+    pub fn cells(self, count: usize) -> *mut u8 {
+        assert!(count <= self.len);
+        self.start
     }
 
-    /// # Safety
-    /// Nothing else may use those bytes of the buffer meanwhile.
-    pub unsafe fn write(&self, offset: usize, bytes: &[u8]) {
-        assert!(offset + bytes.len() <= size_of_val(&*self.0));
-        // SAFETY: the range was just checked, and the caller has it to itself.
-        unsafe { self.start().add(offset).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) }
+    #[inline]
+    pub fn get<T: Pod>(self, row: usize) -> Option<T> {
+        assert!(size_of::<T>() == self.size);
+        // SAFETY: the cell is in bounds and aligned.
+        (row < self.len).then(|| unsafe { self.start.cast::<T>().add(row).read() })
     }
+
+    #[inline]
+    pub fn set<T: Pod>(self, row: usize, value: T) {
+        assert!(size_of::<T>() == self.size && row < self.len);
+        // SAFETY: the cell is in bounds and aligned.
+        unsafe { self.start.cast::<T>().add(row).write(value) }
+    }
+
+    /// Sets the first `count` cells to the low bytes of `word`.
+    #[inline]
+    pub fn fill(self, count: usize, word: u64) {
+        let cells = self.cells(count);
+        // SAFETY: the cells are in bounds and aligned.
+        with_width!(self.size, T => (0..count).for_each(|row| unsafe { cells.cast::<T>().add(row).write(word as T) }));
+    }
+
+    /// Copies the first `count` cells of `source`, which may overlap.
+    #[inline]
+    pub fn copy_from(self, source: Self, count: usize) {
+        assert!(source.size == self.size);
+        // SAFETY: both ranges are in bounds.
+        unsafe { self.cells(count).copy_from(source.cells(count), count * self.size) }
+    }
+
+    /// Copies `count` cells of `source` that lie `step` apart.
+    pub fn copy_strided(self, source: Self, step: usize, count: usize) {
+        with_width!(self.size, T => (0..count).for_each(|row| self.set(row, source.get::<T>(row * step).expect("in bounds"))));
+    }
+
+    /// Starts bringing the `count` cells from `row` on into the cache. They need not exist.
+    #[inline]
+    pub fn prefetch(self, row: usize, count: usize) {
+        #[cfg(target_arch = "x86_64")]
+        for offset in (row * self.size..(row + count).min(self.len) * self.size).step_by(CACHE_LINE) {
+            use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+            // SAFETY: a prefetch touches nothing.
+            unsafe { _mm_prefetch::<_MM_HINT_T1>(self.start.wrapping_add(offset).cast()) }
+        }
+        let _ = (row, count);
+    }
+}
+
+/// Evaluates `$body` with `$T` naming the unsigned integer of `$size` bytes.
+macro_rules! with_width {
+    ($size:expr, $T:ident => $body:expr) => {
+        with_width!($size, $T => $body; 1 u8, 2 u16, 4 u32, _ u64)
+    };
+    ($size:expr, $T:ident => $body:expr; $($bytes:tt $rust:ty),*) => {
+        match $size {
+            $($bytes => {
+                type $T = $rust;
+                $body
+            })*
+        }
+    };
+}
+pub(crate) use with_width;
+
+/// Each of `columns` from `row` on.
+#[inline]
+pub fn from_row(columns: &[Column], row: usize) -> impl Iterator<Item = Column> + Clone {
+    columns.iter().map(move |column| column.from(row))
+}
+
+/// Copies `count` rows.
+pub fn copy_rows(to: impl IntoIterator<Item = Column>, from: impl IntoIterator<Item = Column>, count: usize) {
+    to.into_iter().zip(from).for_each(|(to, from)| to.copy_from(from, count));
+}
+
+/// Scratch columns with arbitrary contents. Its users keep to the rules of [`HostMemory::column`].
+pub struct Table {
+    columns: Vec<Column>,
+    _memory: (Option<HostMemory>, Vec<Buffer>),
+}
+
+impl Table {
+    /// A small table for one thread.
+    pub fn local(types: &[Ty], len: usize) -> Self {
+        let bytes = |ty: &Ty| (ty.size() * len).next_multiple_of(CACHE_LINE);
+        let memory = HostMemory::new(types.iter().map(bytes).sum()).expect("there is memory for a small table");
+        // SAFETY: the table keeps the memory.
+        let mut rest = unsafe { memory.column(1) };
+        let carve = |ty: &Ty| {
+            let column = Column { start: rest.start, size: ty.size(), len };
+            rest = rest.from(bytes(ty));
+            column
+        };
+        Self { columns: types.iter().map(carve).collect(), _memory: (Some(memory), Vec::new()) }
+    }
+
+    /// A table that grows with the input, and so comes from the device's pool.
+    pub fn pooled(device: &Device, types: &[Ty], len: usize) -> Result<Self> {
+        let buffers: Result<Vec<_>> = types.iter().map(|ty| device.allocate(ty.size().saturating_mul(len))).collect();
+        let buffers = buffers?;
+        // SAFETY: the table keeps the buffers.
+        Ok(Self { columns: unsafe { columns(&buffers, types) }, _memory: (None, buffers) })
+    }
+}
+
+impl Deref for Table {
+    type Target = [Column];
+
+    fn deref(&self) -> &[Column] {
+        &self.columns
+    }
+}
+
+/// # Safety
+/// See [`HostMemory::column`].
+pub unsafe fn columns(buffers: &[Buffer], types: &[Ty]) -> Vec<Column> {
+    // SAFETY: the contract is the same.
+    buffers.iter().zip(types).map(|(buffer, ty)| unsafe { HostMemory::of(buffer.memory()).column(ty.size()) }).collect()
 }

@@ -40,6 +40,9 @@ pub enum Word {
     FirstGroup,
     /// The code of fault site 0.
     FirstCode,
+    /// The bits of a baked `f64`. An instruction has no room for them, and an argument is quicker to fetch than a
+    /// literal is to build.
+    Literal(u64),
 }
 
 /// An array that threads load from and store to.

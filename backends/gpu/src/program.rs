@@ -39,6 +39,22 @@ struct Stage {
 
 impl<D: Driver> Compiled<D> {
     pub fn new(driver: Arc<D>, mut target: Target, kernel: &Kernel) -> Result<Self> {
+        if let Ok(dir) = std::env::var("FW_DUMP") {
+            // TUNE
+            let cuda = Target {
+                dialect: crate::Dialect::Cuda,
+                max_threads: 1024,
+                max_groups: i32::MAX as u64,
+                shared_bytes: 48 << 10,
+                max_args: 512,
+                orders_zeros: true,
+            }; // TUNE
+            std::fs::write(
+                format!("{dir}/k{}.cu", std::fs::read_dir(&dir).unwrap().count()),
+                crate::source(kernel, &cuda)?,
+            )
+            .unwrap(); // TUNE
+        } // TUNE
         loop {
             let entries = skeleton::entries(kernel, &target)?;
             let (source, signatures) = printer::print(&entries, &target);
@@ -77,6 +93,7 @@ impl<D: Driver> Compiled<D> {
         for first_group in (0..groups).step_by(max_groups as usize) {
             let word = |word: &Word| match *word {
                 Word::Param(position) => launch.params[position as usize],
+                Word::Literal(bits) => bits,
                 Word::Len => launch.len as u64,
                 Word::Count => stage.count,
                 Word::Level => stage.level,

@@ -43,6 +43,12 @@ impl Signature {
             },
             _ => {}
         });
+        entry.function.body.each_expr(|_, expr| match expr {
+            Expr::Const(Ty::F64, bits) if bits as u32 != 0 && buffers.len() + words.len() < max_args => {
+                note(&mut words, Word::Literal(bits));
+            }
+            _ => {}
+        });
         let has_table = buffers.len() + words.len() > max_args;
         let direct = if has_table && buffers.len() >= max_args { max_args - 2 } else { buffers.len() };
         Self { buffers, words, direct, has_table }

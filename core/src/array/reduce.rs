@@ -26,8 +26,7 @@ impl<T: Number, const R: usize> Array<T, R> {
 
     /// The population variance, which is NaN if there are no elements.
     ///
-    /// It takes one pass and stays accurate under a large offset, by merging counts, means and squared deviations:
-    /// Chan, Golub and LeVeque, "Algorithms for computing the sample variance" (1983).
+    /// It takes one pass and stays accurate under a large offset, by merging counts, means and squared deviations.
     #[track_caller]
     pub fn variance(&self) -> Array<T::Mean, 0> {
         type Moments<F> = [Val<F>; 3];
@@ -80,8 +79,7 @@ impl<T: Float, const R: usize> Array<T, R> {
     /// The Euclidean norm.
     ///
     /// It neither overflows nor underflows unless the result does, because tiny, ordinary and huge elements are
-    /// summed apart, each class at its own scale: Blue, "A portable Fortran program to find the Euclidean norm of a
-    /// vector" (1978).
+    /// summed apart, each class at its own scale (Blue's method).
     #[track_caller]
     pub fn norm(&self) -> Array<T, 0> {
         let power = |exponent: i32| lit(T::of(2f64.powi(exponent)));

@@ -5,7 +5,7 @@
 use rustc_hash::FxHashMap;
 
 use super::interpret::evaluate;
-use super::{Binary, Expr, Function, Id, Region, Stmt, Ty};
+use super::{Binary, Compare, Expr, Function, Id, Region, Stmt, Ty};
 
 /// A function under construction, with a stack of open regions.
 pub struct Builder {
@@ -106,7 +106,16 @@ impl Builder {
         }
     }
 
+    /// Whether `id` is the `min` or `max` of something and a baked number, and so is never NaN.
+    fn is_bounded(&self, id: Id) -> bool {
+        let is_number = |id| self.literal(id).is_some() && self.folded(Expr::Compare(Compare::Eq, id, id)) == Some(1);
+        matches!(self.definition(id), Some(Expr::Binary(Binary::Min | Binary::Max, a, b)) if is_number(a) || is_number(b))
+    }
+
     fn folded(&self, expr: Expr) -> Option<u64> {
+        if matches!(expr, Expr::Compare(Compare::Ne, a, b) if a == b && self.is_bounded(a)) {
+            return Some(0);
+        }
         let mut baked = true;
         expr.map(|id| {
             baked &= self.literal(id).is_some();

@@ -180,6 +180,21 @@ impl Function {
         self.body.args.iter().map(|&id| self.ty(id)).collect()
     }
 
+    /// If the function maps two items to one by a single operation on each pair of columns, those operations.
+    pub fn componentwise(&self) -> Option<Vec<Binary>> {
+        let Region { args, stmts, results } = &self.body;
+        let (left, right) = args.split_at_checked(results.len())?;
+        let operation = |((&result, &a), &b): ((&Id, &Id), &Id)| {
+            stmts.iter().find_map(|stmt| match *stmt {
+                Stmt::Let { id, expr: Expr::Binary(op, x, y), .. } if id == result => {
+                    ((x, y) == (a, b) || ((x, y) == (b, a) && op.commutes())).then_some(op)
+                }
+                _ => None,
+            })
+        };
+        results.iter().zip(left).zip(right).map(operation).collect()
+    }
+
     /// The types of the results.
     pub fn result_types(&self) -> Vec<Ty> {
         self.body.results.iter().map(|&id| self.ty(id)).collect()

@@ -67,6 +67,10 @@ impl Unary {
 }
 
 impl Binary {
+    pub const fn commutes(self) -> bool {
+        !matches!(self, Self::Sub | Self::Div | Self::Rem | Self::Shl | Self::Shr)
+    }
+
     /// Whether the operation is defined on `ty`.
     pub const fn accepts(self, ty: Ty) -> bool {
         match self {

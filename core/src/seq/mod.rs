@@ -2,7 +2,7 @@
 //!
 //! A stream is a state and a step that pulls one item. Each stage's closure is traced at once, and a consumer
 //! inlines all the steps into one loop, so nothing is stored between stages. A step may also skip, which is how
-//! `filter` needs no loop of its own: Coutts, Leshchinskiy and Stewart, "Stream fusion" (2007).
+//! `filter` needs no loop of its own. The technique is known as stream fusion.
 
 mod adapt;
 mod consume;

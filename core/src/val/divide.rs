@@ -1,8 +1,7 @@
 //! Division and remainder.
 //!
 //! An integer divisor is checked for zero. One that is a host number is replaced by a multiplier and two shifts,
-//! computed on the host and passed as parameters: Granlund and Montgomery, "Division by invariant integers using
-//! multiplication" (1994).
+//! computed on the host and passed as parameters, by Granlund and Montgomery's method.
 
 use crate::ir::{Binary, Unary, Wide};
 use crate::trace::{self, Fault};

@@ -21,6 +21,9 @@ impl Body<'_> {
             return approximate;
         }
         match expr {
+            Expr::Const(Ty::F64, bits) if self.words.contains(&Word::Literal(bits)) => {
+                self.word_as(Ty::F64, &word_name(Word::Literal(bits)))
+            }
             Expr::Const(ty, word) if ty.is_float() => format!("{} /* {} */", self.literal(ty, word), ty.show(word)),
             Expr::Const(ty, word) => self.literal(ty, word),
             Expr::Param(ty, position) => self.word_as(ty, &word_name(Word::Param(position))),

@@ -41,7 +41,8 @@ pub fn print(entries: &[Entry], target: &Target) -> (String, Vec<Signature>) {
             let start = if entry.function.cost().has_loops { dialect.is_fault_free() } else { "true" };
             locals += &format!("  bool alive = {start};\n");
         }
-        let (head, body) = (dialect.entry_qualifiers(entry.threads), Body::print(&entry.function, Some(entry), target));
+        let (head, body) =
+            (dialect.entry_qualifiers(entry.threads), Body::print(&entry.function, Some((entry, signature)), target));
         source += &format!("\n{head} {}({}) {{\n{locals}{body}}}\n", entry.name, args.join(", "));
     }
     (source, signatures)
@@ -121,6 +122,7 @@ fn buffer_name(global: Global) -> String {
 fn word_name(word: Word) -> String {
     match word {
         Word::Param(k) => format!("param{k}"),
+        Word::Literal(bits) => format!("literal_{bits:x}"),
         Word::Len => "len".into(),
         Word::Count => "count".into(),
         Word::Level => "level".into(),

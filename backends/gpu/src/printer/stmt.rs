@@ -3,7 +3,8 @@
 use foldwork_core::internal::ir::{Expr, Function, Id, Region, Stmt, Ty};
 
 use super::{buffer_name, word_name};
-use crate::kernel::{Column, Effect, Entry, Space};
+use crate::kernel::{Column, Effect, Entry, Space, Word};
+use crate::signature::Signature;
 use crate::{Dialect, Target};
 
 const LANES: [char; 4] = ['x', 'y', 'z', 'w'];
@@ -15,6 +16,8 @@ pub struct Body<'a> {
     pub orders_zeros: bool,
     /// `None` for an elementary function, which has neither effects nor checks.
     entry: Option<&'a Entry>,
+    /// The words that are arguments.
+    pub words: &'a [Word],
     /// The expression of each value printed so far, and whether it is marked as approximate.
     definitions: Vec<Option<(Expr, bool)>>,
     text: String,
@@ -22,10 +25,12 @@ pub struct Body<'a> {
 }
 
 impl<'a> Body<'a> {
-    pub fn print(function: &'a Function, entry: Option<&'a Entry>, target: &Target) -> String {
+    pub fn print(function: &'a Function, entry: Option<(&'a Entry, &'a Signature)>, target: &Target) -> String {
         let Target { dialect, orders_zeros, .. } = *target;
+        let (entry, words) = (entry.map(|(entry, _)| entry), entry.map_or(&[][..], |(_, signature)| &signature.words));
         let definitions = vec![None; function.types.len()];
-        let mut body = Self { function, dialect, orders_zeros, entry, definitions, text: String::new(), depth: 1 };
+        let mut body =
+            Self { function, dialect, orders_zeros, entry, words, definitions, text: String::new(), depth: 1 };
         body.statements(&function.body);
         body.text
     }

@@ -1,0 +1,168 @@
+//! Runs a tape, one block of lanes at a time.
+
+use bytemuck::Pod;
+
+use crate::lanes::{CHUNK, Place};
+use crate::memory::{Column, HostMemory, with_width};
+use crate::tape::{Inst, Tape};
+
+/// How far ahead of its use a stream is fetched, in bytes. The work between two blocks hides that much of the wait.
+const PREFETCH_BYTES: usize = 4096;
+
+/// What a launch binds.
+pub struct Bindings<'a> {
+    pub params: &'a [u64],
+    pub inputs: Vec<Column>,
+}
+
+/// The site of a check that failed.
+pub struct Fault(pub u32);
+
+/// The lanes of an argument.
+#[derive(Clone, Copy)]
+pub enum Arg {
+    /// Consecutive cells that are in the cache.
+    Lanes(Column),
+    /// Consecutive cells that are not.
+    Stream(Column),
+    /// Every other cell.
+    Alternate(Column),
+    /// Consecutive numbers from this one.
+    Counting(usize),
+    /// The only kind that a uniform argument may be.
+    #[expect(dead_code, reason = "no skeleton has a uniform argument")]
+    Same(u64),
+}
+
+/// One thread's registers for one tape.
+pub struct Machine<'a> {
+    tape: &'a Tape,
+    bindings: &'a Bindings<'a>,
+    homes: Vec<Column>,
+    /// Where each slot is now.
+    slots: Vec<*mut u8>,
+    args: Vec<(Place, Arg)>,
+    results: Vec<Column>,
+    _file: HostMemory,
+}
+
+impl<'a> Machine<'a> {
+    pub fn new(tape: &'a Tape, bindings: &'a Bindings<'a>) -> Self {
+        let file = HostMemory::new(tape.bytes).expect("there is memory for the registers");
+        // SAFETY: the machine keeps the file, and is used by one thread.
+        let homes: Vec<_> =
+            tape.homes.iter().map(|&(offset, size)| unsafe { file.column(size) }.from(offset / size)).collect();
+        let slots = homes.iter().map(|home| home.cells(CHUNK)).collect();
+        let machine = Self { tape, bindings, homes, slots, args: Vec::new(), results: Vec::new(), _file: file };
+        let faulted = machine.execute(&tape.setup, 1).is_err();
+        debug_assert!(!faulted, "the setup has no checks");
+        machine
+    }
+
+    /// Applies the function to `count` lanes of `args`, and writes each result to its column. A result's column may
+    /// overlap only an `Alternate` argument, and must not start after it.
+    #[inline]
+    pub fn run(
+        &mut self,
+        count: usize,
+        args: impl IntoIterator<Item = Arg>,
+        results: impl IntoIterator<Item = Column>,
+    ) -> Result<(), Fault> {
+        self.args.clear();
+        self.results.clear();
+        let mut places = self.tape.args.iter();
+        args.into_iter()
+            .for_each(|arg| self.args.extend(places.next().expect("no spare argument").map(|at| (at, arg))));
+        results.into_iter().for_each(|column| self.results.push(column));
+        assert!(places.len() == 0 && self.results.len() == self.tape.results.len());
+        (0..count).step_by(self.tape.lanes).try_for_each(|start| self.block(start, self.tape.lanes.min(count - start)))
+    }
+
+    fn block(&mut self, start: usize, count: usize) -> Result<(), Fault> {
+        let chunks = count.div_ceil(CHUNK);
+        for &(place, arg) in &self.args {
+            let home = self.homes[place.slot as usize];
+            let mut lanes = home;
+            match arg {
+                Arg::Lanes(column) => lanes = column.from(start),
+                Arg::Stream(column) => {
+                    lanes = column.from(start);
+                    lanes.prefetch(PREFETCH_BYTES / lanes.size, count);
+                }
+                Arg::Alternate(column) => self.tape.set.take_alternate(home, column.from(2 * start), count),
+                Arg::Counting(first) => self.tape.set.count_from(home, first + start, count),
+                Arg::Same(word) => home.fill(if place.stride == 0 { CHUNK } else { count }, word),
+            }
+            assert!(lanes.size == home.size);
+            self.slots[place.slot as usize] = lanes.cells(if place.stride == 0 { CHUNK } else { count });
+        }
+        // Only whole chunks can be written in place.
+        let in_place = count == chunks * CHUNK;
+        for (place, column) in self.tape.results.iter().zip(&self.results) {
+            let home = self.homes[place.slot as usize];
+            assert!(column.size == home.size);
+            self.slots[place.slot as usize] = if in_place { column.from(start) } else { home }.cells(count);
+        }
+        if let Some(mask) = self.tape.mask {
+            let mask = self.homes[mask.slot as usize];
+            mask.fill(count, 1);
+            mask.from(count).fill(chunks * CHUNK - count, 0);
+        }
+        self.execute(&self.tape.body, chunks)?;
+        for (place, column) in self.tape.results.iter().zip(&self.results).filter(|_| !in_place) {
+            column.from(start).copy_from(self.homes[place.slot as usize], count);
+        }
+        Ok(())
+    }
+
+    fn execute(&self, code: &[Inst<Place>], chunks: usize) -> Result<(), Fault> {
+        let chunks_of = |place: &Place| if place.stride == 0 { 1 } else { chunks };
+        let home = |place: &Place| self.homes[place.slot as usize];
+        let mut next = 0;
+        while let Some(inst) = code.get(next) {
+            next += 1;
+            match inst {
+                // SAFETY: the loop came from an instruction set that was detected. Each slot is its home, or a column
+                // of the same type whose length `block` has checked.
+                Inst::Vector(run, places) => unsafe { run(self.slots.as_ptr(), places, chunks_of(&places[0])) },
+                Inst::Const(to, word) => home(to).fill(CHUNK, *word),
+                Inst::Param(to, position) => home(to).fill(CHUNK, self.bindings.params[*position as usize]),
+                Inst::Gather { to, input, index } => {
+                    let column = self.bindings.inputs[*input as usize];
+                    with_width!(home(to).size, T => self.gather::<T>(*to, column, *index, chunks_of(to)));
+                }
+                Inst::Jump(target) => next = *target,
+                Inst::JumpIfNone { mask, target } if !self.any(*mask, chunks_of(mask)) => next = *target,
+                Inst::FaultIfAny { mask, site } if self.any(*mask, chunks_of(mask)) => return Err(Fault(*site)),
+                Inst::JumpIfNone { .. } | Inst::FaultIfAny { .. } => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// The address of one chunk of a register whose lanes are `T`s.
+    fn chunk<T>(&self, place: Place, chunk: usize) -> *mut [T; CHUNK] {
+        self.slots[place.slot as usize].wrapping_add(chunk * place.stride as usize).cast()
+    }
+
+    fn any(&self, mask: Place, chunks: usize) -> bool {
+        // SAFETY: as for a vector loop.
+        (0..chunks).any(|chunk| unsafe { self.chunk::<u8>(mask, chunk).read() } != [0; CHUNK])
+    }
+
+    fn gather<T: Pod>(&self, to: Place, column: Column, index: Place, chunks: usize) {
+        let read = |index: usize| column.get(index).unwrap_or(T::zeroed());
+        for chunk in 0..chunks {
+            // SAFETY: as for a vector loop. The indices are read before the values are written.
+            unsafe {
+                let indices = &*self.chunk::<usize>(index, chunk);
+                let values = if index.stride == 0 {
+                    [read(indices[0]); CHUNK]
+                } else {
+                    std::array::from_fn(|k| read(indices[k]))
+                };
+                self.chunk(to, chunk).write(values);
+            }
+        }
+    }
+}

@@ -1,0 +1,175 @@
+//! The fold skeleton, for one row or many, in the one grouping that `Array::fold` defines.
+//!
+//! Each row is full tiles and a tail. The tiles' totals are shorter rows, which are folded first, in the same way.
+//! The tails of a batch of rows are then halved together. Where their length is odd each leaves its last total
+//! behind, and those totals are exactly the grouping's aligned blocks.
+
+use std::ops::Range;
+
+use foldwork_core::internal as kernel;
+
+use super::tree::{Combiner, Operator};
+use super::{Pass, Skeleton, Stop};
+use crate::lanes::{CHUNK, InstructionSet};
+use crate::machine::{Arg, Fault, Machine};
+use crate::memory::{Column, Table, copy_rows, from_row};
+use crate::tape::Tape;
+use crate::tasks::{for_each, stretches, task_len};
+
+pub struct Fold {
+    operator: Operator,
+    init: Vec<u32>,
+    finish: Tape,
+}
+
+impl Fold {
+    pub fn new(fold: &kernel::Fold, set: InstructionSet) -> Self {
+        Self {
+            operator: Operator::new(&fold.combine, set),
+            init: fold.init.clone(),
+            finish: Tape::new(&fold.finish, &[], set),
+        }
+    }
+
+    /// Folds each of `rows` rows onto `init`. The results go to `sums`, or else are finished and stored.
+    fn level(&self, level: Level, rows: usize, sums: Option<&[Column]>) -> Result<(), Stop> {
+        let Level { pass, operator, width, .. } = level;
+        let task_len = task_len(rows * width, pass.elements.work);
+        let tile = operator.batch.min(task_len);
+        let (tiles, tail) = (width / tile, width % tile);
+        let mut heads = None;
+        if tiles > 0 {
+            let totals = level.tile_totals(rows, tile, task_len)?;
+            let sums = heads.insert(Table::pooled(pass.device, &operator.types, rows)?);
+            self.level(Level { items: Some(&totals), width: tiles, ..level }, rows, Some(sums))?;
+        }
+
+        let batch = (tile / tail.max(1)).min(rows).max(1);
+        let state = || {
+            let tables = [batch * tail, batch, batch].map(|len| Table::local(&operator.types, len));
+            (level.worker(batch * tail), sums.is_none().then(|| pass.machine(&self.finish)), tables)
+        };
+        let task_rows = (task_len / tail.max(1)).next_multiple_of(batch).max(1);
+        Ok(for_each(rows, task_rows, state, |(worker, finish, [blocks, sum, next]), range| {
+            stretches(range, batch).try_for_each(|rows| {
+                let count = rows.len();
+                match &heads {
+                    Some(heads) => copy_rows(from_row(sum, 0), from_row(heads, rows.start), count),
+                    None => {
+                        sum.iter().zip(&self.init).for_each(|(to, &k)| to.fill(count, pass.bindings.params[k as usize]))
+                    }
+                }
+                worker.fetch(rows.clone(), width - tail..width)?;
+                for block in (0..worker.aligned_blocks(count, tail, blocks)?).rev() {
+                    let (left, right) =
+                        (from_row(sum, 0).map(Arg::Lanes), from_row(blocks, block * count).map(Arg::Lanes));
+                    worker.combiner.apply(count, left, right, from_row(next, 0))?;
+                    std::mem::swap(sum, next);
+                }
+                let Some(finish) = finish else {
+                    copy_rows(from_row(sums.unwrap_or_default(), rows.start), from_row(sum, 0), count);
+                    return Ok(());
+                };
+                finish.run(
+                    count,
+                    from_row(sum, 0).map(Arg::Lanes),
+                    from_row(&pass.outputs[pass.elements.stores..], rows.start),
+                )
+            })
+        })?)
+    }
+}
+
+impl Skeleton for Fold {
+    fn run(&self, pass: &Pass) -> Result<(), Stop> {
+        self.level(Level { pass, operator: &self.operator, items: None, width: pass.len }, 1, None)
+    }
+}
+
+/// Rows of `width` items.
+#[derive(Clone, Copy)]
+pub struct Level<'a> {
+    pub pass: &'a Pass<'a>,
+    pub operator: &'a Operator,
+    /// The totals of the level below, or `None` for the pass's elements.
+    pub items: Option<&'a [Column]>,
+    pub width: usize,
+}
+
+impl<'a> Level<'a> {
+    pub fn worker(self, capacity: usize) -> Worker<'a> {
+        Worker {
+            level: self,
+            elements: self.items.is_none().then(|| self.pass.machine(&self.pass.elements.tape)),
+            combiner: self.operator.start(self.pass),
+            items: Table::local(&self.operator.types, capacity.next_multiple_of(CHUNK)),
+        }
+    }
+
+    /// The total of each full tile of each row.
+    pub fn tile_totals(self, rows: usize, tile: usize, task_len: usize) -> Result<Table, Stop> {
+        let tiles = self.width / tile;
+        let totals = Table::pooled(self.pass.device, &self.operator.types, rows * tiles)?;
+        for_each(
+            rows * tiles,
+            task_len.div_ceil(tile),
+            || self.worker(tile),
+            |worker, mut numbers| {
+                numbers.try_for_each(|number| {
+                    let (row, start) = (number / tiles, number % tiles * tile);
+                    worker.fetch(row..row + 1, start..start + tile)?;
+                    (0..tile.ilog2())
+                        .rev()
+                        .try_for_each(|power| worker.combiner.halve(&worker.items, 1 << power, &worker.items))?;
+                    copy_rows(from_row(&totals, number), from_row(&worker.items, 0), 1);
+                    Ok(())
+                })
+            },
+        )?;
+        Ok(totals)
+    }
+}
+
+pub struct Worker<'a> {
+    level: Level<'a>,
+    elements: Option<Machine<'a>>,
+    pub combiner: Combiner<'a>,
+    pub items: Table,
+}
+
+impl Worker<'_> {
+    /// Fills `items` with these places of these rows, one row after another.
+    pub fn fetch(&mut self, rows: Range<usize>, places: Range<usize>) -> Result<(), Fault> {
+        let Level { pass, items, width, .. } = self.level;
+        let together = if places.len() == width { rows.len() } else { 1 };
+        stretches(rows.clone(), together).try_for_each(|run| {
+            let (start, count) = (run.start * width + places.start, run.len() * places.len());
+            let to = from_row(&self.items, (run.start - rows.start) * places.len());
+            let Some(machine) = &mut self.elements else {
+                copy_rows(to, from_row(items.unwrap_or_default(), start), count);
+                return Ok(());
+            };
+            pass.compute(machine, start, count, to)
+        })
+    }
+
+    /// Totals the aligned blocks of `rows` rows of `len` items, and returns how many each has. `blocks` gets the
+    /// smallest of every row, then the next, and so on.
+    fn aligned_blocks(&mut self, rows: usize, mut len: usize, blocks: &[Column]) -> Result<usize, Fault> {
+        let mut found = 0;
+        while len > 0 {
+            if len % 2 == 1 {
+                for (items, to) in self.items.iter().zip(from_row(blocks, found * rows)) {
+                    to.copy_strided(items.from(len - 1), len, rows);
+                    for row in (1..rows).take_while(|_| len > 1) {
+                        items.from(row * (len - 1)).copy_from(items.from(row * len), len - 1);
+                    }
+                }
+                found += 1;
+            }
+            len /= 2;
+            self.combiner.halve(&self.items, rows * len, &self.items)?;
+        }
+        Ok(found)
+    }
+}
