@@ -7,10 +7,10 @@ use workloads::{Runner, WORKLOADS};
 
 fn main() {
     let (mut criterion, runners) = (Criterion::default().configure_from_args(), Runner::all());
-    for workload in &WORKLOADS {
+    for workload in WORKLOADS {
         let mut group = criterion.benchmark_group(workload.name);
         group.sample_size(15).sampling_mode(SamplingMode::Flat);
-        for runner in &runners {
+        for runner in runners.iter().filter(|runner| runner.runs(workload)) {
             // A benchmark that is filtered out is never prepared.
             let mut run = None;
             group.bench_function(runner.name(), |bencher| {

@@ -38,12 +38,12 @@ fn main() -> ExitCode {
         eprintln!("`{unknown}` is neither a workload nor a runner on this machine; those are {}", known.join(", "));
         return ExitCode::FAILURE;
     }
-    for workload in named(&WORKLOADS, &names, |workload| workload.name.into()) {
+    for workload in named(WORKLOADS, &names, |workload| workload.name.into()) {
         if std::env::args().any(|arg| arg == "--list") {
             println!("{}", workload.name);
             continue;
         }
-        for runner in named(&runners, &names, Runner::name) {
+        for runner in named(&runners, &names, Runner::name).into_iter().filter(|runner| runner.runs(workload)) {
             println!("{},{},{:.4}", workload.name, runner.name(), median_ms(runner.prepare(workload)));
         }
     }

@@ -3,21 +3,23 @@
 
 pub mod device;
 
-pub use foldwork_algorithms::ode;
+pub use foldwork_algorithms::{ode, stencil};
 #[doc(hidden)]
 pub use foldwork_core::__derive;
 pub use foldwork_core::{
-    Array, Arrays, Bitwise, Complex, ComplexVal, Components, Device, Element, Error, ErrorKind, Float, Index, Integer,
-    IntoVal, LocalArray, Maybe, Number, Operand, Real, Result, Scalar, Seq, Shape, ShiftCount, Signed, Stats, Traced,
-    Val, add, assume_associative, cond, eval, fast_math, hylo, invalid_argument, lit, max, maybe, min, mul, select,
-    trace_once, unfold, val, zip, zip3, zip4, zip5, zip6,
+    Array, Arrays, Bitwise, Boundaries, Boundary, Complex, ComplexVal, Components, Device, Element, Error, ErrorKind,
+    Float, Index, Integer, IntoVal, LocalArray, Maybe, Number, OneLessAxis, OneMoreAxis, Operand, Real, Result, Scalar,
+    Seq, Shape, ShiftCount, Signed, Slice, Slices, Stats, Streams, Traced, Val, add, assume_associative, cond, eval,
+    every, fast_math, hylo, invalid_argument, iterate, iterate_until, lit, max, maybe, min, mul, select, trace_once,
+    unfold, val, zip, zip3, zip4, zip5, zip6,
 };
 
 /// What most programs need: `use foldwork::prelude::*;`
 pub mod prelude {
     pub use crate::ode::{Method, Solver, Status};
     pub use crate::{
-        Array, Complex, ComplexVal, Device, Element, LocalArray, Maybe, Real, Seq, Val, add, assume_associative, cond,
-        eval, fast_math, hylo, lit, max, maybe, min, mul, select, unfold, val, zip, zip3, zip4, zip5, zip6,
+        Array, Boundary, Complex, ComplexVal, Device, Element, LocalArray, Maybe, Real, Seq, Val, add,
+        assume_associative, cond, eval, every, fast_math, hylo, iterate, iterate_until, lit, max, maybe, min, mul,
+        select, unfold, val, zip, zip3, zip4, zip5, zip6,
     };
 }

@@ -6,3 +6,4 @@
 extern crate foldwork_core as foldwork;
 
 pub mod ode;
+pub mod stencil;

@@ -1,66 +1,94 @@
 //! The workloads of `peers/WORKLOADS.md`, each as a Foldwork user would write it and as a rayon user would.
 
 mod lorenz;
+mod prefix;
+mod products;
 mod streams;
 
-use foldwork::{Device, Result};
+use std::hint::black_box;
+
+use foldwork::{Device, Float, Result};
+use rayon::prelude::*;
 
 /// A workload whose inputs are in place and whose result has been checked. Calling it is what is timed.
 pub type Run = Box<dyn FnMut()>;
+
+type OnDevice = fn(&Device, usize) -> Result<Run>;
+type OnHost = fn(usize) -> Run;
 
 pub struct Workload {
     pub name: &'static str,
     /// The size on a GPU, and the size on a CPU.
     sizes: [usize; 2],
-    foldwork: fn(&Device, usize) -> Result<Run>,
-    rayon: fn(usize) -> Run,
+    foldwork: OnDevice,
+    rayon: OnHost,
+    gemm: Option<OnHost>,
 }
 
-pub const WORKLOADS: [Workload; 5] = [
-    Workload { name: "dot", sizes: [1 << 28, 1 << 26], foldwork: streams::dot, rayon: streams::dot_rayon },
-    Workload { name: "dot_small", sizes: [1024, 1024], foldwork: streams::dot, rayon: streams::dot_rayon },
-    Workload { name: "map", sizes: [1 << 27, 1 << 24], foldwork: streams::map, rayon: streams::map_rayon },
-    Workload {
-        name: "lorenz_f64",
-        sizes: [1 << 22, 1 << 16],
-        foldwork: lorenz::sweep::<f64>,
-        rayon: lorenz::sweep_rayon::<f64>,
-    },
-    Workload {
-        name: "lorenz_f32",
-        sizes: [1 << 22, 1 << 16],
-        foldwork: lorenz::sweep::<f32>,
-        rayon: lorenz::sweep_rayon::<f32>,
-    },
+const fn workload(name: &'static str, sizes: [usize; 2], foldwork: OnDevice, rayon: OnHost) -> Workload {
+    Workload { name, sizes, foldwork, rayon, gemm: None }
+}
+
+const fn matmul<T: Float + Into<f64>>(name: &'static str, foldwork: OnDevice) -> Workload {
+    let gemm: OnHost = products::matmul_gemm::<T>;
+    Workload { gemm: Some(gemm), ..workload(name, [4096, 1024], foldwork, products::matmul_rayon::<T>) }
+}
+
+pub const WORKLOADS: &[Workload] = &[
+    workload("dot", [1 << 28, 1 << 26], streams::dot, streams::dot_rayon),
+    workload("dot_small", [1024, 1024], streams::dot, streams::dot_rayon),
+    workload("map", [1 << 27, 1 << 24], streams::map, streams::map_rayon),
+    workload("lorenz_f64", [1 << 22, 1 << 16], lorenz::sweep::<f64>, lorenz::sweep_rayon::<f64>),
+    workload("lorenz_f32", [1 << 22, 1 << 16], lorenz::sweep::<f32>, lorenz::sweep_rayon::<f32>),
+    workload("scan", [1 << 28, 1 << 26], prefix::scan, prefix::scan_rayon),
+    workload("scan_affine", [1 << 27, 1 << 25], prefix::scan_affine, prefix::scan_affine_rayon),
+    workload("row_sums", [100_000, 100_000], streams::row_sums, streams::row_sums_rayon),
+    workload("laplace", [16384, 8192], streams::laplace, streams::laplace_rayon),
+    workload("filter", [1 << 28, 1 << 26], prefix::filter, prefix::filter_rayon),
+    workload("histogram", [1 << 28, 1 << 26], streams::histogram, streams::histogram_rayon),
+    workload("sort", [1 << 28, 1 << 24], prefix::sort, prefix::sort_rayon),
+    workload("matvec", [16384, 8192], streams::matvec, streams::matvec_rayon),
+    matmul::<f32>("matmul_f32", products::matmul::<f32>),
+    matmul::<f64>("matmul_f64", products::fast_matmul),
+    matmul::<f64>("matmul_f64_exact", products::matmul::<f64>),
+    workload("min_plus", [4096, 1024], products::min_plus, products::min_plus_rayon),
 ];
 
 /// Who runs a workload.
 pub enum Runner {
     Foldwork(Device),
     Rayon,
+    Gemm,
 }
 
 impl Runner {
-    /// Rayon, and the first device of each kind.
+    /// The peers in Rust, and the first device of each kind.
     pub fn all() -> Vec<Self> {
         let firsts =
             foldwork::device::all().into_iter().filter(|dev| dev.name() == "cpu" || dev.name().ends_with(":0"));
-        [Self::Rayon].into_iter().chain(firsts.map(Self::Foldwork)).collect()
+        [Self::Rayon, Self::Gemm].into_iter().chain(firsts.map(Self::Foldwork)).collect()
     }
 
     /// Its name in the yardstick's rows. An OpenCL device that is no GPU runs the CPU's sizes, so it is named apart.
     pub fn name(&self) -> String {
         match self {
             Self::Rayon => "rayon".into(),
+            Self::Gemm => "gemm".into(),
             Self::Foldwork(dev) if dev.name().starts_with("opencl") && !dev.is_gpu() => "foldwork-opencl-cpu".into(),
             Self::Foldwork(dev) => format!("foldwork-{}", dev.name().trim_end_matches(":0")),
         }
     }
 
+    pub fn runs(&self, workload: &Workload) -> bool {
+        !matches!(self, Self::Gemm) || workload.gemm.is_some()
+    }
+
+    /// It must be a workload that this one [`runs`](Self::runs).
     pub fn prepare(&self, workload: &Workload) -> Run {
         let [on_gpu, on_cpu] = workload.sizes;
         match self {
             Self::Rayon => (workload.rayon)(on_cpu),
+            Self::Gemm => workload.gemm.expect("it is a product")(on_cpu),
             Self::Foldwork(dev) => (workload.foldwork)(dev, if dev.is_gpu() { on_gpu } else { on_cpu })
                 .unwrap_or_else(|error| panic!("{} failed on {dev}: {error}", workload.name)),
         }
@@ -70,5 +98,26 @@ impl Runner {
 /// Times `pipeline`, after one run whose result `check` approves.
 fn checked<R>(pipeline: impl Fn() -> Result<R> + 'static, check: impl FnOnce(R) -> Result<()>) -> Result<Run> {
     check(pipeline()?)?;
-    Ok(Box::new(move || drop(std::hint::black_box(pipeline().expect("it ran before")))))
+    Ok(Box::new(move || drop(black_box(pipeline().expect("it ran before")))))
+}
+
+/// The same for a peer. Like NVIDIA's libraries, it writes into an output that exists already.
+fn checked_on_host<I: 'static, O: 'static>(
+    input: I,
+    mut output: O,
+    work: impl Fn(&I, &mut O) + 'static,
+    check: impl FnOnce(&I, &O),
+) -> Run {
+    work(&input, &mut output);
+    check(&input, &output);
+    Box::new(move || work(black_box(&input), black_box(&mut output)))
+}
+
+fn mix(x: u64) -> u64 {
+    (0..2).fold(x, |x, _| (x ^ x >> 29).wrapping_mul(0x9e37_79b9_7f4a_7c15))
+}
+
+/// Numbers spread evenly over 0 to 1, in no order.
+fn uniform<T: Float>(n: usize, seed: u64) -> Vec<T> {
+    (0..n).into_par_iter().map(|i| T::of((mix(i as u64 ^ seed << 40) >> 11) as f64 / (1u64 << 53) as f64)).collect()
 }

@@ -22,7 +22,10 @@ mod seq;
 mod trace;
 mod val;
 
-pub use array::{Array, Arrays, Index, Operand, Shape, eval, zip, zip3, zip4, zip5, zip6};
+pub use array::{
+    Array, Arrays, Boundaries, Boundary, Index, OneLessAxis, OneMoreAxis, Operand, Shape, Slice, Slices, Streams, eval,
+    every, iterate, iterate_until, zip, zip3, zip4, zip5, zip6,
+};
 pub use device::{Device, Stats};
 pub use element::{Components, Element, IntoVal, Traced};
 pub use error::{Error, ErrorKind, Result};
@@ -44,13 +47,18 @@ pub mod __derive {
 /// What the back ends build on. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::device::{Backend, Buffer, Description, Fold, Kernel, Launch, Memory, Program, show_kernel};
+    pub use crate::device::{
+        ALIGNMENT, Backend, Buffer, Contraction, Description, Feed, Form, Index, Interior, Kernel, Launch, Memory,
+        Operator, Program, Rows, show_kernel,
+    };
 
     pub mod ir {
         pub use crate::ir::*;
     }
 
     pub mod trace {
-        pub use crate::trace::{Handle, branch, constant, effect, emit, function, inline, proceed_while, repeat};
+        pub use crate::trace::{
+            Handle, branch, constant, effect, either, emit, function, inline, proceed_while, repeat, when, zeros,
+        };
     }
 }

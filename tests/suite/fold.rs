@@ -4,7 +4,7 @@ use foldwork::ErrorKind::NotAssociative;
 use foldwork::prelude::*;
 use proptest::prelude::*;
 
-use crate::support::{assert_fails_here, assert_same, each_device, lengths, ordinary, property, tree_fold};
+use crate::support::{assert_fails_here, assert_same, each_device, hash, traced_hash, lengths, ordinary, property, tree_fold};
 
 #[test]
 fn float_sums_have_the_one_grouping() {
@@ -15,14 +15,11 @@ fn float_sums_have_the_one_grouping() {
     });
 }
 
-/// With an operator that remembers every bracket, any other grouping or order gives another hash.
 #[test]
 fn any_operator_has_the_one_grouping() {
     property(60, (any::<u64>(), lengths(17)), |dev, (seed, len)| {
         let xs = ordinary::<u64>(seed, len);
-        let traced = assume_associative(|a: Val<u64>, b: Val<u64>| (a ^ (a >> 7)) * 31 + b * 0x9e37_79b9);
-        let plain = |a: u64, b: u64| (a ^ (a >> 7)).wrapping_mul(31).wrapping_add(b.wrapping_mul(0x9e37_79b9));
-        assert_eq!(dev.array(&xs)?.fold(5, traced).get()?, tree_fold(&xs, 5, plain));
+        assert_eq!(dev.array(&xs)?.fold(5, traced_hash).get()?, tree_fold(&xs, 5, hash));
         Ok(())
     });
 }

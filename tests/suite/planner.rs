@@ -2,12 +2,7 @@
 
 use foldwork::prelude::*;
 
-use crate::support::{assert_same, each_device, on, ordinary, passes};
-
-/// Far too costly to compute twice.
-fn costly(x: Val<f32>) -> Val<f32> {
-    Seq::<Val<u32>>::range(0, 50).fold(x, |x: Val<f32>, _| x.mul_add(0.5, 1.0).sqrt())
-}
+use crate::support::{assert_same, costly, each_device, on, ordinary, passes};
 
 #[test]
 fn a_pipeline_is_one_launch_and_allocates_nothing_of_its_size() {

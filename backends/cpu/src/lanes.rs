@@ -51,10 +51,16 @@ pub trait Op {
     }
 }
 
-/// # Safety
-/// See [`VectorLoop`].
+/// Code that is compiled once for each instruction set.
+pub trait Loop {
+    /// # Safety
+    /// See [`VectorLoop`].
+    unsafe fn run(slots: *const *mut u8, places: &[Place; 4], chunks: usize);
+}
+
+impl<O: Op> Loop for O {
 #[inline(always)]
-unsafe fn run<O: Op>(slots: *const *mut u8, places: &[Place; 4], chunks: usize) {
+unsafe fn run(slots: *const *mut u8, places: &[Place; 4], chunks: usize) {
     // SAFETY: the caller vouches for each slot.
     let [out, a, b, c] = places.map(|place| (unsafe { *slots.add(place.slot as usize) }, place.stride as usize));
     for chunk in 0..chunks {
@@ -68,12 +74,14 @@ unsafe fn run<O: Op>(slots: *const *mut u8, places: &[Place; 4], chunks: usize) 
     }
 }
 
+}
+
 /// An instruction set that this processor has.
 #[derive(Clone, Copy, Debug)]
 pub struct InstructionSet(Level);
 
 macro_rules! instruction_sets {
-    ($($Level:ident $name:literal [$($feature:tt)*])*) => {
+    ($($Level:ident $name:literal $bytes:literal [$($feature:tt)*])*) => {
         #[derive(Clone, Copy, Debug)]
         enum Level {
             $(#[cfg(target_arch = "x86_64")] $Level,)*
@@ -90,18 +98,26 @@ macro_rules! instruction_sets {
                 levels.into_iter().filter(|&(_, present)| present).map(|(level, _)| Self(level))
             }
 
-            pub fn vector_loop<O: Op>(self) -> VectorLoop {
+            /// Whether a vector has 64 bytes.
+            pub fn has_wide_vectors(self) -> bool {
+                match self.0 {
+                    $(#[cfg(target_arch = "x86_64")] Level::$Level => $bytes == 64,)*
+                    Level::Baseline => false,
+                }
+            }
+
+            pub fn vector_loop<L: Loop>(self) -> VectorLoop {
                 match self.0 {
                     $(#[cfg(target_arch = "x86_64")]
                     Level::$Level => {
                         $(#[target_feature(enable = $feature)])*
-                        unsafe fn wide<O: Op>(slots: *const *mut u8, places: &[Place; 4], chunks: usize) {
+                        unsafe fn wide<L: Loop>(slots: *const *mut u8, places: &[Place; 4], chunks: usize) {
                             // SAFETY: the contract is the same.
-                            unsafe { run::<O>(slots, places, chunks) }
+                            unsafe { L::run(slots, places, chunks) }
                         }
-                        wide::<O>
+                        wide::<L>
                     })*
-                    Level::Baseline => run::<O>,
+                    Level::Baseline => L::run,
                 }
             }
         }
@@ -118,6 +134,6 @@ macro_rules! instruction_sets {
 }
 
 instruction_sets! {
-    Avx512 "AVX-512" ["avx512f" "avx512bw" "avx512cd" "avx512dq" "avx512vl" "bmi2"]
-    Avx2 "AVX2" ["avx2" "fma" "bmi2"]
+    Avx512 "AVX-512" 64 ["avx512f" "avx512bw" "avx512cd" "avx512dq" "avx512vl" "bmi2"]
+    Avx2 "AVX2" 32 ["avx2" "fma" "bmi2"]
 }

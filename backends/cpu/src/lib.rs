@@ -9,6 +9,7 @@ mod loops;
 mod lower;
 mod machine;
 mod memory;
+mod product;
 mod skeleton;
 mod tape;
 mod tasks;
@@ -65,8 +66,16 @@ impl Backend for Cpu {
         Ok(())
     }
 
-    fn clear_word(&self, memory: &Memory) -> Result<()> {
-        self.upload(memory, &[0; 4])
+    fn clear(&self, memory: &Memory, words: usize) -> Result<()> {
+        // SAFETY: nothing else is using a buffer that is being cleared.
+        unsafe { HostMemory::of(memory).column(4) }.fill(words, 0);
+        Ok(())
+    }
+
+    fn copy(&self, from: &Memory, to: &Memory, bytes: usize) -> Result<()> {
+        // SAFETY: the launch that wrote the source has returned, and nothing else is using the target.
+        unsafe { HostMemory::of(to).column(1).copy_from(HostMemory::of(from).column(1), bytes) };
+        Ok(())
     }
 
     fn download(&self, from: &Memory, bytes: &mut [u8]) -> Result<()> {

@@ -70,6 +70,7 @@ ops! {
     CopyOp<T: Operand>(a: T, _: (), _: ()) -> T = a;
     FirstOp<T: Operand>(pair: [T; 2], _: (), _: ()) -> T = pair[0];
     PairOp<T: Operand, K: Known<Binary>>(pair: [T; 2], _: (), _: ()) -> T = T::apply_binary(K::VALUE, pair[0], pair[1]);
+    InterleaveOp<T: Operand>(a: T, b: T, _: ()) -> [T; 2] = [a, b];
     NotOp<>(a: u8, _: (), _: ()) -> u8 = a ^ 1;
     AndNotOp<>(a: u8, b: u8, _: ()) -> u8 = a & !b;
 }
@@ -197,6 +198,16 @@ impl InstructionSet {
     pub fn take_alternate(self, to: Column, from: Column, count: usize) {
         // SAFETY: the loop is for the columns' width.
         unsafe { over_pairs(with_width!(to.size, T => self.vector_loop::<FirstOp<T>>()), to, from, count) }
+    }
+
+    /// Writes `count` pairs, each a cell of either column. It writes on to the end of a chunk.
+    pub fn interleave(self, to: Column, from: [Column; 2], count: usize) {
+        let (chunks, stride) = (count.div_ceil(CHUNK), (to.size * CHUNK) as u32);
+        assert!(from.iter().all(|column| column.size == to.size));
+        let slots = [to.cells(2 * chunks * CHUNK), from[0].cells(count), from[1].cells(count)];
+        let places = [(0, 2 * stride), (1, stride), (2, stride), (2, 0)].map(|(slot, stride)| Place { slot, stride });
+        // SAFETY: the lengths and widths were just checked, and a column's padding covers the rest of a chunk.
+        unsafe { with_width!(to.size, T => self.vector_loop::<InterleaveOp<T>>())(slots.as_ptr(), &places, chunks) }
     }
 
     /// Writes `count` consecutive numbers from `first` on. It writes on to the end of a chunk.

@@ -187,6 +187,10 @@ impl Lowerer<'_> {
                 self.code.body.push(Inst::FaultIfAny { mask, site });
                 return self.regs[id.index()] = self.reg(value);
             }
+            Expr::Write { column, index, value } => {
+                self.code.body.push(Inst::Scatter { output: column, index: self.reg(index), value: self.reg(value), mask });
+                return self.regs[id.index()] = self.reg(value);
+            }
             Expr::Const(_, word) => return self.load(id, |to| Inst::Const(to, word)),
             Expr::Param(_, position) => return self.load(id, |to| Inst::Param(to, position)),
             Expr::Read { array, index, .. } => {

@@ -13,6 +13,7 @@ const PREFETCH_BYTES: usize = 4096;
 pub struct Bindings<'a> {
     pub params: &'a [u64],
     pub inputs: Vec<Column>,
+    pub outputs: Vec<Column>,
 }
 
 /// The site of a check that failed.
@@ -30,7 +31,6 @@ pub enum Arg {
     /// Consecutive numbers from this one.
     Counting(usize),
     /// The only kind that a uniform argument may be.
-    #[expect(dead_code, reason = "no skeleton has a uniform argument")]
     Same(u64),
 }
 
@@ -131,6 +131,10 @@ impl<'a> Machine<'a> {
                     let column = self.bindings.inputs[*input as usize];
                     with_width!(home(to).size, T => self.gather::<T>(*to, column, *index, chunks_of(to)));
                 }
+                Inst::Scatter { output, index, value, mask } => {
+                    let column = self.bindings.outputs[*output as usize];
+                    with_width!(home(value).size, T => self.scatter::<T>(column, [*index, *value, *mask], chunks));
+                }
                 Inst::Jump(target) => next = *target,
                 Inst::JumpIfNone { mask, target } if !self.any(*mask, chunks_of(mask)) => next = *target,
                 Inst::FaultIfAny { mask, site } if self.any(*mask, chunks_of(mask)) => return Err(Fault(*site)),
@@ -148,6 +152,16 @@ impl<'a> Machine<'a> {
     fn any(&self, mask: Place, chunks: usize) -> bool {
         // SAFETY: as for a vector loop.
         (0..chunks).any(|chunk| unsafe { self.chunk::<u8>(mask, chunk).read() } != [0; CHUNK])
+    }
+
+    fn scatter<T: Pod>(&self, column: Column, [index, value, mask]: [Place; 3], chunks: usize) {
+        for chunk in 0..chunks {
+            // SAFETY: as for a vector loop. No register lies in an output that is scattered to.
+            let (indices, values, mask) = unsafe {
+                (&*self.chunk::<usize>(index, chunk), &*self.chunk::<T>(value, chunk), &*self.chunk::<u8>(mask, chunk))
+            };
+            (0..CHUNK).filter(|&lane| mask[lane] != 0).for_each(|lane| column.set(indices[lane], values[lane]));
+        }
     }
 
     fn gather<T: Pod>(&self, to: Place, column: Column, index: Place, chunks: usize) {

@@ -2,9 +2,11 @@
 
 use std::cell::UnsafeCell;
 use std::ops::Deref;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use bytemuck::Pod;
-use foldwork_core::internal::ir::Ty;
+use foldwork_core::internal::ir::{Primitive, Ty};
 use foldwork_core::internal::{Buffer, Memory};
 use foldwork_core::{Device, Error, ErrorKind, Result};
 
@@ -37,7 +39,7 @@ impl HostMemory {
     ///
     /// # Safety
     /// The column and its copies must not outlive the memory. While a thread writes a cell through one, no other
-    /// thread may use that cell.
+    /// thread may use that cell, unless all do so through [`Column::update`].
     pub unsafe fn column(&self, size: usize) -> Column {
         let start = UnsafeCell::raw_get(self.cells.as_ptr()).cast::<u8>();
         Column { start: start.map_addr(|address| address.next_multiple_of(CACHE_LINE)), size, len: self.bytes / size }
@@ -85,6 +87,52 @@ impl Column {
         assert!(size_of::<T>() == self.size && row < self.len);
         // SAFETY: the cell is in bounds and aligned.
         unsafe { self.start.cast::<T>().add(row).write(value) }
+    }
+
+    /// The first `count` cells.
+    pub fn first(self, count: usize) -> Self {
+        Self { start: self.cells(count), len: count, ..self }
+    }
+
+    /// Reads the first `count` cells, each when it is reached.
+    #[inline]
+    pub fn iter<T: Pod>(self, count: usize) -> impl ExactSizeIterator<Item = T> {
+        assert!(size_of::<T>() == self.size);
+        let cells = self.cells(count).cast::<T>();
+        // SAFETY: the cells are in bounds and aligned.
+        (0..count).map(move |row| unsafe { cells.add(row).read() })
+    }
+
+    /// The bits of one cell.
+    #[inline]
+    pub fn word(self, row: usize) -> u64 {
+        with_width!(self.size, T => self.get::<T>(row).expect("in bounds").to_word())
+    }
+
+    /// Applies `f` to a cell of four or eight bytes, if it exists. With `is_shared`, other threads may do so too.
+    #[inline(always)]
+    pub fn update<T: Pod + Primitive>(self, row: usize, is_shared: bool, f: impl Fn(T) -> T) {
+        if !is_shared {
+            return self.get(row).into_iter().for_each(|old| self.set(row, f(old)));
+        }
+        assert!(size_of::<T>() == self.size && self.size >= 4);
+        let (cell, f) = (self.start.wrapping_add(row.wrapping_mul(self.size)), |old| f(T::from_word(old)).to_word());
+        // SAFETY: the cell is in bounds and aligned, and every thread that uses it meanwhile does so atomically.
+        unsafe {
+            match self.size {
+                _ if row >= self.len => {}
+                4 => _ = AtomicU32::from_ptr(cell.cast()).update(Relaxed, Relaxed, |old| f(old.into()) as u32),
+                _ => _ = AtomicU64::from_ptr(cell.cast()).update(Relaxed, Relaxed, f),
+            }
+        }
+    }
+
+    /// Replaces each of the first `count` cells, which are `usize`s, by the sum of those before it. Returns their sum.
+    pub fn accumulate(self, count: usize) -> usize {
+        self.iter::<usize>(count).enumerate().fold(0, |sum, (row, cell)| {
+            self.set(row, sum);
+            sum + cell
+        })
     }
 
     /// Sets the first `count` cells to the low bytes of `word`.

@@ -20,6 +20,13 @@ pub enum Inst<R> {
         input: u32,
         index: R,
     },
+    /// Writes each lane of `mask` to `output` at its index.
+    Scatter {
+        output: u32,
+        index: R,
+        value: R,
+        mask: R,
+    },
     Jump(usize),
     JumpIfNone {
         mask: R,
@@ -38,6 +45,9 @@ impl<R> Inst<R> {
             Self::Const(to, word) => Inst::Const(f(to), word),
             Self::Param(to, position) => Inst::Param(f(to), position),
             Self::Gather { to, input, index } => Inst::Gather { to: f(to), input, index: f(index) },
+            Self::Scatter { output, index, value, mask } => {
+                Inst::Scatter { output, index: f(index), value: f(value), mask: f(mask) }
+            }
             Self::Jump(target) => Inst::Jump(target),
             Self::JumpIfNone { mask, target } => Inst::JumpIfNone { mask: f(mask), target },
             Self::FaultIfAny { mask, site } => Inst::FaultIfAny { mask: f(mask), site },

@@ -1,15 +1,18 @@
 //! Foldwork's CUDA driver. It loads `libcuda` and NVRTC at run time, and works in each device's primary context.
 
+mod blas;
 mod context;
 mod nvrtc;
 
 use std::ffi::{CString, c_void};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+use blas::Blas;
 use context::{Context, check};
 use cudarc::driver::sys::CUdevice_attribute as Attribute;
 use cudarc::driver::{result as cuda, sys};
 use foldwork_core::internal::Description;
+use foldwork_core::internal::ir::Ty;
 use foldwork_core::{Error, ErrorKind, Result};
 use foldwork_gpu::{Dialect, Driver, Gpu, Target};
 pub use nvrtc::Compiler;
@@ -50,6 +53,8 @@ pub struct Cuda {
     description: Description,
     context: Arc<Context>,
     compiler: Compiler,
+    /// It is loaded when it is first wanted.
+    blas: OnceLock<Result<Blas>>,
 }
 
 /// Opens the device `ordinal`, which must be below [`count`].
@@ -70,7 +75,7 @@ pub fn open(ordinal: usize) -> Result<Gpu<Cuda>> {
     // SAFETY: `device` came from the driver.
     let memory = check("query the device", unsafe { cuda::device::total_mem(device) })?;
     let description = Description { name: format!("cuda:{ordinal}"), hardware, is_gpu: true, has_f64: true, memory };
-    Ok(Gpu::new(Cuda { description, context, compiler }))
+    Ok(Gpu::new(Cuda { description, context, compiler, blas: OnceLock::new() }))
 }
 
 /// An allocation on a CUDA device.
@@ -148,10 +153,10 @@ impl Driver for Cuda {
         self.wait()
     }
 
-    fn clear_word(&self, memory: &Memory) -> Result<()> {
+    fn clear(&self, memory: &Memory, words: usize) -> Result<()> {
         let stream = self.context.enter()?;
         // SAFETY: the range is checked.
-        check("clear memory", unsafe { cuda::memset_d8_async(memory.range(0, 4), 0, 4, stream) })
+        check("clear memory", unsafe { cuda::memset_d8_async(memory.range(0, 4 * words), 0, 4 * words, stream) })
     }
 
     fn download(&self, from: &Memory, bytes: &mut [u8]) -> Result<()> {
@@ -202,5 +207,13 @@ impl Driver for Cuda {
 
     fn wait(&self) -> Result<()> {
         self.context.wait()
+    }
+
+    fn can_multiply(&self) -> bool {
+        Blas::is_present()
+    }
+
+    fn multiply(&self, ty: Ty, shape: [usize; 4], buffers: [&Memory; 3]) -> Result<()> {
+        self.blas.get_or_init(|| Blas::new(self.context.clone())).as_ref().map_err(Error::clone)?.multiply(ty, shape, buffers)
     }
 }

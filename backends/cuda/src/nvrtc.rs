@@ -74,11 +74,20 @@ impl Compiler {
 
     /// The image that the driver loads.
     pub fn compile(&self, source: &str) -> Result<Vec<u8>> {
+        // When it optimises fully, `ptxas` can run out of predicate registers and give up.
+        self.compile_with(source, &[]).or_else(|error| match error.to_string().contains("Register allocation failed") {
+            true => self.compile_with(source, &["--ptxas-options=-O1"]),
+            false => Err(error),
+        })
+    }
+
+    fn compile_with(&self, source: &str, options: &[&str]) -> Result<Vec<u8>> {
+        if let Ok(dir) = std::env::var("FW_DUMP2") { std::fs::write(format!("{dir}/k{}.cu", std::fs::read_dir(&dir).unwrap().count()), source).unwrap(); } // TUNE
         let source = CString::new(source).expect("generated source has no zero byte");
         let program = Program(check(nvrtc::create_program(&source, None))?);
         let architecture =
             format!("--gpu-architecture={}_{}", if self.native { "sm" } else { "compute" }, self.architecture);
-        let options = [&EXACT[..], &[&architecture]].concat();
+        let options = [&EXACT[..], &[&architecture, "--disable-warnings"], options].concat();
         // SAFETY: the program is alive until the end of this function, and each buffer has the size asked for.
         unsafe {
             if let Err(NvrtcError(code)) = nvrtc::compile_program(program.0, &options) {

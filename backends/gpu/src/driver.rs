@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use foldwork_core::Result;
+use foldwork_core::internal::ir::Ty;
+use foldwork_core::{Error, ErrorKind, Result};
 use foldwork_core::internal::{Backend, Description, Kernel, Memory, Program};
 
-use crate::program::Compiled;
+use crate::program;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Dialect {
@@ -40,7 +41,7 @@ pub trait Driver: Send + Sync + 'static {
     fn target(&self) -> Target;
     fn allocate(&self, bytes: usize) -> Result<Self::Memory>;
     fn upload(&self, to: &Self::Memory, bytes: &[u8]) -> Result<()>;
-    fn clear_word(&self, memory: &Self::Memory) -> Result<()>;
+    fn clear(&self, memory: &Self::Memory, words: usize) -> Result<()>;
     fn download(&self, from: &Self::Memory, bytes: &mut [u8]) -> Result<()>;
 
     /// Copies between two buffers, each given with an offset in bytes.
@@ -63,6 +64,17 @@ pub trait Driver: Send + Sync + 'static {
     ) -> Result<()>;
 
     fn wait(&self) -> Result<()>;
+
+    /// Whether there is a library for [`multiply`](Self::multiply).
+    fn can_multiply(&self) -> bool {
+        false
+    }
+
+    /// Starts the products of row-major float matrices. The shape is `[batch, m, k, n]`, and the buffers are the left,
+    /// the right and the result.
+    fn multiply(&self, _ty: Ty, _shape: [usize; 4], _buffers: [&Self::Memory; 3]) -> Result<()> {
+        Err(Error::new(ErrorKind::Unsupported, "this driver has no library for matrix products"))
+    }
 }
 
 /// The back end of a [`Driver`].
@@ -95,8 +107,12 @@ impl<D: Driver> Backend for Gpu<D> {
         self.driver.upload(native::<D>(to), bytes)
     }
 
-    fn clear_word(&self, memory: &Memory) -> Result<()> {
-        self.driver.clear_word(native::<D>(memory))
+    fn clear(&self, memory: &Memory, words: usize) -> Result<()> {
+        self.driver.clear(native::<D>(memory), words)
+    }
+
+    fn copy(&self, from: &Memory, to: &Memory, bytes: usize) -> Result<()> {
+        self.driver.copy((native::<D>(from), 0), (native::<D>(to), 0), bytes)
     }
 
     fn download(&self, from: &Memory, bytes: &mut [u8]) -> Result<()> {
@@ -104,7 +120,7 @@ impl<D: Driver> Backend for Gpu<D> {
     }
 
     fn compile(&self, kernel: &Kernel) -> Result<Box<dyn Program>> {
-        Ok(Box::new(Compiled::new(self.driver.clone(), self.target, kernel)?))
+        program::compile(self.driver.clone(), self.target, kernel)
     }
 
     fn wait(&self) -> Result<()> {

@@ -1,41 +1,28 @@
-//! Kernel IR: the scalar IR with thread ids, shared arrays, loads, stores and barriers as its effects.
+//! Kernel IR: the scalar IR with thread ids, shared arrays, loads, stores, barriers and atomics as its effects.
 
 use std::cell::RefCell;
 
-use foldwork_core::internal::ir::{Function, Ty};
+use foldwork_core::internal::ALIGNMENT;
+use foldwork_core::internal::ir::{Binary, Function, Ty};
 use foldwork_core::internal::trace::{self, Handle};
 use foldwork_core::{Integer, Scalar, Val, lit};
 
-/// A buffer that a launch binds. The number is a column.
+/// A buffer that a launch binds. The last number is a column.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Global {
     Input(u32),
     Output(u32),
-    /// The totals that the previous stage of a fold wrote.
-    Items(u32),
-    /// The totals of this stage's full tiles.
-    Totals(u32),
-    /// For each set bit of a fold's length, the total of the aligned block of that size.
-    Blocks(u32),
+    /// One of the tables that the skeleton passes, by position.
+    Scratch(u32, u32),
     Faults,
-}
-
-impl Global {
-    pub fn is_written(self) -> bool {
-        !matches!(self, Self::Input(_) | Self::Items(_))
-    }
 }
 
 /// A number that a launch binds, as a `u64`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Word {
     Param(u32),
-    /// The length of the pass.
-    Len,
-    /// The number of items in this stage.
-    Count,
-    /// Each item of this stage stands for 2 to this power of the pass's elements.
-    Level,
+    /// One of the numbers that the skeleton passes, by position.
+    Given(u32),
     /// The number of the launch's first group. A grid may be too large for one launch.
     FirstGroup,
     /// The code of fault site 0.
@@ -61,7 +48,9 @@ pub enum Space {
 
 /// The widest access, in bytes and in lanes.
 pub const VECTOR_BYTES: usize = 16;
-pub const VECTOR_LANES: u32 = 4;
+pub const VECTOR_LANES: u32 = ALIGNMENT as u32;
+/// The threads of a warp.
+pub const WARP: u32 = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Effect {
@@ -74,18 +63,29 @@ pub enum Effect {
     Load(Column),
     /// Takes an index and 1, 2 or 4 consecutive values. The index is a multiple of their number.
     Store(Column),
+    /// Takes an index, which counts 32-bit words whatever the column's type, and an `i32` or a `u32`. Combines that
+    /// into the word, and gives what was there before.
+    Atomic(Column, Binary),
     /// Waits for the whole group, and makes its earlier stores visible to it.
     Barrier,
+    /// The same for the thread's warp, at least, and shared memory. The whole group must come here.
+    WarpBarrier,
+    /// CUDA only. Takes a `bool`, and gives a `u32` with a bit for that of each thread of the warp.
+    Ballot,
+    /// CUDA only. Takes a `u32` and a lane, and gives that lane's `u32`.
+    Shuffle,
+    /// CUDA only. A load of one value that sees what other groups [`Publish`](Self::Publish).
+    Poll(Column),
+    /// CUDA only. A store of one value.
+    Publish(Column),
 }
 
 /// A function that the host launches.
 pub struct Entry {
     pub name: &'static str,
     pub threads: u32,
-    /// The number of items that one group handles.
-    pub tile: u32,
-    /// Whether it has a fault cell.
-    pub guarded: bool,
+    /// How many groups a multiprocessor should have registers for, if that matters.
+    pub resident: Option<u32>,
     /// The type and length of each shared array.
     pub shared: Vec<(Ty, u32)>,
     pub effects: Vec<Effect>,
@@ -100,13 +100,17 @@ pub struct Group {
 }
 
 impl Entry {
-    pub fn trace(name: &'static str, threads: u32, tile: u32, guarded: bool, body: impl Fn(&Group)) -> Self {
+    pub fn trace(name: &'static str, threads: u32, body: impl Fn(&Group)) -> Self {
         let group = Group::default();
         let function = trace::function(&[], |_| {
             body(&group);
             Vec::new()
         });
-        Self { name, threads, tile, guarded, shared: group.shared.take(), effects: group.effects.take(), function }
+        Self { name, threads, resident: None, shared: group.shared.take(), effects: group.effects.take(), function }
+    }
+
+    pub fn shared_bytes(&self) -> usize {
+        self.shared.iter().map(|&(ty, len)| (ty.size() * len as usize).next_multiple_of(VECTOR_BYTES)).sum()
     }
 }
 
@@ -117,24 +121,49 @@ impl Group {
         trace::effect(effects.len() as u32 - 1, args, results)
     }
 
-    fn value<T: Scalar>(&self, effect: Effect) -> Val<T> {
-        Val::from_handle(self.effect(effect, &[], &[T::TY])[0])
+    fn value<T: Scalar>(&self, effect: Effect, args: &[Handle]) -> Val<T> {
+        Val::from_handle(self.effect(effect, args, &[T::TY])[0])
     }
 
     pub fn thread_id(&self) -> Val<u32> {
-        self.value(Effect::ThreadId)
+        self.value(Effect::ThreadId, &[])
     }
 
     pub fn id(&self) -> Val<u64> {
-        self.word(Word::FirstGroup) + self.value::<u32>(Effect::GroupId).cast::<u64>()
+        self.value::<u64>(Effect::Word(Word::FirstGroup), &[]) + self.value::<u32>(Effect::GroupId, &[]).cast::<u64>()
     }
 
-    pub fn word(&self, word: Word) -> Val<u64> {
-        self.value(Effect::Word(word))
+    /// The first numbers that the skeleton passes.
+    pub fn words<const N: usize>(&self) -> [Val<u64>; N] {
+        std::array::from_fn(|k| self.value(Effect::Word(Word::Given(k as u32)), &[]))
     }
 
     pub fn barrier(&self) {
         self.effect(Effect::Barrier, &[], &[]);
+    }
+
+    pub fn warp_barrier(&self) {
+        self.effect(Effect::WarpBarrier, &[], &[]);
+    }
+
+    pub fn ballot(&self, vote: Val<bool>) -> Val<u32> {
+        self.value(Effect::Ballot, &[vote.handle()])
+    }
+
+    pub fn shuffle(&self, value: Val<u32>, lane: Val<u32>) -> Val<u32> {
+        self.value(Effect::Shuffle, &[value.handle(), lane.handle()])
+    }
+
+    pub fn poll(&self, column: Column, index: Val<u64>) -> Val<u64> {
+        self.value(Effect::Poll(column), &[index.handle()])
+    }
+
+    pub fn publish(&self, column: Column, index: Val<u64>, value: Val<u64>) {
+        self.effect(Effect::Publish(column), &[index.handle(), value.handle()], &[]);
+    }
+
+    pub fn atomic<I: Integer>(&self, column: Column, op: Binary, word: Val<I>, value: Handle) -> Handle {
+        self.effect(Effect::Atomic(column, op), &[word.handle(), value], &[value.ty()])[0]
     }
 
     /// Declares a shared array for each of `types`.
@@ -147,7 +176,8 @@ impl Group {
         types.iter().map(declare).collect()
     }
 
-    /// The `count` rows of `columns` from `index` on. `count` is a power of two that divides `index`.
+    /// The `count` rows of `columns` from `index` on. `count` is a power of two, and `index` is a multiple of it or of
+    /// the widest access.
     pub fn load<I: Integer>(&self, columns: &[Column], index: Val<I>, count: u32) -> Vec<Vec<Handle>> {
         let mut rows = vec![Vec::new(); count as usize];
         for &column in columns {
@@ -168,6 +198,22 @@ impl Group {
             }
         }
     }
+
+    pub fn load_row<I: Integer>(&self, columns: &[Column], index: Val<I>) -> Vec<Handle> {
+        self.load(columns, index, 1).remove(0)
+    }
+
+    pub fn store_row<I: Integer>(&self, columns: &[Column], index: Val<I>, row: &[Handle]) {
+        self.store(columns, index, &[row.to_vec()]);
+    }
+
+    pub fn get<T: Scalar>(&self, column: Column, index: Val<impl Integer>) -> Val<T> {
+        Val::from_handle(self.load_row(&[column], index)[0])
+    }
+
+    pub fn set<T: Scalar>(&self, column: Column, index: Val<impl Integer>, value: Val<T>) {
+        self.store_row(&[column], index, &[value.handle()]);
+    }
 }
 
 /// Splits consecutive items into the widest accesses, each with its offset.
@@ -183,4 +229,9 @@ fn shifted<I: Integer>(index: Val<I>, offset: usize) -> Handle {
 /// A global column for each of `types`.
 pub fn globals(buffer: impl Fn(u32) -> Global, types: &[Ty]) -> Vec<Column> {
     (0..).zip(types).map(|(k, &ty)| Column { space: Space::Global(buffer(k)), ty }).collect()
+}
+
+/// The columns of the skeleton's table at `position`.
+pub fn scratch(position: u32, types: &[Ty]) -> Vec<Column> {
+    globals(|column| Global::Scratch(position, column), types)
 }

@@ -5,6 +5,7 @@
 
 #![allow(missing_docs, reason = "this crate is not for users")]
 
+mod arena;
 mod driver;
 mod kernel;
 mod printer;
@@ -18,5 +19,5 @@ use foldwork_core::internal::Kernel;
 
 /// The C source of `kernel` for a device like `target`.
 pub fn source(kernel: &Kernel, target: &Target) -> Result<String> {
-    Ok(printer::print(&skeleton::entries(kernel, target)?, target).0)
+    Ok(printer::print(&skeleton::Skeleton::of(kernel, target)?.entries, kernel.guarded, target).0)
 }

@@ -6,56 +6,82 @@
 
 use foldwork_core::internal::ir::{Expr, Stmt, Ty};
 
-use crate::kernel::{Effect, Entry, Global, Space, Word};
+use crate::kernel::{Column, Effect, Entry, Global, Space, Word};
 
+#[derive(Clone, Copy)]
+pub struct Use {
+    pub global: Global,
+    pub ty: Ty,
+    pub is_read: bool,
+    pub is_written: bool,
+}
+
+#[derive(Default)]
 pub struct Signature {
-    pub buffers: Vec<(Global, Ty)>,
+    pub buffers: Vec<Use>,
     pub words: Vec<Word>,
     /// How many of the buffers are arguments. The table and the arena follow them.
     pub direct: usize,
     pub has_table: bool,
-}
-
-fn note<T: PartialEq>(list: &mut Vec<T>, item: T) {
-    if !list.contains(&item) {
-        list.push(item);
-    }
+    /// Whether the entry has a fault cell.
+    pub guarded: bool,
 }
 
 impl Signature {
-    pub fn of(entry: &Entry, max_args: usize) -> Self {
-        let (mut buffers, mut words) = (Vec::new(), Vec::new());
-        if entry.guarded {
-            buffers.push((Global::Faults, Ty::U32));
-            words.push(Word::FirstCode);
+    pub fn of(entry: &Entry, guarded: bool, max_args: usize) -> Self {
+        let mut signature = Self { guarded, ..Self::default() };
+        if guarded {
+            signature.note_buffer(Global::Faults, Ty::U32, true, true);
+            signature.note_word(Word::FirstCode);
         }
         entry.function.body.walk(&mut |stmt| match *stmt {
-            Stmt::Let { expr: Expr::Param(_, position), .. } => note(&mut words, Word::Param(position)),
-            Stmt::Let { expr: Expr::Read { ty, array, .. }, .. } => note(&mut buffers, (Global::Input(array), ty)),
+            Stmt::Let { expr: Expr::Param(_, position), .. } => signature.note_word(Word::Param(position)),
+            Stmt::Let { expr: Expr::Read { ty, array, .. }, .. } => signature.note_buffer(Global::Input(array), ty, true, false),
+            Stmt::Let { id, expr: Expr::Write { column, .. }, .. } => {
+                signature.note_buffer(Global::Output(column), entry.function.ty(id), false, true);
+            }
             Stmt::Effect { op, .. } => match entry.effects[op as usize] {
-                Effect::Word(word) => note(&mut words, word),
-                Effect::Load(column) | Effect::Store(column) => {
-                    if let Space::Global(global) = column.space {
-                        note(&mut buffers, (global, column.ty));
-                    }
-                }
-                Effect::ThreadId | Effect::GroupId | Effect::Barrier => {}
+                Effect::Word(word) => signature.note_word(word),
+                Effect::Load(column) | Effect::Poll(column) => signature.note_column(column, true, false),
+                Effect::Store(column) | Effect::Publish(column) => signature.note_column(column, false, true),
+                Effect::Atomic(column, _) => signature.note_column(column, true, true),
+                Effect::ThreadId | Effect::GroupId | Effect::Barrier | Effect::WarpBarrier | Effect::Ballot | Effect::Shuffle => {}
             },
             _ => {}
         });
         entry.function.body.each_expr(|_, expr| match expr {
-            Expr::Const(Ty::F64, bits) if bits as u32 != 0 && buffers.len() + words.len() < max_args => {
-                note(&mut words, Word::Literal(bits));
-            }
+            Expr::Const(Ty::F64, bits) if bits as u32 != 0 && signature.len() < max_args => signature.note_word(Word::Literal(bits)),
             _ => {}
         });
-        let has_table = buffers.len() + words.len() > max_args;
-        let direct = if has_table && buffers.len() >= max_args { max_args - 2 } else { buffers.len() };
-        Self { buffers, words, direct, has_table }
+        let (buffers, has_table) = (signature.buffers.len(), signature.len() > max_args);
+        Self { direct: if has_table && buffers >= max_args { max_args - 2 } else { buffers }, has_table, ..signature }
+    }
+
+    fn len(&self) -> usize {
+        self.buffers.len() + self.words.len()
+    }
+
+    fn note_word(&mut self, word: Word) {
+        if !self.words.contains(&word) {
+            self.words.push(word);
+        }
+    }
+
+    fn note_column(&mut self, column: Column, is_read: bool, is_written: bool) {
+        if let Space::Global(global) = column.space {
+            self.note_buffer(global, column.ty, is_read, is_written);
+        }
+    }
+
+    fn note_buffer(&mut self, global: Global, ty: Ty, is_read: bool, is_written: bool) {
+        match self.buffers.iter_mut().find(|known| known.global == global) {
+            Some(known) => (known.is_read, known.is_written) = (known.is_read | is_read, known.is_written | is_written),
+            None => self.buffers.push(Use { global, ty, is_read, is_written }),
+        }
     }
 
     /// The buffers that live in the arena.
-    pub fn packed(&self) -> &[(Global, Ty)] {
+    pub fn packed(&self) -> &[Use] {
         &self.buffers[self.direct..]
     }
 }

@@ -112,11 +112,11 @@ impl Driver for OpenCl {
         })
     }
 
-    fn clear_word(&self, memory: &Memory) -> Result<()> {
+    fn clear(&self, memory: &Memory, words: usize) -> Result<()> {
         let (queue, memory, zero) = (self.queue.get(), memory.buffer.get(), [0u8; 4]);
         // SAFETY: the driver copies the pattern before it returns, and checks the range.
         enqueued("clear memory", unsafe {
-            command_queue::enqueue_fill_buffer(queue, memory, zero.as_ptr().cast(), 4, 0, 4, 0, ptr::null())
+            command_queue::enqueue_fill_buffer(queue, memory, zero.as_ptr().cast(), 4, 0, 4 * words, 0, ptr::null())
         })
     }
 

@@ -1,15 +1,34 @@
-//! The parallel fold.
+//! The parallel fold: of a whole array, along an axis, and over segments.
 
-use std::panic::Location;
+use std::sync::Arc;
 
-use smallvec::smallvec;
+use super::ragged::{Rows, Tree, to_index};
+use super::shape::{OneMoreAxis, check_axis};
+use super::{Array, Kind, Node, Recipe, law, zip};
+use crate::element::{Types, assemble, flatten, types_of, words_of};
+use crate::trace::{self, Closure, Fault};
+use crate::{Element, Error, ErrorKind, Integer, IntoVal, Number, Val, add, lit, val};
 
-use super::{Array, Kind, Node, Recipe, law};
-use crate::element::{Types, assemble, flatten, words_of};
-use crate::trace::Closure;
-use crate::{Element, IntoVal};
+/// Traces the operator of a fold or a scan. One that breaks the law is a mistake of every array that uses it.
+#[track_caller]
+pub(super) fn operator<T: Element, O: IntoVal<T::Val>>(op: impl Fn(T::Val, T::Val) -> O) -> Closure {
+    let args: Types = types_of::<(T, T)>();
+    let mut closure = Closure::trace(&args, &mut |args| {
+        let (left, right) = assemble(args);
+        flatten(op(left, right).into_val())
+    });
+    closure.captures.error = closure.captures.error.take().or_else(|| law::check_associative(&closure).err());
+    closure
+}
 
 impl<T: Element, const R: usize> Array<T, R> {
+    /// The node of `len` results that a fold or a scan of this `kind` gives.
+    #[track_caller]
+    pub(super) fn combined(&self, kind: Kind, len: usize, init: T, mut op: Closure) -> Arc<Node> {
+        op.captures.params.extend(words_of(init));
+        self.origin().node(len, &self.node().types, Recipe::new(kind, &[self.node()], op))
+    }
+
     /// Combines all the elements onto `init`, in parallel.
     ///
     /// **Law.** `op` must be associative, up to rounding. It need not commute, and `init` is used once and need not
@@ -32,15 +51,138 @@ impl<T: Element, const R: usize> Array<T, R> {
     /// ```
     #[track_caller]
     pub fn fold<O: IntoVal<T::Val>>(&self, init: T, op: impl Fn(T::Val, T::Val) -> O) -> Array<T, 0> {
-        let types = self.node.types.clone();
-        let args: Types = types.iter().chain(&types).copied().collect();
-        let mut closure = Closure::trace(&args, &mut |args| {
-            let (left, right) = args.split_at(types.len());
-            flatten(op(assemble(left), assemble(right)).into_val())
-        });
-        let lawful = law::check_associative(&closure);
-        closure.captures.params.extend(words_of(init));
-        let recipe = Recipe { kind: Kind::Fold, inputs: smallvec![self.node.clone()], closure };
-        Array::new(Node::lazy(self.device(), 1, types, Location::caller(), recipe, lawful), [])
+        Array::new(self.combined(Kind::Fold { width: None }, 1, init, operator::<T, O>(op)), [])
+    }
+
+    /// [`fold`](Self::fold)s each line along `axis` as an array of its own. The result lacks that axis.
+    ///
+    /// **Cost.** One pass for the last axis. Any other takes a pass for each factor of 32 in its length, each a
+    /// thirty-second of the one before.
+    ///
+    /// ```
+    /// # use foldwork::prelude::*;
+    /// let grid = foldwork::device::cpu().range(6).reshape([2, 3]);
+    /// assert_eq!(grid.fold_axis(1, 0, add).to_vec()?, [3, 12]);
+    /// assert_eq!(grid.fold_axis(0, 0, max).to_vec()?, [3, 4, 5]);
+    /// # Ok::<(), foldwork::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn fold_axis<const N: usize, O: IntoVal<T::Val>>(
+        &self,
+        axis: usize,
+        init: T,
+        op: impl Fn(T::Val, T::Val) -> O,
+    ) -> Array<T, N>
+    where
+        [usize; R]: OneMoreAxis<N>,
+    {
+        let (own, op) = (self.shape(), operator::<T, O>(op));
+        let shape: [usize; N] = std::array::from_fn(|k| own[k + usize::from(k >= axis)]);
+        let count = match check_axis(axis, own).and_then(|()| super::shape::element_count(&shape)) {
+            Ok(count) => count,
+            Err(error) => return self.refused(shape, error),
+        };
+        let node = match Rows::along(&own, axis) {
+            Rows::Regular { inner: 1, len, .. } if !self.is_empty() => {
+                self.combined(Kind::Fold { width: (count > 1).then_some(len) }, count, init, op)
+            }
+            rows => Tree::new(self.origin(), rows, &op, &|_| flatten(val(init))).fold(self.node()),
+        };
+        Array::new(node, shape)
+    }
+}
+
+impl<T: Element> Array<T> {
+    /// [`fold`](Self::fold)s the elements from each of `offsets` up to the next, as an array of their own. So there is
+    /// one result fewer than there are offsets. Offsets that fall or pass the end are an error at the read.
+    ///
+    /// **Cost.** The work is shared out by elements, so it stays even however uneven the segments are.
+    ///
+    /// ```
+    /// # use foldwork::prelude::*;
+    /// let dev = foldwork::device::cpu();
+    /// let sums = dev.array(&[1, 2, 3, 4])?.fold_segments(dev.array(&[0, 3, 3, 4])?, 0, add);
+    /// assert_eq!(sums.to_vec()?, [6, 0, 4]);
+    /// # Ok::<(), foldwork::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn fold_segments<I: Integer, O: IntoVal<T::Val>>(
+        &self,
+        offsets: impl AsRef<Array<I>>,
+        init: T,
+        op: impl Fn(T::Val, T::Val) -> O,
+    ) -> Self {
+        let (offsets, origin, len) = (offsets.as_ref(), self.origin(), self.len());
+        let Some(count) = offsets.len().checked_sub(1) else {
+            let cause = "there are no offsets, but even an empty list of segments has one";
+            return self.refused([0], offsets.first_mistake(Error::new(ErrorKind::InvalidArgument, cause)));
+        };
+        let offset = |position: Val<usize>| to_index(offsets.read(position).handle());
+        let in_order =
+            offsets.map_for_caller::<bool>(|k, _| offset(k).le(len) & offset(k).le(offset((k + lit(1)).min(count))));
+        let (valid, rows) = (in_order.all(), Rows::Segments { offsets: offsets.node(), total: len });
+        let sums = Tree::new(origin, rows, &operator::<T, O>(op), &|_| flatten(val(init))).fold(self.node());
+        Self::new(sums, [count]).map_for_caller(|_, sum| {
+            let fault = Fault::Invalid("the offsets of the segments must never fall, nor pass the end of the array");
+            assemble(
+                &flatten(sum)
+                    .into_iter()
+                    .map(|column| trace::check(valid.val().handle(), column, fault))
+                    .collect::<Vec<_>>(),
+            )
+        })
+    }
+
+    /// [`fold`](Self::fold)s the elements of each run of equal neighbours in `keys`. Returns each run's key and total.
+    ///
+    /// Keys are equal if each of their numbers is, and here NaN equals NaN. The number of runs depends on the data,
+    /// so this call waits for the keys.
+    ///
+    /// ```
+    /// # use foldwork::prelude::*;
+    /// let dev = foldwork::device::cpu();
+    /// let (keys, sums) = dev.array(&[1, 2, 3, 4])?.fold_runs(dev.array(&[7, 7, 5, 7])?, 0, add);
+    /// assert_eq!((keys.to_vec()?, sums.to_vec()?), (vec![7, 5, 7], vec![3, 3, 4]));
+    /// # Ok::<(), foldwork::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn fold_runs<K: Element, O: IntoVal<T::Val>>(
+        &self,
+        keys: impl AsRef<Array<K>>,
+        init: T,
+        op: impl Fn(T::Val, T::Val) -> O,
+    ) -> (Array<K>, Self) {
+        let (keys, origin, offsets) = (keys.as_ref(), self.origin(), self.run_offsets(keys.as_ref()));
+        let (count, rows) =
+            (offsets.len().saturating_sub(1), Rows::Segments { offsets: offsets.node(), total: self.len() });
+        let sums = Tree::new(origin, rows, &operator::<T, O>(op), &|_| flatten(val(init))).fold(self.node());
+        (Array::generate(self.device(), [count], |run| keys.read(offsets.read(run))), Self::new(sums, [count]))
+    }
+
+    /// Where each run of equal `keys` starts, and then the length.
+    #[track_caller]
+    pub(super) fn run_offsets<K: Element>(&self, keys: &Array<K>) -> Array<usize> {
+        let len = self.len();
+        if keys.len() != len {
+            return zip(self, keys).map(|_| lit(0usize));
+        }
+        self.device().range(len + 1).filter(|position| {
+            let differs = || !super::sort::equal(&flatten(keys.read(position - lit(1))), &flatten(keys.read(position)));
+            crate::cond(position.eq(lit(0)) | position.eq(len), || lit(true), differs)
+        })
+    }
+}
+
+impl<T: Number> Array<T, 2> {
+    /// The product of this matrix and `vector`: a [`fold_axis`](Self::fold_axis) of the products, in one pass.
+    #[track_caller]
+    pub fn matvec(&self, vector: impl AsRef<Array<T>>) -> Array<T> {
+        let ([rows, width], vector) = (self.shape(), vector.as_ref());
+        if vector.len() != width {
+            let cause =
+                format!("a matrix of shape {:?} cannot multiply a vector of length {}", [rows, width], vector.len());
+            return self.refused([rows], vector.first_mistake(Error::new(ErrorKind::ShapeMismatch, cause)));
+        }
+        (self * vector.broadcast([rows, width])).fold_axis(1, T::default(), add)
     }
 }

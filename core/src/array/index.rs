@@ -43,7 +43,7 @@ impl<T: Element, const R: usize> Array<T, R> {
     #[track_caller]
     pub fn at(&self, index: impl Index<R>) -> T::Val {
         let (mut flat, mut all_within) = (None, lit(true));
-        for (position, len) in index.positions().into_iter().zip(self.shape) {
+        for (position, len) in index.positions().into_iter().zip(self.shape()) {
             let length = val(len);
             let within = position.lt(length);
             all_within &= Val::from_handle(trace::check(within.handle(), within.handle(), Fault::Index { len }));
@@ -56,7 +56,7 @@ impl<T: Element, const R: usize> Array<T, R> {
     /// The element at a flat index that is known to be in bounds.
     #[track_caller]
     pub(crate) fn read(&self, index: Val<usize>) -> T::Val {
-        assemble(&trace::read(&self.node, index.handle()))
+        assemble(&trace::read(self.node(), index.handle()))
     }
 }
 

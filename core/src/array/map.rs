@@ -3,52 +3,26 @@
 use std::panic::Location;
 use std::sync::Arc;
 
-use smallvec::SmallVec;
-
-use super::{Array, Kind, Node, Recipe, Shape};
-use crate::element::{Types, assemble, flatten, types_of};
-use crate::ir::Ty;
-use crate::trace::{Closure, Handle};
+use super::shape::element_count;
+use super::{Array, Content, Layout, Node, Recipe, Shape};
+use crate::element::{assemble, flatten, types_of};
+use crate::trace::Handle;
 use crate::{Device, Element, Error, ErrorKind, IntoVal, Result, Traced, Val};
-
-/// Maps the flat index and the inputs' columns to the columns of an element.
-type Body<'a> = dyn FnMut(Val<usize>, &[Handle]) -> Vec<Handle> + 'a;
-
-#[track_caller]
-fn recipe(inputs: &[&Arc<Node>], f: &mut Body) -> Recipe {
-    let args: Types =
-        [Ty::U64].into_iter().chain(inputs.iter().flat_map(|input| input.types.iter().copied())).collect();
-    let closure = Closure::trace(&args, &mut |args| f(Val::from_handle(args[0]), &args[1..]));
-    Recipe { kind: Kind::Map, inputs: inputs.iter().copied().cloned().collect::<SmallVec<_>>(), closure }
-}
-
-fn element_count(shape: &[usize]) -> Result<usize> {
-    if shape.contains(&0) {
-        return Ok(0);
-    }
-    shape
-        .iter()
-        .try_fold(1usize, |count, &axis| count.checked_mul(axis))
-        .filter(|&n| n <= isize::MAX as usize)
-        .ok_or_else(|| {
-            Error::new(ErrorKind::InvalidArgument, format!("the shape {shape:?} has more elements than can be counted"))
-        })
-}
 
 impl<T: Element, const R: usize> Array<T, R> {
     #[track_caller]
-    fn from_recipe(device: &Device, shape: [usize; R], recipe: Recipe, check: Result<()>) -> Self {
+    pub(super) fn from_recipe(device: &Device, shape: [usize; R], recipe: Recipe, check: Result<()>) -> Self {
         let (len, check) = match element_count(&shape) {
             Ok(len) => (len, check),
             Err(error) => (0, Err(error)),
         };
-        Self::new(Node::lazy(device, len, types_of::<T>(), Location::caller(), recipe, check), shape)
+        Self::new(Arc::new(Node::lazy(device, len, types_of::<T>(), Location::caller(), recipe, check)), shape)
     }
 
     /// The array whose element at each flat index is `f` of that index.
     #[track_caller]
     pub(super) fn generate(device: &Device, shape: [usize; R], f: impl Fn(Val<usize>) -> T::Val) -> Self {
-        Self::from_recipe(device, shape, recipe(&[], &mut |index, _| flatten(f(index))), Ok(()))
+        Self::from_recipe(device, shape, Recipe::map(Layout::Flat, &[], &mut |index, _| flatten(f(index))), Ok(()))
     }
 
     /// Applies `f` to every element.
@@ -66,18 +40,22 @@ impl<T: Element, const R: usize> Array<T, R> {
     /// ```
     #[track_caller]
     pub fn map<V: Traced, O: IntoVal<V>>(&self, f: impl Fn(T::Val) -> O) -> Array<V::Host, R> {
-        let recipe = recipe(&[&self.node], &mut |_, columns| flatten(f(assemble(columns)).into_val()));
-        Array::from_recipe(self.device(), self.shape, recipe, Ok(()))
+        let f = |columns: &[Handle]| flatten(f(assemble(columns)).into_val());
+        if let Content::Filtered(filtered) = &self.content
+            && let Some(mapped) = filtered.mapped(&types_of::<V::Host>(), &f)
+        {
+            return Array::with(Content::Filtered(mapped));
+        }
+        let recipe = Recipe::map(Layout::Flat, &[self.node()], &mut |_, columns| f(columns));
+        Array::from_recipe(self.device(), self.shape(), recipe, Ok(()))
     }
 
     /// A map on the caller's behalf: `f` also gets the flat index, and its faults are blamed on the caller's line.
     #[track_caller]
     pub(super) fn map_for_caller<U: Element>(&self, f: impl Fn(Val<usize>, T::Val) -> U::Val) -> Array<U, R> {
-        let mut recipe = recipe(&[&self.node], &mut |index, columns| flatten(f(index, assemble(columns))));
-        for site in &mut recipe.closure.captures.sites {
-            site.caller = Location::caller();
-        }
-        Array::from_recipe(self.device(), self.shape, recipe, Ok(()))
+        let recipe =
+            Recipe::map(Layout::Flat, &[self.node()], &mut |index, columns| flatten(f(index, assemble(columns))));
+        Array::from_recipe(self.device(), self.shape(), recipe.for_caller(), Ok(()))
     }
 
     /// The same elements in the same row-major order, under another shape. It copies nothing.
@@ -85,18 +63,22 @@ impl<T: Element, const R: usize> Array<T, R> {
     pub fn reshape<const N: usize>(&self, shape: impl Shape<N>) -> Array<T, N> {
         let shape = shape.axes();
         if element_count(&shape).is_ok_and(|len| len == self.len()) {
-            return Array { node: self.node.clone(), shape, marker: self.marker };
+            return Array::new(self.node().clone(), shape);
         }
-        let cause = format!("an array of shape {:?} cannot take the shape {shape:?}", self.shape);
+        let cause = format!("an array of shape {:?} cannot take the shape {shape:?}", self.shape());
         self.refused(shape, Error::new(ErrorKind::ShapeMismatch, cause))
     }
 
     /// An array whose reads report `error`, or an earlier mistake if `self` has one.
     #[track_caller]
     pub(super) fn refused<U: Element, const N: usize>(&self, shape: [usize; N], error: Error) -> Array<U, N> {
-        let error = self.node.state.as_ref().err().map_or(error, Error::clone);
-        let len = element_count(&shape).unwrap_or(0);
-        Array::new(Node::new(self.device(), len, types_of::<U>(), Location::caller(), Err(error)), shape)
+        let (len, state) = (element_count(&shape).unwrap_or(0), Err(self.first_mistake(error)));
+        Array::new(Arc::new(Node::new(self.device(), len, types_of::<U>(), Location::caller(), state)), shape)
+    }
+
+    /// The array's own mistake if it has one, since that may be the cause of `error`.
+    pub(super) fn first_mistake(&self, error: Error) -> Error {
+        self.node().state.as_ref().err().map_or(error, Error::clone)
     }
 }
 
@@ -106,7 +88,12 @@ fn zip_nodes<T: Element, const R: usize>(nodes: &[&Arc<Node>], shapes: &[[usize;
         let cause = format!("arrays of shapes {:?} and {other:?} cannot be combined element by element", shapes[0]);
         Err(Error::new(ErrorKind::ShapeMismatch, cause))
     });
-    Array::from_recipe(&nodes[0].device, shapes[0], recipe(nodes, &mut |_, columns| columns.to_vec()), check)
+    Array::from_recipe(
+        &nodes[0].device,
+        shapes[0],
+        Recipe::map(Layout::Flat, nodes, &mut |_, columns| columns.to_vec()),
+        check,
+    )
 }
 
 macro_rules! zips {
@@ -114,7 +101,7 @@ macro_rules! zips {
         $(#[$doc])*
         #[track_caller]
         pub fn $name<$($T: Element,)* const R: usize>($($array: impl AsRef<Array<$T, R>>),*) -> Array<($($T),*), R> {
-            zip_nodes(&[$(&$array.as_ref().node),*], &[$($array.as_ref().shape),*])
+            zip_nodes(&[$($array.as_ref().node()),*], &[$($array.as_ref().shape()),*])
         }
     )*};
 }

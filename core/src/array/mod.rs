@@ -1,29 +1,49 @@
 //! Lazy, immutable arrays: a typed face on the graph of [`Node`]s.
 
+mod boundary;
+mod collect;
+mod contract;
 mod expr;
+mod filter;
 mod fold;
 mod index;
+mod iterate;
 mod law;
 mod map;
+mod merge;
 mod node;
+mod ragged;
 mod read;
+mod recipe;
 mod reduce;
+mod scan;
+mod scatter;
+mod shape;
+mod sort;
 mod source;
+mod update;
+mod view;
+mod window;
 
 use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+pub use boundary::{Boundaries, Boundary};
+pub use collect::Streams;
 pub use expr::Operand;
+use filter::Filtered;
 pub use index::Index;
+pub use iterate::{iterate, iterate_until};
 pub use map::{zip, zip3, zip4, zip5, zip6};
-pub(crate) use node::{Kind, Node, Recipe, State, Stored};
+pub(crate) use node::{Node, State, Stored};
 pub use read::{Arrays, eval};
-pub use source::Shape;
+pub(crate) use recipe::{Grid, Item, Kind, Layout, Recipe};
+pub use shape::{OneLessAxis, OneMoreAxis, Shape, Slice, Slices, every};
 
-use crate::{Device, Element};
+use crate::Device;
 
-/// An array of `T` with `R` axes, in row-major order, on one [`Device`].
+/// An array of [`Element`](crate::Element)s `T` with `R` axes, in row-major order, on one [`Device`].
 ///
 /// Arrays are immutable, cheap to clone, and may be shared between threads. They are lazy: operations only describe
 /// work, which runs fused at [`get`](Array::get), [`to_vec`](Self::to_vec) or [`eval`](Self::eval). A mistake in a
@@ -38,24 +58,50 @@ use crate::{Device, Element};
 /// ```
 #[must_use = "an array is lazy: nothing runs until it is read"]
 pub struct Array<T, const R: usize = 1> {
-    node: Arc<Node>,
-    shape: [usize; R],
+    content: Content<R>,
     marker: PhantomData<fn() -> T>,
 }
 
-impl<T: Element, const R: usize> Array<T, R> {
-    fn new(node: Node, shape: [usize; R]) -> Self {
-        Self { node: Arc::new(node), shape, marker: PhantomData }
+#[derive(Clone)]
+enum Content<const R: usize> {
+    Shaped(Arc<Node>, [usize; R]),
+    /// It has one axis.
+    Filtered(Arc<Filtered>),
+}
+
+impl<T, const R: usize> Array<T, R> {
+    fn with(content: Content<R>) -> Self {
+        Self { content, marker: PhantomData }
+    }
+
+    fn new(node: Arc<Node>, shape: [usize; R]) -> Self {
+        Self::with(Content::Shaped(node, shape))
+    }
+
+    fn node(&self) -> &Arc<Node> {
+        match &self.content {
+            Content::Shaped(node, _) => node,
+            Content::Filtered(filtered) => filtered.node(),
+        }
+    }
+
+    /// Whether nothing else refers to the node.
+    fn is_only_handle(&self) -> bool {
+        let is_shared = matches!(&self.content, Content::Filtered(filtered) if Arc::strong_count(filtered) > 1);
+        !is_shared && Arc::strong_count(self.node()) == 1
     }
 
     /// The length of each axis.
     pub fn shape(&self) -> [usize; R] {
-        self.shape
+        match self.content {
+            Content::Shaped(_, shape) => shape,
+            Content::Filtered(_) => [self.len(); R],
+        }
     }
 
     /// The number of elements.
     pub fn len(&self) -> usize {
-        self.node.len
+        self.node().len
     }
 
     /// Whether there are no elements.
@@ -65,13 +111,16 @@ impl<T: Element, const R: usize> Array<T, R> {
 
     /// The device that holds the array and runs its work.
     pub fn device(&self) -> &Device {
-        &self.node.device
+        match &self.content {
+            Content::Shaped(node, _) => &node.device,
+            Content::Filtered(filtered) => &filtered.device,
+        }
     }
 }
 
 impl<T, const R: usize> Clone for Array<T, R> {
     fn clone(&self) -> Self {
-        Self { node: self.node.clone(), ..*self }
+        Self::with(self.content.clone())
     }
 }
 
@@ -83,6 +132,6 @@ impl<T, const R: usize> AsRef<Self> for Array<T, R> {
 
 impl<T, const R: usize> fmt::Debug for Array<T, R> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Array<{}> of shape {:?} on {}", std::any::type_name::<T>(), self.shape, self.node.device)
+        write!(f, "Array<{}> of shape {:?} on {}", std::any::type_name::<T>(), self.shape(), self.device())
     }
 }

@@ -6,10 +6,10 @@ use std::sync::atomic::AtomicBool;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
+use super::{Kind, Layout, Recipe};
 use crate::device::{Buffer, Watch};
 use crate::element::Types;
 use crate::error::Caller;
-use crate::trace::Closure;
 use crate::{Device, Error, ErrorKind, Result};
 
 pub(crate) struct Node {
@@ -17,6 +17,8 @@ pub(crate) struct Node {
     pub len: usize,
     pub types: Types,
     pub caller: Caller,
+    /// Whether some columns have another length than `len`. Such a node is only taken apart.
+    uneven: bool,
     /// An error here is the first mistake made anywhere upstream.
     pub state: Result<Mutex<State>>,
     /// Whether an earlier read has computed the node without storing it.
@@ -37,31 +39,42 @@ pub(crate) struct Stored {
     pub watches: Vec<Arc<Watch>>,
 }
 
-pub(crate) struct Recipe {
-    pub kind: Kind,
-    /// Arrays that are read element by element. The closure may capture others and read them anywhere.
-    pub inputs: SmallVec<[Arc<Node>; 2]>,
-    pub closure: Closure,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Kind {
-    /// The closure maps the flat index and the inputs' columns to an element.
-    Map,
-    /// The closure is the operator. Its last parameters, one for each column, are `init`.
-    Fold,
-}
-
 impl Node {
     pub fn new(device: &Device, len: usize, types: Types, caller: Caller, state: Result<State>) -> Self {
         let state = state.map(Mutex::new).map_err(|error| error.at(caller));
-        Self { device: device.clone(), len, types, caller, state, computed: AtomicBool::new(false) }
+        Self { device: device.clone(), len, types, caller, uneven: false, state, computed: AtomicBool::new(false) }
     }
 
     /// A node that `recipe` computes, unless the recipe has a mistake or `check` found one.
     pub fn lazy(device: &Device, len: usize, types: Types, caller: Caller, recipe: Recipe, check: Result<()>) -> Self {
+        let uneven = match &recipe.kind {
+            Kind::Write { lens } => lens.iter().any(|&column| column != len),
+            kind => *kind == Kind::Filter,
+        };
         let state = recipe.check(device).and(check).map(|()| State::Lazy(Arc::new(recipe)));
-        Self::new(device, len, types, caller, state)
+        let mut node = Self::new(device, len, types, caller, state);
+        node.uneven = uneven;
+        node
+    }
+
+    pub fn is_uneven(&self) -> bool {
+        self.uneven
+    }
+
+    pub fn element_bytes(&self) -> usize {
+        self.types.iter().map(|ty| ty.size()).sum()
+    }
+
+    /// Whether reading an element costs little more than a load: the node is stored, or is a view.
+    pub fn is_at_hand(&self) -> bool {
+        self.state.as_ref().is_ok_and(|state| match &*state.lock() {
+            State::Stored(_) => true,
+            State::Lazy(recipe) => matches!(recipe.kind, Kind::Map(Layout::View(_))),
+        })
+    }
+
+    pub fn is_stored(&self) -> bool {
+        self.state.as_ref().is_ok_and(|state| matches!(*state.lock(), State::Stored(_)))
     }
 
     /// Moves the nodes that only this one keeps alive to `orphans`.
@@ -90,11 +103,6 @@ impl Drop for Node {
 }
 
 impl Recipe {
-    /// The nodes that the recipe refers to, with repeats.
-    pub fn sources(&self) -> impl Iterator<Item = &Arc<Node>> {
-        self.inputs.iter().chain(&self.closure.captures.arrays)
-    }
-
     fn check(&self, device: &Device) -> Result<()> {
         for source in self.sources() {
             source.state.as_ref().map_err(Error::clone)?;

@@ -5,30 +5,30 @@ use std::sync::Arc;
 use super::node::same_device;
 use super::{Array, Node};
 use crate::plan::{self, Faults};
-use crate::{Element, Result};
+use crate::{Device, Element, Result};
 
 impl<T: Element, const R: usize> Array<T, R> {
     /// Computes the array and copies it to the host, in row-major order.
     ///
     /// The array keeps its result, so a later read or pipeline does not compute it again.
     pub fn to_vec(&self) -> Result<Vec<T>> {
-        let stored = plan::run(&[&self.node], Faults::Check)?;
+        let stored = plan::run(&[self.node()], Faults::Check)?;
         let mut columns = stored[0].columns.iter();
         let mut download =
             |bytes: &mut [u8]| self.device().download(columns.next().expect("a buffer for each column"), bytes);
-        T::join(self.len(), &mut download).map_err(|error| error.at(self.node.caller))
+        T::join(self.len(), &mut download).map_err(|error| error.at(self.node().caller))
     }
 
     /// Computes the array, waits until it is finished, and returns it, stored on its device.
     /// [`eval`](crate::eval) does several arrays in one plan.
     pub fn eval(&self) -> Result<Self> {
-        finish(&[&self.node]).map(|()| self.clone())
+        eval(self)
     }
 
     /// Starts computing the array, and returns without waiting for a GPU. A fault that the work meets, such as an
     /// index out of bounds, is reported by the first read that depends on it.
     pub fn store(&self) -> Result<Self> {
-        plan::run(&[&self.node], Faults::Defer).map(|_| self.clone())
+        store(self)
     }
 }
 
@@ -39,13 +39,27 @@ impl<T: Element> Array<T, 0> {
     }
 }
 
-fn finish(nodes: &[&Arc<Node>]) -> Result<()> {
-    let Some(first) = nodes.first() else { return Ok(()) };
+/// Runs `arrays` in one plan, and returns them and their device, if there are any.
+fn start<A: Arrays>(arrays: A, faults: Faults) -> Result<(A::Owned, Option<Device>)> {
+    let mut roots = Vec::new();
+    let owned = arrays.roots(&mut roots);
+    let nodes: Vec<_> = roots.iter().map(|root| &root.0).collect();
+    let Some(first) = nodes.first() else { return Ok((owned, None)) };
     nodes
         .iter()
         .try_for_each(|node| same_device(&first.device, &node.device).map_err(|error| error.at(node.caller)))?;
-    plan::run(nodes, Faults::Check)?;
-    first.device.wait()
+    plan::run(&nodes, faults).map(|_| (owned, Some(first.device.clone())))
+}
+
+/// [`Array::store`] for several arrays in one plan.
+pub(super) fn store<A: Arrays>(arrays: A) -> Result<A::Owned> {
+    start(arrays, Faults::Defer).map(|(owned, _)| owned)
+}
+
+pub(super) fn device_of(arrays: &impl Arrays) -> Option<Device> {
+    let mut roots = Vec::new();
+    arrays.roots(&mut roots);
+    roots.first().map(|root| root.0.device.clone())
 }
 
 /// Computes several arrays in one plan, waits until they are finished, and returns them, stored on their device.
@@ -59,9 +73,8 @@ fn finish(nodes: &[&Arc<Node>]) -> Result<()> {
 /// # Ok::<(), foldwork::Error>(())
 /// ```
 pub fn eval<A: Arrays>(arrays: A) -> Result<A::Owned> {
-    let mut nodes = Vec::new();
-    let owned = arrays.gather(&mut nodes);
-    finish(&nodes.iter().map(|node| &node.0).collect::<Vec<_>>()).map(|()| owned)
+    let (owned, device) = start(arrays, Faults::Check)?;
+    device.map_or(Ok(()), |device| device.wait()).map(|()| owned)
 }
 
 /// A node, as [`Arrays`] hands it over. Users cannot name this type, which seals that trait.
@@ -73,14 +86,14 @@ pub trait Arrays {
     type Owned;
 
     #[doc(hidden)]
-    fn gather(&self, roots: &mut Vec<Root>) -> Self::Owned;
+    fn roots(&self, roots: &mut Vec<Root>) -> Self::Owned;
 }
 
 impl<T: Element, const R: usize> Arrays for Array<T, R> {
     type Owned = Self;
 
-    fn gather(&self, roots: &mut Vec<Root>) -> Self {
-        roots.push(Root(self.node.clone()));
+    fn roots(&self, roots: &mut Vec<Root>) -> Self {
+        roots.push(Root(self.node().clone()));
         self.clone()
     }
 }
@@ -88,24 +101,24 @@ impl<T: Element, const R: usize> Arrays for Array<T, R> {
 impl<A: Arrays + ?Sized> Arrays for &A {
     type Owned = A::Owned;
 
-    fn gather(&self, roots: &mut Vec<Root>) -> A::Owned {
-        A::gather(self, roots)
+    fn roots(&self, roots: &mut Vec<Root>) -> A::Owned {
+        A::roots(self, roots)
     }
 }
 
 impl<A: Arrays> Arrays for [A] {
     type Owned = Vec<A::Owned>;
 
-    fn gather(&self, roots: &mut Vec<Root>) -> Self::Owned {
-        self.iter().map(|arrays| arrays.gather(roots)).collect()
+    fn roots(&self, roots: &mut Vec<Root>) -> Self::Owned {
+        self.iter().map(|arrays| arrays.roots(roots)).collect()
     }
 }
 
 impl<A: Arrays> Arrays for Vec<A> {
     type Owned = Vec<A::Owned>;
 
-    fn gather(&self, roots: &mut Vec<Root>) -> Self::Owned {
-        self[..].gather(roots)
+    fn roots(&self, roots: &mut Vec<Root>) -> Self::Owned {
+        self[..].roots(roots)
     }
 }
 
@@ -114,8 +127,8 @@ macro_rules! tuples {
         impl<$($A: Arrays),*> Arrays for ($($A,)*) {
             type Owned = ($($A::Owned,)*);
 
-            fn gather(&self, roots: &mut Vec<Root>) -> Self::Owned {
-                ($(self.$k.gather(roots),)*)
+            fn roots(&self, roots: &mut Vec<Root>) -> Self::Owned {
+                ($(self.$k.roots(roots),)*)
             }
         }
     )*};

@@ -54,15 +54,13 @@ impl<T: Number, const R: usize> Array<T, R> {
     /// The row-major position of the first least element, skipping NaN. An empty array is an error at the read.
     #[track_caller]
     pub fn argmin(&self) -> Array<usize, 0> {
-        let indexed = self.map_for_caller(|index, x| (index, x));
-        self.unless_empty("argmin", indexed.fold((0, T::NO_MIN), first_least).map(|(index, _)| index))
+        self.unless_empty("argmin", self.enumerate().fold((0, T::NO_MIN), first_least).map(|(index, _)| index))
     }
 
     /// The row-major position of the first greatest element, skipping NaN. An empty array is an error at the read.
     #[track_caller]
     pub fn argmax(&self) -> Array<usize, 0> {
-        let indexed = self.map_for_caller(|index, x| (index, x));
-        self.unless_empty("argmax", indexed.fold((0, T::NO_MAX), first_greatest).map(|(index, _)| index))
+        self.unless_empty("argmax", self.enumerate().fold((0, T::NO_MAX), first_greatest).map(|(index, _)| index))
     }
 
     #[track_caller]

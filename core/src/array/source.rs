@@ -1,29 +1,13 @@
 //! Where arrays come from.
 
 use std::panic::Location;
+use std::sync::Arc;
 
-use super::{Array, Node, State, Stored};
+use super::shape::unravel;
+use super::{Array, Node, Shape, State, Stored};
 use crate::element::types_of;
 use crate::ir::Ty;
 use crate::{Device, Element, Float, Result, Val, lit, select, val};
-
-/// The lengths of `R` axes: `[usize; R]`, or a plain `usize` for one axis.
-pub trait Shape<const R: usize> {
-    #[doc(hidden)]
-    fn axes(self) -> [usize; R];
-}
-
-impl Shape<1> for usize {
-    fn axes(self) -> [usize; 1] {
-        [self]
-    }
-}
-
-impl<const R: usize> Shape<R> for [usize; R] {
-    fn axes(self) -> Self {
-        self
-    }
-}
 
 impl Device {
     /// Copies `items` to the device. The other sources store nothing.
@@ -34,7 +18,7 @@ impl Device {
         let supported = if types.contains(&Ty::F64) { self.require_f64() } else { Ok(()) };
         let mut upload = |bytes: &[u8]| self.upload(bytes).map(|column| stored.columns.push(column));
         supported.and_then(|()| T::split(items, &mut upload)).map_err(|error| error.at(caller))?;
-        Ok(Array::new(Node::new(self, items.len(), types, caller, Ok(State::Stored(stored))), [items.len()]))
+        Ok(Array::new(Arc::new(Node::new(self, items.len(), types, caller, Ok(State::Stored(stored)))), [items.len()]))
     }
 
     /// An array that holds `value` everywhere.
@@ -53,15 +37,7 @@ impl Device {
     #[track_caller]
     pub fn indices<const R: usize>(&self, shape: impl Shape<R>) -> Array<[usize; R], R> {
         let shape = shape.axes();
-        Array::generate(self, shape, |mut rest| {
-            let mut index = [rest; R];
-            for axis in (1..R).rev() {
-                let length = val(shape[axis].max(1));
-                (index[axis], rest) = (rest % length, rest / length);
-                index[0] = rest;
-            }
-            index
-        })
+        Array::generate(self, shape, |flat| unravel(flat, shape))
     }
 
     /// `n` evenly spaced numbers. The first is exactly `start` and, if there are two or more, the last is exactly

@@ -5,9 +5,8 @@
 
 use std::any::Any;
 
-use super::{Buffer, Device};
+use super::{Buffer, Device, Kernel};
 use crate::Result;
-use crate::ir::{Function, Ty};
 
 /// A back end's own record of an allocation. Dropping it frees the memory once earlier work is done with it.
 pub type Memory = dyn Any + Send + Sync;
@@ -35,8 +34,11 @@ pub trait Backend: Send + Sync {
     /// Fills the start of a buffer that nothing else is using.
     fn upload(&self, to: &Memory, bytes: &[u8]) -> Result<()>;
 
-    /// Zeroes the first four bytes of a buffer that nothing else is using, without waiting.
-    fn clear_word(&self, memory: &Memory) -> Result<()>;
+    /// Zeroes the first `words` `u32`s of a buffer that nothing else is using, without waiting.
+    fn clear(&self, memory: &Memory, words: usize) -> Result<()>;
+
+    /// Copies the start of a buffer to one that nothing else is using, without waiting.
+    fn copy(&self, from: &Memory, to: &Memory, bytes: usize) -> Result<()>;
 
     /// Waits for earlier work, and copies the start of a buffer.
     fn download(&self, from: &Memory, bytes: &mut [u8]) -> Result<()>;
@@ -60,58 +62,16 @@ pub trait Program: Send + Sync {
     fn run(&self, launch: &Launch) -> Result<()>;
 }
 
-/// One fused pass over an index range. It holds no lengths, host numbers or source lines, so it keys the cache.
-///
-/// In its functions, `Param` names a position in `params`, `Read` names one in `inputs` with column 0, and the sites
-/// of `Check` count from 0.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Kernel {
-    pub params: Vec<Ty>,
-    /// The columns that are read.
-    pub inputs: Vec<Ty>,
-    /// The inputs that are read at the element's own index, and passed to `element` as arguments.
-    pub streams: Vec<u32>,
-    /// Maps the index and the streams to the `stores` columns that are stored, followed by the fold's item.
-    pub element: Function,
-    pub stores: usize,
-    pub fold: Option<Fold>,
-    /// Whether the launch has a fault cell. If the cell is set, the data may be garbage and no loop may run.
-    pub guarded: bool,
-}
-
-/// The fold of a [`Kernel`], in the one grouping that `Array::fold` defines.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Fold {
-    /// The parameters that hold `init`.
-    pub init: Vec<u32>,
-    /// Maps two items to one.
-    pub combine: Function,
-    /// Maps the total to the values of the last outputs, which have one element each.
-    pub finish: Function,
-}
-
-impl Kernel {
-    /// The types of the outputs: the stored columns, then the results of the fold.
-    pub fn outputs(&self) -> Vec<Ty> {
-        let mut types = self.element.result_types();
-        types.truncate(self.stores);
-        types.extend(self.fold.iter().flat_map(|fold| fold.finish.result_types()));
-        types
-    }
-
-    pub fn functions(&self) -> impl Iterator<Item = &Function> {
-        [&self.element].into_iter().chain(self.fold.iter().flat_map(|fold| [&fold.combine, &fold.finish]))
-    }
-}
-
 /// The bindings of one run of a [`Kernel`]. Only the planner makes one, and it guarantees that the buffers have the
-/// kernel's types, that streams and stored columns have `len` elements, and that nothing else uses the outputs.
+/// kernel's types, that they are as long as the kernel's form says, and that nothing else uses the outputs.
 #[non_exhaustive]
 pub struct Launch<'a> {
     /// For scratch memory and for counting launches.
     pub device: &'a Device,
-    /// The number of indices. It is zero only for a fold.
+    /// The number of indices. It is zero only for a fold or a tally.
     pub len: usize,
+    /// Lengths whose meaning depends on the kernel's form.
+    pub shape: [usize; 4],
     pub params: &'a [u64],
     pub inputs: &'a [Buffer],
     pub outputs: &'a [Buffer],

@@ -1,6 +1,7 @@
 //! A device: a back end with its buffer pool, caches and counters.
 
 mod backend;
+mod kernel;
 mod pool;
 mod watch;
 
@@ -8,7 +9,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-pub use backend::{Backend, Description, Fold, Kernel, Launch, Memory, Program, show_kernel};
+pub use backend::{Backend, Description, Launch, Memory, Program, show_kernel};
+pub use kernel::{ALIGNMENT, Contraction, Feed, Form, Index, Interior, Kernel, Operator, Rows, Sizes};
 pub use pool::Buffer;
 use pool::Pool;
 pub(crate) use watch::Watch;
@@ -41,7 +43,7 @@ pub struct Stats {
     pub compiles: u64,
     /// Fused passes over arrays.
     pub passes: u64,
-    /// Kernels launched. On a GPU, a long fold adds a launch or two over its partial results to its pass.
+    /// Kernels launched. On a GPU, a long fold, a scan or a step of a sort takes a few for its pass.
     pub launches: u64,
     /// Bytes handed out for arrays and scratch space, counting each reuse of a pooled buffer.
     pub bytes_allocated: u64,
@@ -109,6 +111,15 @@ impl Device {
             self.0.backend.upload(buffer.memory(), bytes)?;
         }
         Ok(buffer)
+    }
+
+    /// A copy of the first `bytes` of `buffer`.
+    pub(crate) fn duplicate(&self, buffer: &Buffer, bytes: usize) -> Result<Buffer> {
+        let copy = self.allocate(bytes)?;
+        if bytes > 0 {
+            self.0.backend.copy(buffer.memory(), copy.memory(), bytes)?;
+        }
+        Ok(copy)
     }
 
     #[doc(hidden)]

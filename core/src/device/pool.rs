@@ -27,6 +27,11 @@ impl Buffer {
         self.0.memory.as_deref().expect("a lease holds its memory")
     }
 
+    /// Whether this is the only handle.
+    pub(crate) fn is_unique(&mut self) -> bool {
+        Arc::get_mut(&mut self.0).is_some()
+    }
+
     /// The size asked for. The memory itself has at least 512 bytes.
     pub fn bytes(&self) -> usize {
         self.0.bytes

@@ -17,7 +17,7 @@ pub(crate) struct Watch {
 impl Watch {
     pub fn new(device: &Device, sites: Vec<Site>) -> Result<Self> {
         let cell = device.allocate(size_of::<u32>())?;
-        device.backend().clear_word(cell.memory())?;
+        device.backend().clear(cell.memory(), 1)?;
         Ok(Self { cell, sites, verdict: OnceLock::new() })
     }
 
@@ -57,6 +57,7 @@ fn explain(fault: Fault) -> Error {
             ErrorKind::IterationLimit,
             format!("an unfold passed its iteration limit of {limit} items; if it does end, raise that with `limit`"),
         ),
+        Fault::Invalid(cause) => (ErrorKind::InvalidArgument, cause.to_owned()),
         Fault::Empty => (ErrorKind::InvalidArgument, "a value was taken from an empty `Seq` or `Maybe`".to_owned()),
     };
     Error::new(kind, cause)

@@ -47,6 +47,11 @@ impl Builder {
         }
     }
 
+    /// Whether no region is open, so that what is emitted now always runs.
+    pub fn is_at_top(&self) -> bool {
+        self.enclosing.is_empty()
+    }
+
     fn fresh(&mut self, ty: Ty, definition: Option<Expr>) -> Id {
         self.types.push(ty);
         self.definitions.push(definition);

@@ -158,7 +158,7 @@ impl<'a, 'r> Copier<'a, 'r> {
 pub(super) fn has_effects(stmt: &Stmt) -> bool {
     let any = |region: &Region| region.stmts.iter().any(has_effects);
     match stmt {
-        Stmt::Effect { .. } => true,
+        Stmt::Effect { .. } | Stmt::Let { expr: Expr::Write { .. }, .. } => true,
         Stmt::If { then, otherwise, .. } => any(then) || any(otherwise),
         Stmt::Loop { body, .. } => any(body),
         Stmt::Let { .. } | Stmt::While(_) => false,

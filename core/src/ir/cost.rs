@@ -14,6 +14,14 @@ pub struct Cost {
     pub work: u64,
     pub has_loops: bool,
     pub has_checks: bool,
+    pub has_reads: bool,
+}
+
+impl Cost {
+    /// Whether the function can be applied to any bits with no harm done, so that nobody can tell if it saw padding.
+    pub fn is_total(self) -> bool {
+        !(self.has_loops || self.has_checks || self.has_reads)
+    }
 }
 
 impl Function {
@@ -33,6 +41,7 @@ impl Cost {
             work = work.saturating_add(match stmt {
                 Stmt::Let { expr, .. } => {
                     self.has_checks |= matches!(expr, Expr::Check { .. });
+                    self.has_reads |= matches!(expr, Expr::Read { .. });
                     price(*expr)
                 }
                 Stmt::If { then, otherwise, .. } => self.add(then).max(self.add(otherwise)).saturating_add(1),
@@ -53,7 +62,7 @@ fn price(expr: Expr) -> u64 {
         Expr::Unary(Unary::Sqrt, _) | Expr::Binary(Binary::Div | Binary::Rem, ..) => 8,
         Expr::Math(Math::Pow, ..) => 80,
         Expr::Math(..) => 30,
-        Expr::Read { .. } => 2,
+        Expr::Read { .. } | Expr::Write { .. } => 2,
         _ => 1,
     }
 }

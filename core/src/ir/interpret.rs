@@ -53,7 +53,7 @@ pub(super) fn evaluate(expr: Expr, types: &[Ty], word: impl Fn(Id) -> u64) -> Op
         Expr::Bitcast(_, a) | Expr::After(a, _) => word(a),
         Expr::Math(op, a, b) if ty(a) == Ty::F32 => op.eval(f32::from_word(word(a)), f32::from_word(word(b))).to_word(),
         Expr::Math(op, a, b) => op.eval(f64::from_word(word(a)), f64::from_word(word(b))).to_word(),
-        Expr::Param(..) | Expr::Read { .. } | Expr::Check { .. } => return None,
+        Expr::Param(..) | Expr::Read { .. } | Expr::Check { .. } | Expr::Write { .. } => return None,
     })
 }
 
@@ -84,6 +84,7 @@ impl Interpreter<'_> {
             }
             Expr::Check { ok, site, .. } if word(ok) == 0 => Err(Stop::Fault(site)),
             Expr::Check { value, .. } => Ok(word(value)),
+            Expr::Write { .. } => unreachable!("only a back end has a result to write to"),
             _ => Ok(evaluate(expr, self.types, word).expect("the other expressions are pure")),
         }
     }

@@ -34,7 +34,7 @@ impl Id {
     }
 }
 
-/// An operation that yields one value. All but `Check` are pure.
+/// An operation that yields one value. All but `Check` and `Write` are pure.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Expr {
     /// A baked word.
@@ -70,6 +70,13 @@ pub enum Expr {
     },
     /// The first operand. It keeps the checks behind the second alive, though its value is not needed.
     After(Id, Id),
+    /// Writes `value` to a column of the result, and yields it. It is never dropped. Whoever emits this has made sure
+    /// that `index` is in bounds, and that nothing else writes there.
+    Write {
+        column: u32,
+        index: Id,
+        value: Id,
+    },
 }
 
 impl Expr {
@@ -86,6 +93,7 @@ impl Expr {
             Self::Cast(ty, a) => Self::Cast(ty, f(a)),
             Self::Bitcast(ty, a) => Self::Bitcast(ty, f(a)),
             Self::Math(op, a, b) => Self::Math(op, f(a), f(b)),
+            Self::Write { column, index, value } => Self::Write { column, index: f(index), value: f(value) },
             Self::After(a, b) => Self::After(f(a), f(b)),
             Self::Read { ty, array, column, index } => Self::Read { ty, array, column, index: f(index) },
             Self::Check { ok, value, site } => Self::Check { ok: f(ok), value: f(value), site },
@@ -109,7 +117,10 @@ impl Expr {
             Self::Read { ty, .. } => ty,
             Self::Compare(..) => Ty::Bool,
             Self::Unary(_, a) | Self::Binary(_, a, _) | Self::MulAdd(a, ..) | Self::Math(_, a, _) => types[a.index()],
-            Self::Select(_, value, _) | Self::Check { value, .. } | Self::After(value, _) => types[value.index()],
+            Self::Select(_, value, _)
+            | Self::Check { value, .. }
+            | Self::After(value, _)
+            | Self::Write { value, .. } => types[value.index()],
         }
     }
 }

@@ -67,6 +67,20 @@ impl Unary {
 }
 
 impl Binary {
+    /// The word that changes nothing, for the operations on integers whose order never matters.
+    pub const fn identity(self, ty: Ty) -> Option<u64> {
+        let ones = u64::MAX >> (64 - ty.bits());
+        let least = if ty.is_signed() { ones ^ ones >> 1 } else { 0 };
+        match self {
+            _ if ty.is_float() => None,
+            Self::Add | Self::Or | Self::Xor => Some(0),
+            Self::And => Some(ones),
+            Self::Min => Some(ones ^ least),
+            Self::Max => Some(least),
+            _ => None,
+        }
+    }
+
     pub const fn commutes(self) -> bool {
         !matches!(self, Self::Sub | Self::Div | Self::Rem | Self::Shl | Self::Shr)
     }

@@ -29,6 +29,7 @@ impl Display for Expr {
             Self::Math(op, a, b) => write!(f, "{op:?}({})", list(&[a, b][..op.arity()])),
             Self::Read { array, column, index, .. } => write!(f, "array {array}.{column}[{index}]"),
             Self::Check { ok, value, site } => write!(f, "{value}, or fault {site} unless {ok}"),
+            Self::Write { column, index, value } => write!(f, "{value}, written to column {column} at {index}"),
             Self::After(value, other) => write!(f, "{value}, after {other}"),
         }
     }

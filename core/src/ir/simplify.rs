@@ -43,7 +43,10 @@ struct Uses {
 impl Uses {
     fn record(&mut self, region: &Region) {
         region.walk(&mut |stmt| match stmt {
-            Stmt::Let { id, expr, .. } => self.needs[id.index()].extend(expr.operands()),
+            Stmt::Let { id, expr, .. } => {
+                self.needs[id.index()].extend(expr.operands());
+                self.roots.extend(has_effects(stmt).then_some(id));
+            }
             Stmt::If { cond, then, otherwise, results } => {
                 for (k, id) in results.iter().enumerate() {
                     self.needs[id.index()].extend([*cond, then.results[k], otherwise.results[k]]);

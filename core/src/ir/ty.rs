@@ -26,12 +26,13 @@ macro_rules! with_type {
         $crate::with_type!($ty, $T => $body;
             Bool bool, I8 i8, I16 i16, I32 i32, I64 i64, U8 u8, U16 u16, U32 u32, U64 u64, F32 f32, F64 f64)
     };
-    ($ty:expr, $T:ident => $body:expr; $($name:ident $rust:ty),*) => {
+    ($ty:expr, $T:ident => $body:expr; $($name:ident $rust:ty),* $(; _ => $other:expr)?) => {
         match $ty {
             $($crate::internal::ir::Ty::$name => {
                 type $T = $rust;
                 $body
             })*
+            $(_ => $other)?
         }
     };
 }

@@ -63,7 +63,7 @@ impl Verifier<'_> {
             Expr::Select(c, a, b) => ty(c) == Ty::Bool && ty(a) == ty(b),
             Expr::Bitcast(to, a) => to.size() == ty(a).size() && to.is_float() != ty(a).is_float(),
             Expr::Math(_, a, b) => ty(a).is_float() && ty(a) == ty(b),
-            Expr::Read { index, .. } => ty(index) == Ty::U64,
+            Expr::Read { index, .. } | Expr::Write { index, .. } => ty(index) == Ty::U64,
             Expr::Check { ok, .. } => ty(ok) == Ty::Bool,
         }
     }

@@ -1,207 +1,198 @@
-//! Turns a pass into a kernel, by inlining each closure into its consumers.
-
-use std::hash::Hash;
-
-use rustc_hash::FxHashMap;
+//! Turns a pass into a kernel.
 
 use super::graph::Graph;
+use super::inline::{Inliner, Place};
 use super::schedule::Pass;
-use super::{Binding, Slot, Step};
-use crate::device::{Fold, Kernel};
+use super::slots::{Columns, Interface, Numbering};
+use super::{Slot, Step};
+use crate::array::Kind;
+use crate::device::{Contraction, Feed, Form, Interior, Kernel, Operator, Rows};
 use crate::ir::{Builder, Expr, Function, Id, Ty, keep};
 use crate::{Device, Result};
 
-/// The slots of the nodes that have buffers so far.
-pub(super) struct Columns {
-    slots: Vec<Option<Vec<Slot>>>,
-    count: Slot,
+/// A feed under construction.
+struct Draft {
+    builder: Builder,
+    place: Place,
+    /// The columns of the nodes that it was made for.
+    values: Vec<Id>,
 }
 
-impl Columns {
-    pub fn of_stored_nodes(graph: &Graph) -> Self {
-        let mut columns = Self { slots: vec![None; graph.len()], count: 0 };
-        for (node, entry) in graph.iter().enumerate().filter(|(_, entry)| entry.stored().is_some()) {
-            columns.slots[node] = Some(entry.node.types.iter().map(|_| columns.fresh()).collect());
-        }
-        columns
-    }
-
-    fn fresh(&mut self) -> Slot {
-        self.count += 1;
-        self.count - 1
-    }
-
-    pub fn of(&self, node: usize) -> Option<&[Slot]> {
-        self.slots[node].as_deref()
-    }
-
-    pub fn count(&self) -> usize {
-        self.count as usize
-    }
-
-    /// Gives each of `nodes` its slots, and returns the values that must be written. A value that `is_in` some slot
-    /// already, or that two columns share, is not written again.
-    fn assign(&mut self, nodes: Vec<(usize, Vec<Id>)>, is_in: impl Fn(Id) -> Option<Slot>) -> Vec<(Id, Slot)> {
-        let (mut written, mut slots) = (Vec::new(), FxHashMap::default());
-        for (node, values) in nodes {
-            let slot = |id: Id| {
-                *slots.entry(id).or_insert_with(|| {
-                    is_in(id).unwrap_or_else(|| {
-                        written.push((id, self.fresh()));
-                        self.count - 1
-                    })
-                })
-            };
-            self.slots[node] = Some(values.into_iter().map(slot).collect());
-        }
-        written
-    }
-}
-
-/// Numbers keys from 0 in the order in which they are first seen.
-struct Numbering<K> {
-    keys: Vec<K>,
-    numbers: FxHashMap<K, u32>,
-}
-
-impl<K> Default for Numbering<K> {
-    fn default() -> Self {
-        Self { keys: Vec::new(), numbers: FxHashMap::default() }
-    }
-}
-
-impl<K: Copy + Hash + Eq> Numbering<K> {
-    fn number(&mut self, key: K) -> u32 {
-        *self.numbers.entry(key).or_insert_with(|| {
-            self.keys.push(key);
-            self.keys.len() as u32 - 1
-        })
-    }
-}
-
-/// The columns of the nodes that have been computed at one index.
-type Known = FxHashMap<usize, Vec<Id>>;
-
-/// Builds functions in which `Read` names a slot, and `Param` and `Check` name a position in `bindings`.
-struct Inliner<'a> {
+struct Fuser<'a> {
     graph: &'a Graph,
-    columns: &'a mut Columns,
-    bindings: Numbering<Binding>,
+    pass: &'a Pass,
+    inliner: Inliner<'a>,
+    interface: Interface,
+    outputs: Vec<Slot>,
 }
 
-impl Inliner<'_> {
-    fn element(&mut self, builder: &mut Builder, node: usize, index: Id, known: &mut Known) -> Vec<Id> {
-        if let Some(values) = known.get(&node) {
-            return values.clone();
-        }
-        let entry = &self.graph[node];
-        let values: Vec<Id> = if let Some(slots) = self.columns.of(node) {
-            let read = |(&array, &ty)| builder.emit(Expr::Read { ty, array, column: 0, index });
-            slots.iter().zip(&entry.node.types).map(read).collect()
-        } else {
-            let mut args = vec![index];
-            entry.inputs().iter().for_each(|&input| args.extend(self.element(builder, input, index, known)));
-            self.call(builder, node, &args)
+impl Fuser<'_> {
+    fn draft(&mut self, nodes: &[usize], geometry: Option<usize>) -> Draft {
+        let mut builder = Builder::default();
+        let mut place = Place::own(&mut builder, geometry);
+        let values = self.inliner.elements(&mut builder, nodes, &mut place);
+        Draft { builder, place, values }
+    }
+
+    fn feed(&mut self, Draft { builder, place, values }: Draft) -> Feed {
+        let indices = place.indices.into_iter().map(|(index, _)| index).collect();
+        self.interface.adopt(&builder.finish(values), &self.inliner.bindings.keys, indices)
+    }
+
+    fn adopt(&mut self, function: &Function) -> Function {
+        self.interface.adopt(function, &self.inliner.bindings.keys, Vec::new()).function
+    }
+
+    /// The feed of the pass's maps and the heads' inputs, and its interior if it has a window.
+    fn elements(&mut self) -> (Feed, Option<Interior>) {
+        let (graph, Pass { maps, heads, window, .. }) = (self.graph, self.pass);
+        let nodes: Vec<usize> = maps.iter().copied().chain(heads.iter().map(|&head| graph[head].inputs()[0])).collect();
+        // Short rows go through a skeleton together, which the flat index serves better.
+        let has_long_rows = |&&head: &&usize| self.rows(head).is_some_and(|rows| rows.span >= 32);
+        let mut draft = self.draft(&nodes, heads.first().filter(has_long_rows).and_then(|&head| graph[head].geometry));
+        let quick = window.map(|window| (window, self.draft(&nodes, graph[window].geometry)));
+
+        let own_index = draft.place.indices[0].1;
+        let (written, slots) =
+            self.inliner.columns.assign(graph, maps, &draft.values, |id| match draft.builder.definition(id) {
+                Some(Expr::Read { array, index, .. }) if index == own_index => Some(array),
+                _ => None,
+            });
+        self.outputs = slots;
+        let first_item = maps.iter().map(|&map| graph[map].node.types.len()).sum();
+        let select = |draft: &mut Draft| {
+            draft.values =
+                written.iter().copied().chain(first_item..draft.values.len()).map(|k| draft.values[k]).collect();
         };
-        known.insert(node, values.clone());
-        values
-    }
-
-    fn call(&mut self, builder: &mut Builder, node: usize, args: &[Id]) -> Vec<Id> {
-        let entry = &self.graph[node];
-        let routine = &entry.recipe().expect("a node without slots is lazy").closure.routine;
-        builder.inline(&routine.function.body, args, &mut |builder, expr, fast| match expr {
-            Expr::Param(ty, position) => builder.emit(Expr::Param(ty, self.bindings.number((node, position)))),
-            Expr::Check { ok, value, site } => {
-                builder.emit(Expr::Check { ok, value, site: self.bindings.number((node, site)) })
-            }
-            Expr::Read { array, column, index, .. } => {
-                let source = entry.captured()[array as usize];
-                let value = self.element(builder, source, index, &mut Known::default())[column as usize];
-                // An array that is computed in place may ignore the index, and with it the bounds check.
-                let may_drop_check = routine.cost.has_checks && self.columns.of(source).is_none();
-                if may_drop_check { builder.emit(Expr::After(value, index)) } else { value }
-            }
-            _ => keep(builder, expr, fast),
-        })
-    }
-
-    fn args_for(&self, builder: &mut Builder, folds: &[usize]) -> Vec<Vec<Id>> {
-        let args = |&fold: &usize| self.graph[fold].node.types.iter().map(|&ty| builder.function_arg(ty)).collect();
-        folds.iter().map(args).collect()
-    }
-
-    /// The element function, and the slots that it stores.
-    fn element_function(&mut self, pass: &Pass) -> (Function, Vec<Slot>) {
-        let (mut builder, mut known) = (Builder::default(), Known::default());
-        let own_index = builder.function_arg(Ty::U64);
-        let mut at_own_index = |node| self.element(&mut builder, node, own_index, &mut known);
-        let maps = pass.maps.iter().map(|&map| (map, at_own_index(map))).collect();
-        let inputs: Vec<usize> = pass.folds.iter().map(|&fold| self.graph[fold].inputs()[0]).collect();
-        let item: Vec<Id> =
-            inputs.into_iter().flat_map(|input| self.element(&mut builder, input, own_index, &mut known)).collect();
-        let written = self.columns.assign(maps, |id| match builder.definition(id) {
-            Some(Expr::Read { array, index, .. }) if index == own_index => Some(array),
-            _ => None,
+        select(&mut draft);
+        let feed = self.feed(draft);
+        let interior = quick.map(|(window, mut draft)| {
+            let (grid, margin) = (graph[window].grid().expect("it is a window"), draft.place.margin);
+            select(&mut draft);
+            // Another window of the pass may reach across rows.
+            let aligned = crate::array::Grid { radius: margin, ..grid }.is_aligned() && grid.is_aligned();
+            Interior { feed: self.feed(draft), margin, trim: grid.trim, aligned }
         });
-        let (values, slots): (Vec<Id>, _) = written.into_iter().unzip();
-        (builder.finish([values, item].concat()), slots)
+        (feed, interior)
     }
 
-    /// The folds' operators side by side.
-    fn combine_function(&mut self, pass: &Pass) -> Function {
-        let mut builder = Builder::default();
-        let [left, right] = [(); 2].map(|()| self.args_for(&mut builder, &pass.folds));
-        let operands = pass.folds.iter().zip(left.into_iter().zip(right));
-        let results = operands.flat_map(|(&fold, (a, b))| self.call(&mut builder, fold, &[a, b].concat())).collect();
-        builder.finish(results)
+    fn rows(&self, head: usize) -> Option<Rows> {
+        if let Kind::Fold { width } = self.graph[head].lazy().kind { width.map(Rows::of) } else { None }
     }
 
-    /// The finishing function, and the slots that it stores.
-    fn finish_function(&mut self, pass: &Pass) -> (Function, Vec<Slot>) {
-        let mut builder = Builder::default();
-        let mut known: Known = pass.folds.iter().copied().zip(self.args_for(&mut builder, &pass.folds)).collect();
-        let zero = builder.emit(Expr::Const(Ty::U64, 0));
-        let nodes = pass.folds.iter().chain(&pass.finishers);
-        let results = nodes.map(|&node| (node, self.element(&mut builder, node, zero, &mut known))).collect();
-        let (values, slots) = self.columns.assign(results, |_| None).into_iter().unzip();
-        (builder.finish(values), slots)
+    fn args(&self, builder: &mut Builder, node: usize) -> Vec<Id> {
+        self.graph[node].node.types.iter().map(|&ty| builder.function_arg(ty)).collect()
     }
-}
 
-/// Numbers what is left after unused work is dropped, so that equal work makes equal kernels.
-#[derive(Default)]
-struct Interface {
-    params: Numbering<(Binding, Ty)>,
-    sites: Numbering<Binding>,
-    inputs: Numbering<(Slot, Ty)>,
-    streams: Vec<u32>,
-}
+    /// The heads' closures side by side. Each takes an element of every node that `operands` lists for it.
+    fn closures<const N: usize>(&mut self, operands: impl Fn(usize) -> [usize; N]) -> Function {
+        let (mut builder, heads) = (Builder::default(), &self.pass.heads);
+        let mut args = vec![Vec::new(); heads.len()];
+        for operand in 0..N {
+            args.iter_mut()
+                .zip(heads)
+                .for_each(|(args, &head)| args.extend(self.args(&mut builder, operands(head)[operand])));
+        }
+        let results =
+            heads.iter().zip(args).flat_map(|(&head, args)| self.inliner.call(&mut builder, head, &args)).collect();
+        self.adopt(&builder.finish(results))
+    }
 
-impl Interface {
-    /// With `streamed`, each input that is read at the first argument becomes a further argument.
-    fn adopt(&mut self, function: &Function, bindings: &[Binding], streamed: bool) -> Function {
-        let function = function.simplified();
-        let mut builder = Builder::default();
-        let args: Vec<Id> = function.arg_types().into_iter().map(|ty| builder.function_arg(ty)).collect();
-        let results = builder.inline(&function.body, &args, &mut |builder, expr, fast| match expr {
-            Expr::Param(ty, position) => {
-                builder.emit(Expr::Param(ty, self.params.number((bindings[position as usize], ty))))
-            }
-            Expr::Check { ok, value, site } => {
-                builder.emit(Expr::Check { ok, value, site: self.sites.number(bindings[site as usize]) })
-            }
-            Expr::Read { ty, array, column, index } => {
-                let array = self.inputs.number((array, ty));
-                if streamed && index == args[0] {
-                    self.streams.push(array);
-                    return builder.function_arg(ty);
-                }
-                builder.emit(Expr::Read { ty, array, column, index })
-            }
-            _ => keep(builder, expr, fast),
+    fn operator<const N: usize>(&mut self, operands: impl Fn(usize) -> [usize; N]) -> Operator {
+        let (function, graph) = (self.closures(operands), self.graph);
+        let init = self.pass.heads.iter().flat_map(|&head| {
+            let (types, end) = (&graph[head].node.types, graph[head].lazy().closure.captures.params.len());
+            (end - types.len()..end).zip(types).map(move |(position, &ty)| ((head, position as u32), ty))
         });
-        builder.finish(results)
+        Operator { init: init.map(|param| self.interface.params.number(param)).collect(), function }
+    }
+
+    /// Maps an index and the heads' results there to the columns that are kept, which get their slots.
+    fn raw_finish(&mut self) -> Function {
+        let mut builder = Builder::default();
+        let mut place = Place::at(builder.function_arg(Ty::U64));
+        place.known.extend(self.pass.heads.iter().map(|&head| (head, self.args(&mut builder, head))));
+        let values = self.inliner.elements(&mut builder, &self.pass.kept, &mut place);
+        let (written, slots) = self.inliner.columns.assign(self.graph, &self.pass.kept, &values, |_| None);
+        self.outputs.extend(slots);
+        builder.finish(written.into_iter().map(|position| values[position]).collect())
+    }
+
+    fn finish(&mut self) -> Function {
+        let finish = self.raw_finish();
+        self.adopt(&finish)
+    }
+
+    /// Gives each column of `head` an output.
+    fn keep_whole(&mut self, head: usize) {
+        self.outputs = self.inliner.columns.assign_fresh(self.graph, head);
+    }
+
+    /// The feed of a write, with the finishers applied to each element as it is written.
+    fn writes(&mut self, head: usize) -> (Feed, Form) {
+        let Draft { mut builder, place, values } = self.draft(&self.graph[head].inputs()[..1], None);
+        self.inliner.call(&mut builder, head, &[&[place.indices[0].1], &values[..]].concat());
+        let types = self.graph[head].node.types.to_vec();
+        if self.pass.finishers.is_empty() {
+            self.keep_whole(head);
+            return (self.feed(Draft { builder, place, values: Vec::new() }), Form::Write(types));
+        }
+        let (plain, finish, mut args) = (builder.finish(Vec::new()), self.raw_finish(), Vec::new());
+        let mut draft = self.draft(&[], None);
+        draft.builder.inline(&plain.body, &[draft.place.indices[0].1], &mut |builder, expr, fast| {
+            // The columns of an element are written one after another.
+            let Expr::Write { column, index, value } = expr else { return keep(builder, expr, fast) };
+            args.push(value);
+            if column as usize + 1 == types.len() {
+                let results =
+                    builder.inline(&finish.body, &[vec![index], std::mem::take(&mut args)].concat(), &mut keep);
+                (0..).zip(results).for_each(|(column, value)| _ = builder.emit(Expr::Write { column, index, value }));
+            }
+            value
+        });
+        (self.feed(draft), Form::Write(finish.result_types()))
+    }
+
+    /// The feed, the number of its results that are stored, and the form.
+    fn kernel(&mut self) -> (Feed, usize, Form) {
+        let Some(&head) = self.pass.heads.first() else {
+            let (feed, interior) = self.elements();
+            return (feed, self.outputs.len(), Form::Map(interior));
+        };
+        let entry = &self.graph[head];
+        if let Kind::Write { .. } = entry.lazy().kind {
+            let (feed, form) = self.writes(head);
+            return (feed, 0, form);
+        }
+        let (feed, _) = self.elements();
+        let stores = self.outputs.len();
+        let form = match entry.lazy().kind {
+            Kind::Fold { .. } => {
+                Form::Fold { operator: self.operator(|head| [head; 2]), finish: self.finish(), rows: self.rows(head) }
+            }
+            Kind::Scan { inclusive } => {
+                Form::Scan { operator: self.operator(|head| [head; 2]), finish: self.finish(), inclusive }
+            }
+            Kind::Distribute => Form::Distribute { digit: self.closures(|head| [head]), finish: self.finish() },
+            Kind::Filter => {
+                self.keep_whole(head);
+                Form::Filter
+            }
+            Kind::Tally => {
+                self.keep_whole(head);
+                Form::Tally(
+                    entry.lazy().closure.routine.function.componentwise().expect("a tally's operator is simple"),
+                )
+            }
+            Kind::Contract { shape, library } => {
+                let (right, operands) =
+                    (self.draft(&entry.inputs()[1..], None), [head, entry.inputs()[0], entry.inputs()[1]]);
+                let (right, step, sizes) = (self.feed(right), self.operator(|_| operands), Kind::sizes(shape, library));
+                Form::Contract(Box::new(Contraction { right, step, finish: self.finish(), sizes }))
+            }
+            Kind::Map(_) | Kind::Write { .. } => unreachable!("these are dealt with above"),
+        };
+        (feed, stores, form)
     }
 }
 
@@ -213,37 +204,23 @@ pub(super) fn fuse(
     may_have_faulted: bool,
     device: &Device,
 ) -> Result<Option<Step>> {
-    let mut inliner = Inliner { graph, columns, bindings: Numbering::default() };
-    let mut interface = Interface::default();
-    let (element, mut outputs) = inliner.element_function(pass);
-    let stores = outputs.len();
-    let element = interface.adopt(&element, &inliner.bindings.keys, true);
-    let fold = (!pass.folds.is_empty()).then(|| {
-        let combine = inliner.combine_function(pass);
-        let (finish, slots) = inliner.finish_function(pass);
-        outputs.extend(slots);
-        let [combine, finish] = [combine, finish].map(|f| interface.adopt(&f, &inliner.bindings.keys, false));
-        let init = pass.folds.iter().flat_map(|&fold| {
-            let types = &graph[fold].node.types;
-            let end = graph[fold].recipe().map_or(0, |recipe| recipe.closure.captures.params.len());
-            (end - types.len()..end).zip(types).map(move |(position, &ty)| ((fold, position as u32), ty))
-        });
-        Fold { init: init.map(|param| interface.params.number(param)).collect(), combine, finish }
-    });
+    let inliner = Inliner { graph, columns, bindings: Numbering::default() };
+    let mut fuser = Fuser { graph, pass, inliner, interface: Interface::default(), outputs: Vec::new() };
+    let (feed, stores, form) = fuser.kernel();
+    let Fuser { interface: Interface { params, sites, inputs }, outputs, .. } = fuser;
     if outputs.is_empty() {
         return Ok(None);
     }
 
-    let Interface { params, sites, inputs, streams } = interface;
     let (params, param_types) = params.keys.into_iter().unzip();
     let (inputs, input_types) = inputs.keys.into_iter().unzip();
-    let mut kernel =
-        Kernel { params: param_types, inputs: input_types, streams, element, stores, fold, guarded: false };
+    let mut kernel = Kernel { params: param_types, inputs: input_types, feed, stores, form, guarded: false };
     let guarded = !sites.keys.is_empty() || (may_have_faulted && kernel.functions().any(|f| f.cost().has_loops));
     kernel.guarded = guarded;
     let outputs = outputs.into_iter().zip(kernel.outputs()).collect();
-    let blame = pass.nodes().last().expect("a pass has a node");
-    let program = device.program(kernel).map_err(|error| error.at(graph[blame].node.caller))?;
+    let lead = pass.heads.first().copied().or(pass.window).or(pass.nodes().last()).expect("a pass has a node");
+    let base = graph[lead].base().map_or(Vec::new(), |base| columns.of(base).expect("a base is stored").to_vec());
+    let program = device.program(kernel).map_err(|error| error.at(graph[lead].node.caller))?;
     let (extent, sites) = (pass.extent, sites.keys);
-    Ok(Some(Step { program, extent, blame, params, sites, inputs, outputs, stores, guarded, release: Vec::new() }))
+    Ok(Some(Step { program, extent, lead, params, sites, inputs, base, outputs, stores, guarded, release: Vec::new() }))
 }

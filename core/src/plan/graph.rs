@@ -6,7 +6,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::array::{Kind, Node, Recipe, State, Stored};
+use crate::array::{Grid, Kind, Layout, Node, Recipe, State, Stored};
+use crate::device::Rows;
 use crate::{Error, Result};
 
 /// A node is never stored merely to save later work if it takes more than this fraction of the device's memory.
@@ -24,11 +25,19 @@ pub(super) struct Entry {
     sources: SmallVec<[usize; 4]>,
     /// The first position whose node has the same length.
     pub extent: usize,
+    /// The first position whose node has rows of the same length, or a window over the same grid.
+    pub geometry: Option<usize>,
     pub is_root: bool,
     /// Whether something outside this graph refers to the node, and so may want it again.
     pub is_held: bool,
     pub was_computed: bool,
     pub is_affordable: bool,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+enum Geometry {
+    Rows(usize),
+    Grid([usize; 3], [u32; 3]),
 }
 
 impl Entry {
@@ -39,6 +48,11 @@ impl Entry {
         }
     }
 
+    /// The recipe of a node that is known to be lazy.
+    pub fn lazy(&self) -> &Recipe {
+        self.recipe().expect("the node is lazy")
+    }
+
     pub fn stored(&self) -> Option<&Stored> {
         match &self.state {
             State::Lazy(_) => None,
@@ -46,8 +60,20 @@ impl Entry {
         }
     }
 
+    pub fn kind(&self) -> Option<&Kind> {
+        self.recipe().map(|recipe| &recipe.kind)
+    }
+
+    pub fn is_map(&self) -> bool {
+        matches!(self.kind(), Some(Kind::Map(_)))
+    }
+
     pub fn is_fold(&self) -> bool {
-        self.recipe().is_some_and(|recipe| recipe.kind == Kind::Fold)
+        matches!(self.kind(), Some(Kind::Fold { .. }))
+    }
+
+    pub fn grid(&self) -> Option<Grid> {
+        if let Some(&Kind::Map(Layout::Window(grid))) = self.kind() { Some(grid) } else { None }
     }
 
     pub fn is_source(&self) -> bool {
@@ -57,6 +83,11 @@ impl Entry {
     /// The nodes that are read element by element.
     pub fn inputs(&self) -> &[usize] {
         &self.sources[..self.recipe().map_or(0, |recipe| recipe.inputs.len())]
+    }
+
+    /// The node whose columns a write starts from.
+    pub fn base(&self) -> Option<usize> {
+        self.inputs().get(1).copied().filter(|_| matches!(self.kind(), Some(Kind::Write { .. })))
     }
 
     /// The nodes that the closure captured.
@@ -69,28 +100,72 @@ impl Entry {
         let counts = self.recipe().map_or(&[][..], |recipe| &recipe.closure.routine.reads);
         self.captured().iter().copied().zip(counts.iter().copied()).filter(|&(_, count)| count > 0)
     }
+
+    pub fn reads_once(&self, source: usize) -> bool {
+        let mut positions = self.captured().iter().take(u64::BITS as usize);
+        positions.position(|&captured| captured == source).is_some_and(|bit| self.lazy().read_once >> bit & 1 == 1)
+    }
+
+    fn own_geometry(&self) -> Option<Geometry> {
+        match *self.kind()? {
+            Kind::Map(Layout::View(width)) | Kind::Fold { width: Some(width) } => Some(Geometry::Rows(width)),
+            Kind::Map(Layout::Window(grid)) => Some(Geometry::Grid(grid.shape, grid.trim)),
+            _ => None,
+        }
+    }
+
+    /// What the plan depends on in the recipe's kind, beyond the geometry.
+    fn describe_kind(&self, words: &mut Vec<u64>) {
+        let mut put = |parts: &[u64]| words.extend(parts);
+        match self.lazy().kind {
+            Kind::Map(Layout::Flat) => put(&[0]),
+            Kind::Map(Layout::View(_)) => put(&[1]),
+            Kind::Map(Layout::Window(grid)) => {
+                put(&[2, grid.is_aligned().into()]);
+                [grid.radius, grid.trim].iter().for_each(|axes| put(&axes.map(u64::from)));
+            }
+            Kind::Fold { width: None } => put(&[3]),
+            Kind::Fold { width: Some(width) } => put(&[4, Rows::of(width).span.into(), Rows::of(width).aligned.into()]),
+            Kind::Scan { inclusive } => put(&[5, inclusive.into()]),
+            Kind::Filter => put(&[6]),
+            Kind::Write { .. } => put(&[7, self.node.is_uneven().into()]),
+            Kind::Tally => put(&[8]),
+            Kind::Distribute => put(&[9]),
+            Kind::Contract { shape, library } => {
+                let sizes = Kind::sizes(shape, library);
+                put(&[10, sizes.aligned.into(), sizes.large.into(), library.into()]);
+            }
+        }
+    }
 }
 
 fn visit(node: &Arc<Node>) -> Result<Entry> {
     let state = node.state.as_ref().map_err(Error::clone)?.lock().clone();
-    let bytes = node.len.saturating_mul(node.types.iter().map(|ty| ty.size()).sum());
     Ok(Entry {
         node: node.clone(),
         state,
         sources: SmallVec::new(),
         extent: 0,
+        geometry: None,
         is_root: false,
         is_held: false,
         was_computed: node.computed.load(Relaxed),
-        is_affordable: bytes <= node.device.description().memory / SPARE_SHARE,
+        is_affordable: node.is_affordable(),
     })
+}
+
+impl Node {
+    /// Whether the node may be stored where that only saves work.
+    pub fn is_affordable(&self) -> bool {
+        self.len.saturating_mul(self.element_bytes()) <= self.device.description().memory / SPARE_SHARE
+    }
 }
 
 impl Graph {
     pub fn new(roots: &[&Arc<Node>]) -> Result<Self> {
         let mut graph = Self { entries: Vec::with_capacity(8), roots: SmallVec::new() };
         let mut positions = FxHashMap::with_capacity_and_hasher(8, Default::default());
-        let mut extents = FxHashMap::default();
+        let (mut extents, mut geometries) = (FxHashMap::default(), FxHashMap::default());
         let mut path: Vec<Entry> = Vec::new();
         for root in roots {
             if !positions.contains_key(&Arc::as_ptr(root)) {
@@ -108,6 +183,7 @@ impl Graph {
                     None => {
                         positions.insert(Arc::as_ptr(&entry.node), graph.len());
                         entry.extent = *extents.entry(entry.node.len).or_insert(graph.len());
+                        entry.geometry = entry.own_geometry().map(|key| *geometries.entry(key).or_insert(graph.len()));
                         graph.entries.extend(path.pop());
                     }
                 }
@@ -137,29 +213,32 @@ impl Graph {
         self.entries.iter()
     }
 
+    /// Lets go of the snapshot's handles on the buffers of all but the roots.
+    pub fn drop_buffers(&mut self) {
+        for entry in self.entries.iter_mut().filter(|entry| !entry.is_root) {
+            if let State::Stored(stored) = &mut entry.state {
+                stored.columns.clear();
+            }
+        }
+    }
+
     /// Everything on which the plan depends.
     pub fn signature(&self) -> Vec<u64> {
-        let mut words = Vec::with_capacity(6 * self.len());
+        let mut words = Vec::with_capacity(12 * self.len());
         for entry in self.iter() {
-            words.push(entry.extent as u64);
-            match entry.recipe() {
-                Some(recipe) => {
-                    let flags =
-                        [entry.is_fold(), entry.is_root, entry.is_held, entry.was_computed, entry.is_affordable];
-                    let flags = flags.into_iter().fold(0, |bits, flag| bits << 1 | u64::from(flag));
-                    let counts = (entry.sources.len() as u64) << 32 | (recipe.inputs.len() as u64) << 8;
-                    words.extend([
-                        recipe.closure.routine.id,
-                        counts | flags,
-                        recipe.closure.captures.params.len() as u64,
-                    ]);
-                    words.extend(entry.sources.iter().map(|&source| source as u64));
-                }
-                None => {
-                    words.extend([0, entry.node.types.len() as u64]);
-                    words.extend(entry.node.types.iter().map(|&ty| ty as u64));
-                }
-            }
+            words.extend([entry.extent as u64, entry.node.types.len() as u64]);
+            words.extend(entry.node.types.iter().map(|&ty| ty as u64));
+            let Some(recipe) = entry.recipe() else {
+                words.push(0);
+                continue;
+            };
+            let flags = [entry.is_root, entry.is_held, entry.was_computed, entry.is_affordable];
+            let flags = flags.into_iter().fold(0, |bits, flag| bits << 1 | u64::from(flag));
+            let counts = (entry.sources.len() as u64) << 32 | (recipe.inputs.len() as u64) << 8;
+            words.extend([recipe.closure.routine.id, counts | flags, recipe.closure.captures.params.len() as u64]);
+            words.extend([recipe.read_once, entry.geometry.map_or(u64::MAX, |first| first as u64)]);
+            words.extend(entry.sources.iter().map(|&source| source as u64));
+            entry.describe_kind(&mut words);
         }
         words
     }

@@ -6,14 +6,16 @@
 
 mod fuse;
 mod graph;
+mod inline;
 mod run;
 mod schedule;
+mod slots;
 mod storage;
 
 use std::sync::Arc;
 
 use graph::Graph;
-pub(crate) use run::{Faults, run};
+pub(crate) use run::{Faults, run, run_spending};
 
 use crate::device::Program;
 use crate::ir::Ty;
@@ -39,13 +41,15 @@ struct Step {
     program: Arc<dyn Program>,
     /// A node that is as long as the pass.
     extent: usize,
-    /// The node to blame if the pass cannot run.
-    blame: usize,
+    /// The node that gives the pass its shape, and is blamed if it cannot run.
+    lead: usize,
     params: Vec<Binding>,
     sites: Vec<Binding>,
     inputs: Vec<Slot>,
+    /// What the outputs start as, if the pass writes only some of their cells.
+    base: Vec<Slot>,
     outputs: Vec<(Slot, Ty)>,
-    /// How many of the outputs are as long as the pass. The others have one element.
+    /// How many of the outputs are as long as the pass. The others are as long as the lead's columns.
     stores: usize,
     guarded: bool,
     /// The slots that nothing needs after this step.
@@ -71,7 +75,7 @@ impl Plan {
             passes = schedule::schedule(graph, &storage);
         }
 
-        let mut columns = fuse::Columns::of_stored_nodes(graph);
+        let mut columns = slots::Columns::of_stored_nodes(graph);
         let (mut steps, mut may_have_faulted) = (Vec::new(), false);
         for pass in &passes {
             if let Some(step) = fuse::fuse(graph, pass, &mut columns, may_have_faulted, device)? {
@@ -92,7 +96,7 @@ impl Plan {
         let mut needed = vec![false; self.slots];
         self.results.iter().flat_map(|(_, slots)| slots).for_each(|&slot| needed[slot as usize] = true);
         for step in self.steps.iter_mut().rev() {
-            let used = step.inputs.iter().copied().chain(step.outputs.iter().map(|&(slot, _)| slot));
+            let used = step.inputs.iter().chain(&step.base).copied().chain(step.outputs.iter().map(|&(slot, _)| slot));
             step.release = used.filter(|&slot| !std::mem::replace(&mut needed[slot as usize], true)).collect();
         }
     }

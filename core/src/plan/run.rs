@@ -7,9 +7,9 @@ use smallvec::SmallVec;
 
 use super::graph::Graph;
 use super::{Plan, Slot, Step};
-use crate::array::{Node, State, Stored};
+use crate::array::{Grid, Kind, Layout, Node, State, Stored};
 use crate::device::{Buffer, Launch, Watch};
-use crate::trace::Captures;
+use crate::trace::{self, Captures};
 use crate::{Device, Result};
 
 /// Deferred checks pile up to this number before a run waits for them.
@@ -20,13 +20,26 @@ const MAX_WATCHES: usize = 64;
 pub(crate) enum Faults {
     /// Before any node keeps a result, so that a failed read changes nothing.
     Check,
-    /// At a later read of the one root.
+    /// At a later read of a root.
     Defer,
 }
 
 /// Starts whatever work `roots` need, which must share a device, and returns their columns.
 pub(crate) fn run(roots: &[&Arc<Node>], faults: Faults) -> Result<SmallVec<[Stored; 1]>> {
-    let (graph, device) = (Graph::new(roots)?, &roots[0].device);
+    run_spending(roots, faults, None)
+}
+
+/// [`run`], taking the buffers of a stored node that is never used again, so that they can be written in place.
+pub(crate) fn run_spending(
+    roots: &[&Arc<Node>],
+    faults: Faults,
+    spent: Option<&Node>,
+) -> Result<SmallVec<[Stored; 1]>> {
+    // Skeletons are traced too, and a thread that waits for rayon may pick up anybody's work.
+    trace::with_fast(false, || run_graph(Graph::new(roots)?, &roots[0].device, faults, spent))
+}
+
+fn run_graph(mut graph: Graph, device: &Device, faults: Faults, spent: Option<&Node>) -> Result<SmallVec<[Stored; 1]>> {
     let plan = Plan::of(&graph, device)?;
 
     let mut slots = Vec::with_capacity(plan.slots);
@@ -40,6 +53,12 @@ pub(crate) fn run(roots: &[&Arc<Node>], faults: Faults) -> Result<SmallVec<[Stor
         }
     }
     slots.resize(plan.slots, None);
+    graph.drop_buffers();
+    if let Some(Ok(state)) = spent.map(|node| &node.state)
+        && let State::Stored(stored) = &mut *state.lock()
+    {
+        stored.columns.clear();
+    }
     // Checking first keeps an earlier run's garbage out of this one.
     if faults == Faults::Check || watches.len() >= MAX_WATCHES {
         watches.drain(..).try_for_each(|watch| watch.check(device))?;
@@ -53,7 +72,7 @@ pub(crate) fn run(roots: &[&Arc<Node>], faults: Faults) -> Result<SmallVec<[Stor
 
     let stored = |slots: &[Slot]| Stored { columns: runner.buffers(slots), watches: watches.clone() };
     for (node, slots) in &plan.results {
-        // An unchecked fault may lie in work on which only the root depends.
+        // An unchecked fault may lie in work on which only the roots depend.
         if let Ok(state) = &graph[*node].node.state
             && (graph[*node].is_root || watches.is_empty())
         {
@@ -76,7 +95,7 @@ struct Runner<'a> {
 
 impl Runner<'_> {
     fn captures(&self, node: usize) -> &Captures {
-        &self.graph[node].recipe().expect("only lazy nodes have bindings").closure.captures
+        &self.graph[node].lazy().closure.captures
     }
 
     fn buffers<C: FromIterator<Buffer>>(&self, slots: &[Slot]) -> C {
@@ -91,36 +110,55 @@ impl Runner<'_> {
         let mut first_code = 1;
         for step in &plan.steps {
             let faults = watch.as_ref().filter(|_| step.guarded).map(|watch| (&watch.cell, first_code));
-            self.launch(step, faults).map_err(|error| error.at(self.graph[step.blame].node.caller))?;
+            self.launch(step, faults).map_err(|error| error.at(self.graph[step.lead].node.caller))?;
             first_code += step.sites.len() as u32;
             step.release.iter().for_each(|&slot| self.slots[slot as usize] = None);
         }
         Ok(watch)
     }
 
+    /// A buffer that starts as the one in `slot`: that buffer itself, if nothing else wants it.
+    fn inherit(&mut self, step: &Step, slot: Slot) -> Result<Buffer> {
+        let uses = step.inputs.iter().chain(&step.base).filter(|&&used| used == slot).count();
+        let is_free = |buffer: &mut Buffer| uses == 1 && step.release.contains(&slot) && buffer.is_unique();
+        if let Some(buffer) = self.slots[slot as usize].take_if(is_free) {
+            return Ok(buffer);
+        }
+        let original = self.slots[slot as usize].as_ref().expect("a slot is filled before its use");
+        self.device.duplicate(original, original.bytes())
+    }
+
     fn launch(&mut self, step: &Step, faults: Option<(&Buffer, u32)>) -> Result<()> {
-        let len = self.graph[step.extent].node.len;
+        let (len, lead) = (self.graph[step.extent].node.len, &self.graph[step.lead]);
+        let kind = &lead.lazy().kind;
         let mut outputs = SmallVec::<[Buffer; 8]>::new();
         for (position, &(slot, ty)) in step.outputs.iter().enumerate() {
-            let buffer =
-                self.device.allocate(ty.size().saturating_mul(if position < step.stores { len } else { 1 }))?;
+            let cells = match kind {
+                _ if position < step.stores => len,
+                Kind::Write { lens } if lead.node.is_uneven() => lens[position],
+                Kind::Filter if position + 1 == step.outputs.len() => 1,
+                _ => lead.node.len,
+            };
+            let buffer = match step.base.get(position) {
+                Some(&base) => self.inherit(step, base)?,
+                None => self.device.allocate(ty.size().saturating_mul(cells))?,
+            };
             self.slots[slot as usize] = Some(buffer.clone());
             outputs.push(buffer);
         }
-        if len == 0 && step.stores == outputs.len() {
-            return Ok(());
-        }
+        let shape = match *kind {
+            Kind::Fold { width } => [lead.node.len, width.unwrap_or(len), 0, 0],
+            Kind::Tally => [lead.node.len, 0, 0, 0],
+            _ if len == 0 => return Ok(()),
+            Kind::Map(Layout::Window(Grid { shape: [planes, rows, width], .. })) => [planes, rows, width, 0],
+            Kind::Contract { shape, .. } => shape,
+            _ => [lead.node.len, 0, 0, 0],
+        };
         let params: SmallVec<[u64; 16]> =
             step.params.iter().map(|&(node, position)| self.captures(node).params[position as usize]).collect();
         let inputs: SmallVec<[Buffer; 8]> = self.buffers(&step.inputs);
         self.device.count_pass();
-        step.program.run(&Launch {
-            device: self.device,
-            len,
-            params: &params,
-            inputs: &inputs,
-            outputs: &outputs,
-            faults,
-        })
+        let (device, params, inputs, outputs) = (self.device, &params[..], &inputs[..], &outputs[..]);
+        step.program.run(&Launch { device, len, shape, params, inputs, outputs, faults })
     }
 }

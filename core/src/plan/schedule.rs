@@ -2,11 +2,15 @@
 
 use super::graph::Graph;
 use super::storage::{Storage, Weight};
+use crate::array::Kind;
 
 /// How far back a node looks for a pass. Going further would keep its buffer alive for long.
 const WINDOW: usize = 8;
 /// Folds share a pass while their items, which a GPU keeps in shared memory, take no more bytes than this.
 const MAX_ITEM_BYTES: usize = 96;
+
+/// Other forms than the fold inline their finishers up to about this many times.
+const UNROLLED: u64 = 32;
 
 /// One kernel's worth of nodes, each list with producers first.
 #[derive(Default)]
@@ -15,67 +19,109 @@ pub(super) struct Pass {
     pub extent: usize,
     /// Maps that are stored element by element.
     pub maps: Vec<usize>,
-    pub folds: Vec<usize>,
-    /// Maps of the folds' results.
+    /// The nodes that are not maps: any number of folds, or one of another kind with no maps beside it.
+    pub heads: Vec<usize>,
+    /// Maps of the heads' results.
     pub finishers: Vec<usize>,
+    /// The heads and finishers whose results are wanted after the pass.
+    pub kept: Vec<usize>,
+    /// A window that the maps compute, in a pass without heads.
+    pub window: Option<usize>,
     weight: Weight,
     item_bytes: usize,
 }
 
 impl Pass {
     pub fn nodes(&self) -> impl Iterator<Item = usize> {
-        self.maps.iter().chain(&self.folds).chain(&self.finishers).copied()
+        self.maps.iter().chain(&self.heads).chain(&self.finishers).copied()
+    }
+
+    /// Whether a map of this `weight` can be applied to the heads' results as they are made.
+    fn takes_finisher(&self, graph: &Graph, weight: Weight) -> bool {
+        let head = &graph[self.heads[0]];
+        let copies = match head.lazy().kind {
+            _ if head.node.is_uneven() || head.base().is_some() => return false,
+            Kind::Tally | Kind::Contract { library: true, .. } => return false,
+            Kind::Fold { .. } => 1,
+            _ => UNROLLED,
+        };
+        self.weight.plus(weight, 1).fits_a_kernel() && weight.fits_times(copies)
+    }
+
+    /// Whether a map or a fold that computes `window` can join the pass's elements. Only maps speed up windows.
+    fn takes(&self, graph: &Graph, node: usize, window: Option<usize>) -> bool {
+        match self.heads.first().map(|&head| &graph[head]) {
+            None => graph[node].is_map() || self.window.is_none(),
+            Some(head) if graph[node].is_map() => head.is_fold() && window.is_none(),
+            Some(head) => head.is_fold() && head.geometry == graph[node].geometry,
+        }
     }
 }
 
 #[derive(Clone, Copy)]
 struct Place {
     pass: usize,
-    /// Whether the value is known only at the end of the pass.
+    /// Whether the value is a result of the pass's form, and so is not known with each element.
     at_end: bool,
 }
 
 pub(super) fn schedule(graph: &Graph, storage: &Storage) -> Vec<Pass> {
     let mut passes: Vec<Pass> = Vec::new();
     let mut places: Vec<Option<Place>> = vec![None; graph.len()];
+    let mut is_wanted: Vec<bool> = graph.iter().map(|entry| entry.is_root || entry.is_held).collect();
     for (node, entry) in graph.iter().enumerate() {
         if entry.recipe().is_none() || !storage.is_stored(node) {
             continue;
         }
         // The first pass that could compute the node element by element, and the first that could at its end.
-        let (mut earliest, mut earliest_end, mut last_fold) = (0, 0, None);
-        for (source, indexed) in storage.reach(node) {
+        let (reach, mut earliest, mut earliest_end, mut last_head) = (storage.reach(node), 0, 0, None);
+        for &(source, indexed) in &reach {
             let Some(Place { pass, at_end }) = places[source] else { continue };
             earliest = earliest.max(pass + usize::from(indexed || at_end));
             earliest_end = earliest_end.max(pass + usize::from(indexed || !at_end));
-            last_fold = last_fold.max((at_end && !indexed).then_some(pass));
+            last_head = last_head.max((at_end && !indexed).then_some(pass));
         }
+        let is_window = |&(n, indexed): &(usize, bool)| !indexed && places[n].is_none() && graph[n].grid().is_some();
+        let window = reach.iter().copied().find(is_window).map(|(window, _)| window);
 
         let weight = storage.weigh(node);
-        let item_bytes = if entry.is_fold() { entry.node.types.iter().map(|ty| ty.size()).sum() } else { 0 };
+        let item_bytes = if entry.is_fold() { entry.node.element_bytes() } else { 0 };
         let has_room = |pass: &Pass| {
             pass.weight.plus(weight, 1).fits_a_kernel()
                 && (item_bytes == 0 || pass.item_bytes + item_bytes <= MAX_ITEM_BYTES)
         };
-        let finishes = last_fold.filter(|&pass| !entry.is_fold() && pass >= earliest_end && has_room(&passes[pass]));
+        let finishes = last_head
+            .filter(|&pass| entry.is_map() && pass >= earliest_end && passes[pass].takes_finisher(graph, weight));
         let number = finishes.unwrap_or_else(|| {
-            let extent = if entry.is_fold() { graph[entry.inputs()[0]].extent } else { entry.extent };
-            let mut recent = earliest.max(passes.len().saturating_sub(WINDOW))..passes.len();
-            recent.find(|&pass| passes[pass].extent == extent && has_room(&passes[pass])).unwrap_or_else(|| {
-                passes.push(Pass { extent, ..Pass::default() });
-                passes.len() - 1
-            })
+            let extent = if entry.is_map() { entry.extent } else { graph[entry.inputs()[0]].extent };
+            let recent = earliest.max(passes.len().saturating_sub(WINDOW))..passes.len();
+            let joins = |pass: &Pass| pass.extent == extent && has_room(pass) && pass.takes(graph, node, window);
+            recent.filter(|_| entry.is_map() || entry.is_fold()).find(|&pass| joins(&passes[pass])).unwrap_or_else(
+                || {
+                    passes.push(Pass { extent, ..Pass::default() });
+                    passes.len() - 1
+                },
+            )
         });
 
         let pass = &mut passes[number];
         pass.weight = pass.weight.plus(weight, 1);
         pass.item_bytes += item_bytes;
-        match (entry.is_fold(), finishes) {
-            (true, _) => pass.folds.push(node),
-            (false, Some(_)) => pass.finishers.push(node),
-            (false, None) => pass.maps.push(node),
+        match (entry.is_map(), finishes) {
+            (false, _) => pass.heads.push(node),
+            (true, Some(_)) => pass.finishers.push(node),
+            (true, None) => {
+                pass.maps.push(node);
+                pass.window = pass.window.or(window);
+            }
         }
-        places[node] = Some(Place { pass: number, at_end: entry.is_fold() || finishes.is_some() });
+        for (source, _) in reach {
+            is_wanted[source] |= places[source].is_some_and(|place| place.pass != number);
+        }
+        places[node] = Some(Place { pass: number, at_end: !entry.is_map() || finishes.is_some() });
+    }
+    for pass in &mut passes {
+        pass.kept = pass.heads.iter().chain(&pass.finishers).copied().filter(|&node| is_wanted[node]).collect();
     }
     passes
 }

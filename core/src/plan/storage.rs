@@ -4,6 +4,7 @@ use rustc_hash::FxHashSet;
 
 use super::graph::{Entry, Graph};
 use super::schedule::Pass;
+use crate::array::{Kind, Layout};
 
 /// A kernel fuses at most about this many nodes. It also bounds the depth of fusion's recursion.
 const MAX_NODES: u64 = 128;
@@ -17,29 +18,78 @@ const WORK_TO_REPEAT: u64 = 48;
 const WORK_TO_RISK: u64 = 256;
 
 /// What a node costs together with everything that is fused into it.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub(super) struct Weight {
     nodes: u64,
     size: u64,
     work: u64,
+    views: u64,
 }
 
 impl Weight {
+    const UNLIMITED: Self = Self { nodes: u64::MAX, size: u64::MAX, work: u64::MAX, views: u64::MAX };
+
+    fn least(self, other: Self) -> Self {
+        let Self { nodes, size, work, views } = other;
+        Self {
+            nodes: self.nodes.min(nodes),
+            size: self.size.min(size),
+            work: self.work.min(work),
+            views: self.views.min(views),
+        }
+    }
+
+    fn is_within(self, allowance: Self) -> bool {
+        self.least(allowance) == self
+    }
+
     fn own(entry: &Entry) -> Self {
         let Some(recipe) = entry.recipe() else { return Self::default() };
         let cost = recipe.closure.routine.cost;
-        // The sources promise to store nothing.
-        Self { nodes: 1, size: cost.size, work: if entry.is_source() { 1 } else { cost.work } }
+        let is_view = matches!(recipe.kind, Kind::Map(Layout::View(_)));
+        // The sources and the views promise to store nothing.
+        let work = if entry.is_source() || is_view { 1 } else { cost.work };
+        Self { nodes: 1, size: cost.size, work, views: is_view.into() }
     }
 
     pub fn plus(self, other: Self, times: u64) -> Self {
         let sum = |a: u64, b: u64| a.saturating_add(b.saturating_mul(times));
-        Self { nodes: sum(self.nodes, other.nodes), size: sum(self.size, other.size), work: sum(self.work, other.work) }
+        Self {
+            nodes: sum(self.nodes, other.nodes),
+            size: sum(self.size, other.size),
+            work: sum(self.work, other.work),
+            views: sum(self.views, other.views),
+        }
+    }
+
+    /// Whether a kernel has room for this many copies of the code.
+    pub fn fits_times(self, copies: u64) -> bool {
+        self.size.saturating_mul(copies) < MAX_SIZE
     }
 
     pub fn fits_a_kernel(self) -> bool {
         self.nodes < MAX_NODES && self.size < MAX_SIZE
     }
+}
+
+/// For each source of `entry`, the most that it may weigh and still be computed in place.
+fn allowances_of(entry: &Entry) -> impl Iterator<Item = (usize, Weight)> {
+    let up_to = |work| Weight { work, ..Weight::UNLIMITED };
+    // Tiled skeletons need their operands to lie in rows.
+    let in_rows = Weight { views: 0, ..up_to(WORK_TO_REREAD) };
+    let inputs = entry.inputs().iter().map(move |&input| match entry.lazy().kind {
+        _ if entry.base() == Some(input) => (input, Weight::default()),
+        Kind::Contract { library: true, .. } => (input, Weight::default()),
+        Kind::Contract { .. } => (input, in_rows),
+        // These may compute each element twice.
+        Kind::Scan { .. } | Kind::Distribute => (input, up_to(WORK_TO_RISK)),
+        _ => (input, Weight::UNLIMITED),
+    });
+    inputs.chain(entry.reads().map(move |(source, count)| match entry.grid() {
+        Some(_) if count > 1 => (source, in_rows),
+        _ if entry.reads_once(source) => (source, Weight { size: MAX_SIZE / count, ..Weight::UNLIMITED }),
+        _ => (source, up_to(WORK_TO_REREAD)),
+    }))
 }
 
 pub(super) struct Storage<'a> {
@@ -53,8 +103,10 @@ pub(super) type Reached = (usize, bool);
 
 impl<'a> Storage<'a> {
     pub fn decide(graph: &'a Graph) -> Self {
-        let mut is_indexed = vec![false; graph.len()];
-        graph.iter().flat_map(Entry::reads).for_each(|(source, _)| is_indexed[source] = true);
+        let mut allowances = vec![Weight::UNLIMITED; graph.len()];
+        for (source, allowance) in graph.iter().flat_map(allowances_of) {
+            allowances[source] = allowances[source].least(allowance);
+        }
         let mut storage = Self { graph, stored: Vec::new(), weights: Vec::new() };
         // Whether a node repeats work of an earlier read that the user has since let go of. That is the mark of a
         // time loop, which would be quadratic if its state were never stored.
@@ -67,11 +119,8 @@ impl<'a> Storage<'a> {
                 true => !graph[source].is_held && !graph[source].is_source(),
                 false => moved_on[source],
             });
-            let needed = entry.recipe().is_none()
-                || entry.is_root
-                || entry.is_fold()
-                || !weight.fits_a_kernel()
-                || (is_indexed[node] && weight.work > WORK_TO_REREAD);
+            let needed =
+                !entry.is_map() || entry.is_root || !weight.fits_a_kernel() || !weight.is_within(allowances[node]);
             let pays = match entry.was_computed {
                 true => weight.work > WORK_TO_REPEAT,
                 false => weight.work > WORK_TO_RISK || moved_on[node],

@@ -5,9 +5,9 @@ use std::sync::{Arc, LazyLock};
 
 use parking_lot::Mutex;
 
-use super::{Captures, Handle, record};
+use super::{Captures, Handle, inline, record, within};
 use crate::cache::Cache;
-use crate::ir::{Cost, Expr, Function, Ty};
+use crate::ir::{Cost, Expr, Function, Ty, keep};
 
 /// A simplified function and what the planner wants to know of it.
 pub(crate) struct Routine {
@@ -47,6 +47,7 @@ impl Routine {
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct Closure {
     pub routine: Arc<Routine>,
     pub captures: Captures,
@@ -62,5 +63,24 @@ impl Closure {
             ROUTINES.insert(traced, routine)
         });
         Self { routine, captures }
+    }
+
+    /// Adds the closure's bindings to the running trace, and returns a way to apply it there.
+    pub fn import(&self) -> impl Fn(&[Handle]) -> Vec<Handle> {
+        let (first_param, first_site, arrays) = within([], |trace| {
+            let (own, host) = (&self.captures, &mut trace.captures);
+            let firsts = (host.params.len() as u32, host.sites.len() as u32);
+            host.params.extend(&own.params);
+            host.sites.extend(&own.sites);
+            host.error = host.error.take().or_else(|| own.error.clone());
+            (firsts.0, firsts.1, own.arrays.iter().map(|node| host.array(node)).collect::<Vec<_>>())
+        });
+        let rebound = move |expr| match expr {
+            Expr::Param(ty, position) => Expr::Param(ty, first_param + position),
+            Expr::Check { ok, value, site } => Expr::Check { ok, value, site: first_site + site },
+            Expr::Read { ty, array, column, index } => Expr::Read { ty, array: arrays[array as usize], column, index },
+            _ => expr,
+        };
+        move |args| inline(&self.routine.function, args, &mut |builder, expr, fast| keep(builder, rebound(expr), fast))
     }
 }

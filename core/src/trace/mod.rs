@@ -7,12 +7,12 @@
 mod closure;
 mod region;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::panic::Location;
 use std::sync::Arc;
 
 pub(crate) use closure::Closure;
-pub use region::{Lambda, branch, effect, inline, proceed_while, repeat};
+pub use region::{Lambda, branch, effect, either, inline, proceed_while, repeat, when};
 use smallvec::SmallVec;
 
 use crate::array::Node;
@@ -34,10 +34,18 @@ pub(crate) struct Scope(u64, std::marker::PhantomData<*const ()>);
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Fault {
     DivisionByZero,
-    Index { len: usize },
-    Slice { len: usize },
-    IterationLimit { limit: usize },
+    Index {
+        len: usize,
+    },
+    Slice {
+        len: usize,
+    },
+    IterationLimit {
+        limit: usize,
+    },
     Empty,
+    /// An argument has no meaning, for this reason.
+    Invalid(&'static str),
 }
 
 /// A fault, and the line to blame for it.
@@ -48,7 +56,7 @@ pub(crate) struct Site {
 }
 
 /// What a trace collects beside its function.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Captures {
     pub params: Vec<u64>,
     pub arrays: Vec<Arc<Node>>,
@@ -58,12 +66,20 @@ pub(crate) struct Captures {
     pub assumed_associative: bool,
 }
 
+impl Captures {
+    /// The position of `node`, which is captured if it is new.
+    fn array(&mut self, node: &Arc<Node>) -> u32 {
+        self.arrays.iter().position(|known| Arc::ptr_eq(known, node)).unwrap_or_else(|| {
+            self.arrays.push(node.clone());
+            self.arrays.len() - 1
+        }) as u32
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Trace {
     pub builder: Builder,
     pub captures: Captures,
-    /// Whether operations are marked as approximate.
-    pub fast: bool,
     scopes: SmallVec<[Scope; 4]>,
 }
 
@@ -75,6 +91,19 @@ struct Stack {
 
 thread_local! {
     static STACK: RefCell<Stack> = RefCell::default();
+    /// Whether operations are marked as approximate.
+    static FAST: Cell<bool> = const { Cell::new(false) };
+}
+
+pub(crate) fn is_fast() -> bool {
+    FAST.get()
+}
+
+/// Runs `body` with the operations that it traces marked as approximate, or not.
+pub(crate) fn with_fast<R>(fast: bool, body: impl FnOnce() -> R) -> R {
+    let before = FAST.replace(fast);
+    let _restore = Guard(|| FAST.set(before));
+    body()
 }
 
 const NO_TRACE: &str = "a `Val` exists only inside a closure given to Foldwork, such as the one of `map`. \
@@ -117,7 +146,7 @@ impl Trace {
     }
 
     fn emit(&mut self, expr: Expr) -> Handle {
-        let id = self.builder.emit_marked(expr, self.fast);
+        let id = self.builder.emit_marked(expr, is_fast());
         self.handle(id)
     }
 }
@@ -187,14 +216,22 @@ pub(crate) fn check_at(ok: Handle, value: Handle, site: Site) -> Handle {
 #[track_caller]
 pub(crate) fn read(node: &Arc<Node>, index: Handle) -> Vec<Handle> {
     within([index.scope], |trace| {
-        let arrays = &mut trace.captures.arrays;
-        let array = arrays.iter().position(|known| Arc::ptr_eq(known, node)).unwrap_or_else(|| {
-            arrays.push(node.clone());
-            arrays.len() - 1
-        }) as u32;
+        let array = trace.captures.array(node);
         let column = |(column, &ty)| trace.emit(Expr::Read { ty, array, column, index: index.id });
         (0..).zip(&node.types).map(column).collect()
     })
+}
+
+/// Writes `item` to the result's columns from `first` on. `index` must be in bounds, and nothing else may write there.
+pub(crate) fn write(first: usize, index: Handle, item: &[Handle]) {
+    for (column, &value) in (first as u32..).zip(item) {
+        emit([index, value], |[index, value]| Expr::Write { column, index, value });
+    }
+}
+
+/// A baked zero of each type.
+pub fn zeros(types: &[Ty]) -> Vec<Handle> {
+    types.iter().map(|&ty| constant(ty, 0)).collect()
 }
 
 impl Handle {
@@ -215,7 +252,7 @@ impl Handle {
 }
 
 /// Calls its function when dropped, so that a panicking closure leaves the stack as it found it.
-pub(crate) struct Guard<F: FnMut()>(pub F);
+struct Guard<F: FnMut()>(pub F);
 
 impl<F: FnMut()> Drop for Guard<F> {
     fn drop(&mut self) {

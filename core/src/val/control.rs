@@ -1,10 +1,8 @@
 //! Choices, optional values and other directions to the tracer.
 
-use std::panic::Location;
-
 use crate::element::{assemble, flatten, types_of};
 use crate::ir::Expr;
-use crate::trace::{self, Fault, Guard, Handle, Lambda};
+use crate::trace::{self, Fault, Lambda};
 use crate::{Error, ErrorKind, IntoVal, Traced, Val, lit};
 
 /// `a` where `condition` holds and `b` elsewhere. Both are computed, so a fault in either is an error.
@@ -54,8 +52,7 @@ pub fn maybe<V: Traced, R: IntoVal<V>>(condition: impl IntoVal<Val<bool>>, value
 
 impl<V: Traced> Maybe<V> {
     pub(crate) fn none() -> Self {
-        let zeros: Vec<Handle> = types_of::<V::Host>().into_iter().map(|ty| trace::constant(ty, 0)).collect();
-        Self { present: lit(false), value: assemble(&zeros) }
+        Self { present: lit(false), value: assemble(&trace::zeros(&types_of::<V::Host>())) }
     }
 
     /// Whether there is a value.
@@ -84,11 +81,10 @@ impl<V: Traced> Maybe<V> {
 ///
 /// This is the one exception to the same bits everywhere. It marks operations and opens no scope, so values pass in
 /// and out freely. The approximate `f32` sine and cosine of a GPU are good for small angles only.
-#[track_caller]
+///
+/// It may also stand around whole array operations. A [`matmul`](crate::Array::matmul) there may go to cuBLAS.
 pub fn fast_math<R>(body: impl FnOnce() -> R) -> R {
-    let before = trace::within([], |trace| std::mem::replace(&mut trace.fast, true));
-    let _restore = Guard(|| trace::within([], |trace| trace.fast = before));
-    body()
+    trace::with_fast(true, body)
 }
 
 /// Traces `f` now, once, and returns a function that repeats what it did.
@@ -101,10 +97,10 @@ pub fn trace_once<A: Traced, V: Traced, R: IntoVal<V>, F: Fn(A) -> R>(f: F) -> i
     move |args| assemble(&lambda.call(&flatten(args)))
 }
 
-/// Makes every read of the array being built fail with [`ErrorKind::InvalidArgument`], `cause` and the caller's
-/// line. An algorithm that runs inside closures reports bad options this way.
+/// Makes every read of the array being built fail with [`ErrorKind::InvalidArgument`], `cause` and the line that
+/// builds it. An algorithm that runs inside closures reports bad options this way.
 #[track_caller]
 pub fn invalid_argument(cause: impl std::fmt::Display) {
-    let error = Error::new(ErrorKind::InvalidArgument, cause).at(Location::caller());
+    let error = Error::new(ErrorKind::InvalidArgument, cause);
     trace::within([], |trace| _ = trace.captures.error.get_or_insert(error));
 }

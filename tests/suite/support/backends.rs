@@ -28,8 +28,12 @@ impl Backend for Imitation {
         self.cpu.upload(to, bytes)
     }
 
-    fn clear_word(&self, memory: &Memory) -> Result<()> {
-        self.cpu.clear_word(memory)
+    fn clear(&self, memory: &Memory, words: usize) -> Result<()> {
+        self.cpu.clear(memory, words)
+    }
+
+    fn copy(&self, from: &Memory, to: &Memory, bytes: usize) -> Result<()> {
+        self.cpu.copy(from, to, bytes)
     }
 
     fn download(&self, from: &Memory, bytes: &mut [u8]) -> Result<()> {
@@ -59,7 +63,7 @@ pub fn imitation(alter: impl FnOnce(&mut Description)) -> Device {
 /// The first OpenCL device, if there is one, with the limits of a very small one.
 pub fn cramped() -> Option<Device> {
     let mut gpu = foldwork_opencl::find().first()?.open(0).unwrap();
-    gpu.target = foldwork_gpu::Target { max_threads: 8, max_groups: 5, shared_bytes: 2048, max_args: 6, ..gpu.target };
+    gpu.target = foldwork_gpu::Target { max_threads: 8, max_groups: 50, shared_bytes: 9000, max_args: 6, ..gpu.target };
     Some(Device::new(Arc::new(gpu)))
 }
 

@@ -8,7 +8,7 @@ use std::fmt::Debug;
 pub use backends::{cramped, devices, imitation};
 pub use data::{awkward, ordinary};
 use foldwork::__derive::Ty;
-use foldwork::{Device, Element, Error, ErrorKind, Result};
+use foldwork::{Device, Element, Error, ErrorKind, Result, Seq, Val, assume_associative};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
@@ -25,12 +25,20 @@ pub fn on(dev: &Device, test: impl FnOnce(&Device) -> Result<()>) {
 
 /// Runs `test` on each device, for the same `cases` seeded values of `strategy`.
 pub fn property<S: Strategy>(cases: u32, strategy: S, test: impl Fn(&Device, S::Value) -> Result<()>) {
-    each_device(|dev| {
-        let config = Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() };
+    property_on(devices(), cases, strategy, test);
+}
+
+/// [`property`], and also on the [`cramped`] device.
+pub fn property_with_low_limits<S: Strategy>(cases: u32, strategy: S, test: impl Fn(&Device, S::Value) -> Result<()>) {
+    property_on(devices().into_iter().chain(cramped()).collect(), cases, strategy, test);
+}
+
+fn property_on<S: Strategy>(devices: Vec<Device>, cases: u32, strategy: S, test: impl Fn(&Device, S::Value) -> Result<()>) {
+    for (number, dev) in devices.iter().enumerate() {
+        let config = Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, max_shrink_time: 20_000, ..Config::default() };
         let outcome = TestRunner::new(config).run(&strategy, |value| Ok(test(dev, value)?));
-        outcome.unwrap_or_else(|failure| panic!("on {dev}: {failure}"));
-        Ok(())
-    });
+        outcome.unwrap_or_else(|failure| panic!("on {dev}, device {number} of the list: {failure}"));
+    }
 }
 
 /// Lengths up to about `2^max_power`: short ones, any, and those around a power of two.
@@ -104,6 +112,53 @@ pub fn tree_fold<T: Copy>(mut items: &[T], mut total: T, op: impl Fn(T, T) -> T)
         (total, items) = (op(total, perfect(block, &op)), rest);
     }
     total
+}
+
+/// The fold of the first 0, 1, ... and all of `items`, as plain Rust.
+pub fn prefixes<T: Copy>(items: &[T], init: T, op: impl Fn(T, T) -> T) -> Vec<T> {
+    // The aligned blocks so far: the length and the total of each, and the fold up to its end.
+    let (mut blocks, mut sums) = (Vec::<(usize, T, T)>::new(), vec![init]);
+    for &item in items {
+        let (mut len, mut total) = (1, item);
+        while let Some((_, left, _)) = blocks.pop_if(|block| block.0 == len) {
+            (len, total) = (2 * len, op(left, total));
+        }
+        sums.push(op(blocks.last().map_or(init, |block| block.2), total));
+        blocks.push((len, total, sums[sums.len() - 1]));
+    }
+    sums
+}
+
+/// An operator that remembers every bracket, so that any other grouping or order gives another hash.
+pub fn hash(a: u64, b: u64) -> u64 {
+    (a ^ (a >> 7)).wrapping_mul(31).wrapping_add(b.wrapping_mul(0x9e37_79b9))
+}
+
+/// [`hash`] inside a closure.
+pub fn traced_hash(a: Val<u64>, b: Val<u64>) -> Val<u64> {
+    assume_associative(|a: Val<u64>, b: Val<u64>| (a ^ (a >> 7)) * 31 + b * 0x9e37_79b9)(a, b)
+}
+
+/// Each index of `shape`, in row-major order.
+pub fn indices<const R: usize>(shape: [usize; R]) -> impl Iterator<Item = [usize; R]> {
+    let index = move |flat: usize| std::array::from_fn(|k| flat / shape[k + 1..].iter().product::<usize>() % shape[k]);
+    (0..shape.iter().product()).map(index)
+}
+
+/// The row-major position of `index`.
+pub fn flat<const R: usize>(index: [usize; R], shape: [usize; R]) -> usize {
+    index.into_iter().zip(shape).fold(0, |outer, (i, len)| outer * len + i)
+}
+
+/// Far too costly to compute twice.
+pub fn costly(x: Val<f32>) -> Val<f32> {
+    Seq::<Val<u32>>::range(0, 50).fold(x, |x: Val<f32>, _| x.mul_add(0.5, 1.0).sqrt())
+}
+
+/// The most bytes that `work` has in use at once, beyond those in use before, on a device that has done little else.
+pub fn peak_bytes<R>(dev: &Device, work: impl FnOnce() -> Result<R>) -> Result<u64> {
+    let before = dev.stats().bytes_in_use;
+    work().map(|_| dev.stats().peak_bytes_in_use - before)
 }
 
 /// How many passes `work` runs on `dev`.

@@ -7,34 +7,31 @@
 use std::ops::Range;
 
 use foldwork_core::internal as kernel;
+use foldwork_core::internal::ir::Function;
 
+use super::feed::Feeder;
 use super::tree::{Combiner, Operator};
 use super::{Pass, Skeleton, Stop};
 use crate::lanes::{CHUNK, InstructionSet};
-use crate::machine::{Arg, Fault, Machine};
+use crate::machine::{Arg, Fault};
 use crate::memory::{Column, Table, copy_rows, from_row};
 use crate::tape::Tape;
 use crate::tasks::{for_each, stretches, task_len};
 
 pub struct Fold {
     operator: Operator,
-    init: Vec<u32>,
     finish: Tape,
 }
 
 impl Fold {
-    pub fn new(fold: &kernel::Fold, set: InstructionSet) -> Self {
-        Self {
-            operator: Operator::new(&fold.combine, set),
-            init: fold.init.clone(),
-            finish: Tape::new(&fold.finish, &[], set),
-        }
+    pub fn new(operator: &kernel::Operator, finish: &Function, set: InstructionSet) -> Self {
+        Self { operator: Operator::new(operator, set), finish: Tape::new(finish, &[], set) }
     }
 
     /// Folds each of `rows` rows onto `init`. The results go to `sums`, or else are finished and stored.
     fn level(&self, level: Level, rows: usize, sums: Option<&[Column]>) -> Result<(), Stop> {
         let Level { pass, operator, width, .. } = level;
-        let task_len = task_len(rows * width, pass.elements.work);
+        let task_len = task_len(rows * width, pass.work);
         let tile = operator.batch.min(task_len);
         let (tiles, tail) = (width / tile, width % tile);
         let mut heads = None;
@@ -55,9 +52,7 @@ impl Fold {
                 let count = rows.len();
                 match &heads {
                     Some(heads) => copy_rows(from_row(sum, 0), from_row(heads, rows.start), count),
-                    None => {
-                        sum.iter().zip(&self.init).for_each(|(to, &k)| to.fill(count, pass.bindings.params[k as usize]))
-                    }
+                    None => pass.fill(sum, count, &operator.init),
                 }
                 worker.fetch(rows.clone(), width - tail..width)?;
                 for block in (0..worker.aligned_blocks(count, tail, blocks)?).rev() {
@@ -70,11 +65,7 @@ impl Fold {
                     copy_rows(from_row(sums.unwrap_or_default(), rows.start), from_row(sum, 0), count);
                     return Ok(());
                 };
-                finish.run(
-                    count,
-                    from_row(sum, 0).map(Arg::Lanes),
-                    from_row(&pass.outputs[pass.elements.stores..], rows.start),
-                )
+                pass.finish(finish, rows.start, count, from_row(sum, 0))
             })
         })?)
     }
@@ -82,7 +73,7 @@ impl Fold {
 
 impl Skeleton for Fold {
     fn run(&self, pass: &Pass) -> Result<(), Stop> {
-        self.level(Level { pass, operator: &self.operator, items: None, width: pass.len }, 1, None)
+        self.level(Level { pass, operator: &self.operator, items: None, width: pass.shape[1] }, pass.shape[0], None)
     }
 }
 
@@ -100,7 +91,7 @@ impl<'a> Level<'a> {
     pub fn worker(self, capacity: usize) -> Worker<'a> {
         Worker {
             level: self,
-            elements: self.items.is_none().then(|| self.pass.machine(&self.pass.elements.tape)),
+            elements: self.items.is_none().then(|| self.pass.feed.start(self.pass)),
             combiner: self.operator.start(self.pass),
             items: Table::local(&self.operator.types, capacity.next_multiple_of(CHUNK)),
         }
@@ -132,7 +123,7 @@ impl<'a> Level<'a> {
 
 pub struct Worker<'a> {
     level: Level<'a>,
-    elements: Option<Machine<'a>>,
+    elements: Option<Feeder<'a>>,
     pub combiner: Combiner<'a>,
     pub items: Table,
 }
@@ -141,15 +132,15 @@ impl Worker<'_> {
     /// Fills `items` with these places of these rows, one row after another.
     pub fn fetch(&mut self, rows: Range<usize>, places: Range<usize>) -> Result<(), Fault> {
         let Level { pass, items, width, .. } = self.level;
-        let together = if places.len() == width { rows.len() } else { 1 };
+        let together = if places.len() == width && (items.is_some() || pass.feed.is_flat()) { rows.len() } else { 1 };
         stretches(rows.clone(), together).try_for_each(|run| {
             let (start, count) = (run.start * width + places.start, run.len() * places.len());
             let to = from_row(&self.items, (run.start - rows.start) * places.len());
-            let Some(machine) = &mut self.elements else {
+            let Some(feeder) = &mut self.elements else {
                 copy_rows(to, from_row(items.unwrap_or_default(), start), count);
                 return Ok(());
             };
-            pass.compute(machine, start, count, to)
+            feeder.run(start, count, to)
         })
     }
 

@@ -3,23 +3,34 @@
 //! They uphold the rule of [`HostMemory::column`]: the tasks of one phase write different cells, and read none that
 //! another task of that phase writes.
 
+mod contract;
+mod distribute;
+mod feed;
+mod filter;
 mod fold;
 mod map;
+mod scan;
+mod tally;
 mod tree;
 
+use feed::Feed;
 use foldwork_core::internal::ir::Ty;
-use foldwork_core::internal::{Kernel, Launch, Program};
+use foldwork_core::internal::{Form, Kernel, Launch, Program};
 use foldwork_core::{Device, Error, Result};
 
 use crate::lanes::InstructionSet;
 use crate::machine::{Arg, Bindings, Fault, Machine};
-use crate::memory::{Column, HostMemory, columns, from_row};
+use crate::memory::{Column, HostMemory, columns};
 use crate::tape::Tape;
+
+/// The items that a task holds at once, where the skeleton has no reason for another number.
+const BATCH: usize = 1024;
 
 pub struct Compiled {
     inputs: Vec<Ty>,
     outputs: Vec<Ty>,
-    elements: Elements,
+    feed: Feed,
+    work: u64,
     skeleton: Box<dyn Skeleton>,
 }
 
@@ -45,22 +56,15 @@ impl From<Error> for Stop {
     }
 }
 
-/// The kernel's element function.
-struct Elements {
-    tape: Tape,
-    streams: Vec<u32>,
-    stores: usize,
-    /// The work of one element, with its share of the skeleton's.
-    work: u64,
-}
-
 /// One launch, as a skeleton sees it.
 struct Pass<'a> {
     device: &'a Device,
     len: usize,
+    shape: [usize; 4],
     bindings: Bindings<'a>,
-    outputs: Vec<Column>,
-    elements: &'a Elements,
+    feed: &'a Feed,
+    /// The work of one element, with its share of the skeleton's.
+    work: u64,
 }
 
 impl Pass<'_> {
@@ -68,44 +72,45 @@ impl Pass<'_> {
         Machine::new(tape, &self.bindings)
     }
 
-    /// Computes `count` elements from `start` on: stores what is stored, and writes the rest to `items`.
-    fn compute(
-        &self,
-        machine: &mut Machine,
-        start: usize,
-        count: usize,
-        items: impl Iterator<Item = Column>,
-    ) -> Result<(), Fault> {
-        let Elements { streams, stores, .. } = self.elements;
-        let streams = streams.iter().map(|&input| Arg::Stream(self.bindings.inputs[input as usize].from(start)));
-        machine.run(
-            count,
-            [Arg::Counting(start)].into_iter().chain(streams),
-            from_row(&self.outputs[..*stores], start).chain(items),
-        )
+    /// The outputs of the kernel's form.
+    fn results(&self) -> &[Column] {
+        &self.bindings.outputs[self.feed.stores..]
+    }
+
+    /// Sets the first `count` rows of `columns` to the parameters at `init`.
+    fn fill(&self, columns: &[Column], count: usize, init: &[u32]) {
+        columns.iter().zip(init).for_each(|(to, &position)| to.fill(count, self.bindings.params[position as usize]));
+    }
+
+    /// Runs `finish` on `count` rows of `values`, and stores its results from `start` on.
+    fn finish(&self, finish: &mut Machine, start: usize, count: usize, values: impl Iterator<Item = Column>) -> Result<(), Fault> {
+        finish.run(count, [Arg::Counting(start)].into_iter().chain(values.map(Arg::Lanes)), crate::memory::from_row(self.results(), start))
     }
 }
 
 impl Compiled {
     pub fn new(kernel: &Kernel, set: InstructionSet) -> Self {
-        let columns = (kernel.streams.len() + kernel.element.body.results.len()) as u64;
-        let elements = Elements {
-            tape: Tape::new(&kernel.element, &[], set),
-            streams: kernel.streams.clone(),
-            stores: kernel.stores,
-            work: kernel.functions().fold(columns, |work, function| work.saturating_add(function.cost().work)),
+        let skeleton: Box<dyn Skeleton> = match &kernel.form {
+            Form::Map(Some(interior)) => Box::new(map::Windows::new(interior, kernel.stores, set)),
+            Form::Map(None) | Form::Write(_) => Box::new(map::Map),
+            Form::Fold { operator, finish, .. } => Box::new(fold::Fold::new(operator, finish, set)),
+            Form::Scan { operator, finish, inclusive } => Box::new(scan::Scan::new(operator, finish, *inclusive, set)),
+            Form::Filter => Box::new(filter::Filter::new(kernel, set)),
+            Form::Tally(ops) => Box::new(tally::Tally(ops.clone())),
+            Form::Distribute { digit, finish } => Box::new(distribute::Distribute::new(digit, finish, set)),
+            Form::Contract(contraction) => Box::new(contract::Contract::new(contraction, set)),
         };
-        let skeleton: Box<dyn Skeleton> = match &kernel.fold {
-            None => Box::new(map::Map),
-            Some(fold) => Box::new(fold::Fold::new(fold, set)),
-        };
-        Self { inputs: kernel.inputs.clone(), outputs: kernel.outputs(), elements, skeleton }
+        let columns = (kernel.feed.streams.len() + kernel.feed.function.body.results.len()) as u64;
+        let work = kernel.functions().fold(columns, |work, function| work.saturating_add(function.cost().work));
+        let feed = Feed::new(&kernel.feed, kernel.stores, set);
+        Self { inputs: kernel.inputs.clone(), outputs: kernel.outputs(), feed, work, skeleton }
     }
 }
 
 impl Program for Compiled {
     fn run(&self, launch: &Launch) -> Result<()> {
-        launch.device.count_launch();
+        let &Launch { device, len, shape, params, .. } = launch;
+        device.count_launch();
         // SAFETY: the buffers outlive the launch. Nothing writes its inputs any more, it has its outputs to itself,
         // and the fault cell belongs to a run of a plan, whose launches follow one another.
         let (inputs, outputs, faults) = unsafe {
@@ -115,9 +120,8 @@ impl Program for Compiled {
         if faults.is_some_and(|(cell, _)| cell.get(0) != Some(0u32)) {
             return Ok(());
         }
-        let bindings = Bindings { params: launch.params, inputs };
-        let pass = Pass { device: launch.device, len: launch.len, bindings, outputs, elements: &self.elements };
-        match self.skeleton.run(&pass) {
+        let bindings = Bindings { params, inputs, outputs };
+        match self.skeleton.run(&Pass { device, len, shape, bindings, feed: &self.feed, work: self.work }) {
             Ok(()) => {}
             Err(Stop::Error(error)) => return Err(error),
             Err(Stop::Fault(Fault(site))) => {

@@ -1,6 +1,7 @@
 //! An operator applied to neighbouring pairs, a vector of pairs at a time: the step of the fixed tree.
 
-use foldwork_core::internal::ir::{Function, Ty};
+use foldwork_core::internal as kernel;
+use foldwork_core::internal::ir::Ty;
 
 use super::Pass;
 use crate::lanes::{InstructionSet, VectorLoop};
@@ -15,6 +16,8 @@ const MIN_BATCH: usize = 256;
 /// The operator of a fold or a scan.
 pub struct Operator {
     pub types: Vec<Ty>,
+    pub init: Vec<u32>,
+    pub is_total: bool,
     /// The most items to work on at once: a power of two.
     pub batch: usize,
     tape: Tape,
@@ -23,13 +26,14 @@ pub struct Operator {
 }
 
 impl Operator {
-    pub fn new(combine: &Function, set: InstructionSet) -> Self {
+    pub fn new(operator: &kernel::Operator, set: InstructionSet) -> Self {
+        let (combine, init) = (&operator.function, operator.init.clone());
         let types = combine.result_types();
         let batch = 1 << (BATCH_BYTES / types.iter().map(|ty| ty.size()).sum::<usize>().max(1)).max(MIN_BATCH).ilog2();
         let on_pairs = combine
             .componentwise()
             .and_then(|ops| ops.into_iter().zip(&types).map(|(op, &ty)| set.on_pairs(op, ty)).collect());
-        Self { types, batch, tape: Tape::new(combine, &[], set), on_pairs }
+        Self { types, init, is_total: combine.cost().is_total(), batch, tape: Tape::new(combine, &[], set), on_pairs }
     }
 
     pub fn start<'a>(&'a self, pass: &'a Pass) -> Combiner<'a> {

@@ -1,6 +1,6 @@
 //! Everything that CUDA C and OpenCL C spell differently.
 
-use foldwork_core::internal::ir::{Math, Ty};
+use foldwork_core::internal::ir::{Binary, Math, Ty};
 
 use crate::Dialect;
 
@@ -26,9 +26,10 @@ impl Dialect {
         prelude
     }
 
-    pub(super) fn entry_qualifiers(self, threads: u32) -> String {
+    pub(super) fn entry_qualifiers(self, threads: u32, resident: Option<u32>) -> String {
+        let resident = resident.map_or(String::new(), |groups| format!(", {groups}"));
         match self {
-            Self::Cuda => format!("extern \"C\" __global__ void __launch_bounds__({threads})"),
+            Self::Cuda => format!("extern \"C\" __global__ void __launch_bounds__({threads}{resident})"),
             Self::OpenCl => format!("__kernel __attribute__((reqd_work_group_size({threads}, 1, 1))) void"),
         }
     }
@@ -68,6 +69,15 @@ impl Dialect {
 
     pub(super) fn barrier(self) -> &'static str {
         self.pick("__syncthreads()", "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)")
+    }
+
+    pub(super) fn warp_barrier(self) -> &'static str {
+        self.pick("__syncwarp()", "barrier(CLK_LOCAL_MEM_FENCE)")
+    }
+
+    /// The function that does `op` atomically. CUDA's takes a pointer that is not volatile.
+    pub(super) fn atomic(self, op: Binary) -> (String, &'static str) {
+        self.pick((format!("atomic{op:?}"), ""), (format!("atomic_{op:?}").to_lowercase(), "volatile "))
     }
 
     pub(super) fn compare_and_swap(self) -> &'static str {

@@ -9,13 +9,13 @@ use stmt::Body;
 
 use crate::Target;
 use crate::kernel::{Entry, Global, VECTOR_BYTES, Word};
-use crate::signature::Signature;
+use crate::signature::{Signature, Use};
 
 /// An elementary function that is called more often than this is not inlined, which keeps compiles short.
 const MAX_INLINED_CALLS: usize = 24;
 
 /// The source of `entries`, and the arguments of each.
-pub fn print(entries: &[Entry], target: &Target) -> (String, Vec<Signature>) {
+pub fn print(entries: &[Entry], guarded: bool, target: &Target) -> (String, Vec<Signature>) {
     let dialect = target.dialect;
     let uses_f64 = entries.iter().any(|entry| entry.function.types.contains(&Ty::F64));
     let mut source = dialect.prelude(uses_f64);
@@ -30,19 +30,19 @@ pub fn print(entries: &[Entry], target: &Target) -> (String, Vec<Signature>) {
         source += &format!("\n{qualifiers} {ty} {name}({}) {{\n{body}  return {result};\n}}\n", args.join(", "));
     }
 
-    let signatures: Vec<_> = entries.iter().map(|entry| Signature::of(entry, target.max_args)).collect();
+    let signatures: Vec<_> = entries.iter().map(|entry| Signature::of(entry, guarded, target.max_args)).collect();
     for (entry, signature) in entries.iter().zip(&signatures) {
         let (args, mut locals) = arguments(signature, target);
         for (k, &(ty, len)) in entry.shared.iter().enumerate() {
             let (space, ty) = (dialect.shared_space(), stored(ty));
             locals += &format!("  {space} {ty} shared{k}[{len}] __attribute__((aligned({VECTOR_BYTES})));\n");
         }
-        if entry.guarded {
-            let start = if entry.function.cost().has_loops { dialect.is_fault_free() } else { "true" };
+        if guarded {
+            let start = if stmt::has_user_loop(&entry.function.body) { dialect.is_fault_free() } else { "true" };
             locals += &format!("  bool alive = {start};\n");
         }
         let (head, body) =
-            (dialect.entry_qualifiers(entry.threads), Body::print(&entry.function, Some((entry, signature)), target));
+            (dialect.entry_qualifiers(entry.threads, entry.resident), Body::print(&entry.function, Some((entry, signature)), target));
         source += &format!("\n{head} {}({}) {{\n{locals}{body}}}\n", entry.name, args.join(", "));
     }
     (source, signatures)
@@ -51,12 +51,11 @@ pub fn print(entries: &[Entry], target: &Target) -> (String, Vec<Signature>) {
 /// The declarations of an entry's arguments, and of what it takes from the table and the arena.
 fn arguments(signature: &Signature, target: &Target) -> (Vec<String>, String) {
     let space = target.dialect.global_space();
-    let pointer =
-        |global: Global, ty: Ty| format!("{space}{}{}*", if global.is_written() { "" } else { "const " }, stored(ty));
-    // The threads of a group pass blocks to one another, and share the fault cell with every other group.
-    let declare = |&(global, ty): &(Global, Ty)| match global {
-        Global::Blocks(_) | Global::Faults => format!("{} {}", pointer(global, ty), buffer_name(global)),
-        _ => format!("{} {} {}", pointer(global, ty), target.dialect.restrict(), buffer_name(global)),
+    let pointer = |used: &Use| format!("{space}{}{}*", if used.is_written { "" } else { "const " }, stored(used.ty));
+    // A buffer that is both read and written may pass values between threads.
+    let declare = |used: &Use| match used.is_read && used.is_written {
+        true => format!("{} {}", pointer(used), buffer_name(used.global)),
+        false => format!("{} {} {}", pointer(used), target.dialect.restrict(), buffer_name(used.global)),
     };
     let mut args: Vec<String> = signature.buffers[..signature.direct].iter().map(declare).collect();
     let mut locals = String::new();
@@ -71,9 +70,9 @@ fn arguments(signature: &Signature, target: &Target) -> (Vec<String>, String) {
     if !signature.packed().is_empty() {
         args.push(format!("{space}u8* arena"));
     }
-    for (k, &(global, ty)) in (signature.words.len()..).zip(signature.packed()) {
-        let pointer = pointer(global, ty);
-        locals += &format!("  {pointer} {} = ({pointer})(arena + table[{k}]);\n", buffer_name(global));
+    for (k, used) in (signature.words.len()..).zip(signature.packed()) {
+        let pointer = pointer(used);
+        locals += &format!("  {pointer} {} = ({pointer})(arena + table[{k}]);\n", buffer_name(used.global));
     }
     (args, locals)
 }
@@ -112,9 +111,7 @@ fn buffer_name(global: Global) -> String {
     match global {
         Global::Input(k) => format!("input{k}"),
         Global::Output(k) => format!("output{k}"),
-        Global::Items(k) => format!("items{k}"),
-        Global::Totals(k) => format!("totals{k}"),
-        Global::Blocks(k) => format!("blocks{k}"),
+        Global::Scratch(table, k) => format!("scratch{table}_{k}"),
         Global::Faults => "faults".into(),
     }
 }
@@ -123,9 +120,7 @@ fn word_name(word: Word) -> String {
     match word {
         Word::Param(k) => format!("param{k}"),
         Word::Literal(bits) => format!("literal_{bits:x}"),
-        Word::Len => "len".into(),
-        Word::Count => "count".into(),
-        Word::Level => "level".into(),
+        Word::Given(k) => format!("word{k}"),
         Word::FirstGroup => "first_group".into(),
         Word::FirstCode => "first_code".into(),
     }

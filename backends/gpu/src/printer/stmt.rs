@@ -9,6 +9,20 @@ use crate::{Dialect, Target};
 
 const LANES: [char; 4] = ['x', 'y', 'z', 'w'];
 
+/// A loop with effects is a skeleton's, and must run whatever has faulted: it may hold barriers. Any other loop ends
+/// when its thread faults.
+fn has_effects(region: &Region) -> bool {
+    let mut found = false;
+    region.walk(&mut |stmt| found |= matches!(stmt, Stmt::Effect { .. }));
+    found
+}
+
+pub fn has_user_loop(region: &Region) -> bool {
+    let mut found = false;
+    region.walk(&mut |stmt| found |= matches!(stmt, Stmt::Loop { body, .. } if !has_effects(body)));
+    found
+}
+
 /// The body of a function, as it is being printed.
 pub struct Body<'a> {
     pub function: &'a Function,
@@ -16,6 +30,7 @@ pub struct Body<'a> {
     pub orders_zeros: bool,
     /// `None` for an elementary function, which has neither effects nor checks.
     entry: Option<&'a Entry>,
+    guarded: bool,
     /// The words that are arguments.
     pub words: &'a [Word],
     /// The expression of each value printed so far, and whether it is marked as approximate.
@@ -27,10 +42,11 @@ pub struct Body<'a> {
 impl<'a> Body<'a> {
     pub fn print(function: &'a Function, entry: Option<(&'a Entry, &'a Signature)>, target: &Target) -> String {
         let Target { dialect, orders_zeros, .. } = *target;
+        let guarded = entry.is_some_and(|(_, signature)| signature.guarded);
         let (entry, words) = (entry.map(|(entry, _)| entry), entry.map_or(&[][..], |(_, signature)| &signature.words));
         let definitions = vec![None; function.types.len()];
         let mut body =
-            Self { function, dialect, orders_zeros, entry, words, definitions, text: String::new(), depth: 1 };
+            Self { function, dialect, orders_zeros, entry, guarded, words, definitions, text: String::new(), depth: 1 };
         body.statements(&function.body);
         body.text
     }
@@ -91,11 +107,7 @@ impl<'a> Body<'a> {
                 }
                 Stmt::Loop { init, body, results } => {
                     body.args.iter().zip(init).for_each(|(&state, start)| self.define(state, start));
-                    self.line(if self.entry.is_some_and(|entry| entry.guarded) {
-                        "while (alive) {"
-                    } else {
-                        "for (;;) {"
-                    });
+                    self.line(if self.guarded && !has_effects(body) { "while (alive) {" } else { "for (;;) {" });
                     self.block(body, &body.args);
                     self.line("}");
                     results.iter().zip(&body.args).for_each(|(&result, state)| self.define(result, state));
@@ -109,12 +121,17 @@ impl<'a> Body<'a> {
         }
     }
 
-    /// The `lanes` cells of `column` from `index` on, as something to read or assign.
-    fn cells(&self, column: Column, index: Id, lanes: usize, qualifier: &str) -> String {
-        let (name, space) = match column.space {
+    /// The name of `column`, and the address space of a pointer to it.
+    fn array(&self, column: Column) -> (String, &'static str) {
+        match column.space {
             Space::Global(global) => (buffer_name(global), self.dialect.global_space()),
             Space::Shared(k) => (format!("shared{k}"), self.dialect.shared_pointer_space()),
-        };
+        }
+    }
+
+    /// The `lanes` cells of `column` from `index` on, as something to read or assign.
+    fn cells(&self, column: Column, index: Id, lanes: usize, qualifier: &str) -> String {
+        let (name, space) = self.array(column);
         match lanes {
             1 => format!("{name}[{index}]"),
             _ => format!("*({space}{qualifier}{}*)({name} + {index})", self.dialect.vector_type(column.ty, lanes)),
@@ -127,6 +144,20 @@ impl<'a> Body<'a> {
             (Effect::GroupId, ..) => self.define(results[0], self.dialect.group_id()),
             (Effect::Word(word), ..) => self.define(results[0], word_name(word)),
             (Effect::Barrier, ..) => self.line(&format!("{};", self.dialect.barrier())),
+            (Effect::WarpBarrier, ..) => self.line(&format!("{};", self.dialect.warp_barrier())),
+            (Effect::Ballot, ..) => self.define(results[0], format!("__ballot_sync(~0U, {})", args[0])),
+            (Effect::Shuffle, ..) => self.define(results[0], format!("__shfl_sync(~0U, {}, {})", args[0], args[1])),
+            (Effect::Poll(column), ..) => {
+                self.define(results[0], format!("((volatile {}*){})[{}]", column.ty, self.array(column).0, args[0]));
+            }
+            (Effect::Publish(column), ..) => {
+                self.line(&format!("((volatile {}*){})[{}] = {};", column.ty, self.array(column).0, args[0], args[1]));
+            }
+            (Effect::Atomic(column, op), ..) => {
+                let ((function, qualifier), (name, space)) = (self.dialect.atomic(op), self.array(column));
+                let (word, value) = (args[0], args[1]);
+                self.define(results[0], format!("{function}(({qualifier}{space}{}*){name} + {word}, {value})", self.ty(value)));
+            }
             (Effect::Load(column), _, &[result]) => self.define(result, self.cells(column, args[0], 1, "")),
             (Effect::Load(column), ..) => {
                 let (ty, vector) = (self.dialect.vector_type(column.ty, results.len()), format!("{}s", results[0]));

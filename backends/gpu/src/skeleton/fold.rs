@@ -1,115 +1,146 @@
 //! The fold skeleton, in the one grouping that `Array::fold` defines.
 //!
-//! A group combines its tile as a perfect binary tree: first each thread's runs in registers, then their totals
-//! through shared memory, eight at a step. A full tile's total is an item of the next stage, which is this skeleton
-//! again. In the last tile, a subtree whose right neighbour is incomplete is one of the grouping's aligned blocks,
-//! and is set aside by its size. The stage that has only one group folds those blocks onto `init`.
+//! A team of threads combines a tile of a row as a perfect binary tree: first each thread's runs in registers, then
+//! their totals through shared memory, eight at a step. Short rows have small teams, many to a group. A full tile's
+//! total is an item of the next stage, which is this skeleton again. In the last tile, a subtree whose right neighbour
+//! is incomplete is one of the grouping's aligned blocks, and is set aside by its size. The stage that has only one
+//! tile to a row folds those blocks onto `init`.
 //!
 //! Groups never wait for each other, and the operator never sees padding.
 
-use foldwork_core::internal::ir::{Expr, Ty};
-use foldwork_core::internal::trace;
-use foldwork_core::internal::{Fold, Kernel};
-use foldwork_core::{Error, ErrorKind, Result, Val, lit};
+use foldwork_core::internal::ir::{Function, Ty};
+use foldwork_core::internal::trace::{self, branch, either, when};
+use foldwork_core::internal::{Kernel, Operator, Rows};
+use foldwork_core::{Val, lit, select};
 
-use super::{Elements, Item, Tile, Tiling, call, either, for_each, when, zeros};
+use super::source::{Position, Source, Tile};
+use super::sweep::{radix, tree_bytes};
+use super::tiling::{Tiling, tune};
+use super::{Item, Skeleton, call, div_rem, finished, for_each, init, results, share, wide};
 use crate::Target;
-use crate::kernel::{Column, Entry, Global, Group, Word, globals};
+use crate::kernel::{Column, Entry, Group, scratch};
 
 /// The bytes that each thread loads and stores.
-const THREAD_BYTES: u64 = 256;
-const MAX_ROUNDS: u32 = 8;
-/// More shared memory than this would leave a multiprocessor too few groups.
-const MODEST_SHARED_BYTES: usize = 24 << 10;
-/// The totals that a thread combines between two barriers.
-const RADIX: u32 = 8;
+const THREAD_BYTES: u64 = 128;
+/// A team has this many threads, if its row is long enough, so that it reads whole lines of the cache.
+const MIN_TEAM: u32 = 8;
+/// The tile of the later stages, where there are many rows. Most have few totals.
+const ROW_TOTALS: Rows = Rows { span: 64, aligned: false };
 
-pub fn entry(name: &'static str, kernel: &Kernel, fold: &Fold, elements: &Elements, target: &Target) -> Result<Entry> {
-    let types = fold.combine.result_types();
-    let cost = fold.combine.cost();
-    let tiling = fit(
-        Tiling::new(
-            elements,
-            cost,
-            super::tiling::tune("FW_FB", THREAD_BYTES),
-            super::tiling::tune("FW_FR", MAX_ROUNDS.into()) as u32,
-            target,
-        ),
-        &types,
-        target,
-    )?;
-    // Each step inlines the operator once for every pair.
-    let radix = if cost.size > 64 || types.len() > 8 { 2 } else { RADIX };
-    Ok(Entry::trace(name, tiling.threads, tiling.tile(), kernel.guarded, |group| {
-        let stage = Stage {
-            group,
-            fold,
-            tiling,
-            thread: group.thread_id(),
-            tile: Tile::of(group, tiling),
-            level: group.word(Word::Level),
-            blocks: globals(Global::Blocks, &types),
-            types: &types,
-        };
-        let (mut count, mut size) = (tiling.threads * tiling.rounds, tiling.run);
-        let mut totals = group.shared(&types, count);
-        stage.total_runs(elements, &totals);
-        while count > radix {
-            let fewer = group.shared(&types, count / radix);
-            group.barrier();
-            for_each(stage.thread, lit(count / radix), tiling.threads, |slot| {
-                group.store(&fewer, slot, &[stage.subtree(&totals, slot, radix, size)]);
-            });
-            (totals, count, size) = (fewer, count / radix, size * radix);
-        }
-        group.barrier();
-        when(stage.thread.eq(lit(0)), || stage.conclude(kernel, stage.subtree(&totals, lit(0), count, size)));
-    }))
+/// The positions of the tables: the totals that a stage reads, those that it writes, and for each row the blocks
+/// that earlier stages set aside.
+const ITEMS: u32 = 0;
+const TOTALS: u32 = 1;
+const BLOCKS: u32 = 2;
+const BLOCKS_PER_ROW: u64 = u64::BITS as u64;
+
+/// How a group is divided.
+#[derive(Clone, Copy)]
+struct Teams {
+    count: u32,
+    tiling: Tiling,
+    has_rows: bool,
 }
 
-/// Shrinks `tiling` until its totals fit in shared memory.
-fn fit(mut tiling: Tiling, types: &[Ty], target: &Target) -> Result<Tiling> {
-    // The later steps take at most as much as the first, and each of up to ten arrays of a column may be padded.
-    let bytes = |t: Tiling| types.iter().map(|ty| 2 * ty.size() * (t.threads * t.rounds) as usize + 64).sum::<usize>();
-    while tiling.rounds > 1 && bytes(tiling) > (2 * MODEST_SHARED_BYTES).min(target.shared_bytes) {
-        tiling.rounds /= 2;
+impl Teams {
+    fn new(source: &Source, op: &Function, rows: Option<Rows>, target: &Target) -> Self {
+        let whole = Tiling::new(source, op.cost().work, tune(if rows.is_some() { "FW_RB" } else { "FW_FB" }, THREAD_BYTES), target);
+        let whole = if rows.is_some_and(|rows| !rows.aligned) { whole.unaligned() } else { whole };
+        // Each team also sets aside a block of each size, which is fewer than its runs hold items.
+        let asides = if rows.is_some() { 2 } else { 1 };
+        let whole = whole.shrunk(target, |tiling| asides * tree_bytes(&source.item, tiling.runs() + 16));
+        let span = rows.map_or(u32::MAX, |rows| rows.span).min(whole.tile());
+        let run = whole.run.min(span);
+        let rounds = (span / run / MIN_TEAM).clamp((span / run / whole.threads).max(1), whole.rounds);
+        let tiling = Tiling { threads: span / run / rounds, run, rounds };
+        Self { count: whole.threads / tiling.threads, tiling, has_rows: rows.is_some() }
     }
-    while tiling.threads > 1 && bytes(tiling) > target.shared_bytes {
-        tiling.threads /= 2;
+}
+
+pub fn skeleton(kernel: &Kernel, operator: &Operator, finish: &Function, rows: Option<Rows>, target: &Target) -> Skeleton {
+    let types = kernel.item();
+    let entry = |name, source: Source, rows| {
+        let teams = Teams::new(&source, &operator.function, rows, target);
+        let entry = Entry::trace(name, teams.count * teams.tiling.threads, |group| {
+            let stage = Stage::new(group, &operator.function, &types, teams);
+            let total = stage.total(&source);
+            when(stage.tile.thread.eq(lit(0)) & stage.is_active, || {
+                let conclude = |sum: Item| group.store_row(&results(kernel), stage.row(), &finished(finish, stage.row(), &sum));
+                stage.conclude(total(), || conclude(stage.fold_blocks(init(operator))));
+            });
+        });
+        (entry, teams)
+    };
+    let mut stages = vec![entry("fold_elements", Source::of(kernel), rows)];
+    if rows.is_none_or(|rows| rows.span == Rows::LONG || rows.span > stages[0].1.tiling.tile()) {
+        stages.push(entry("fold_totals", Source::table(scratch(ITEMS, &types)), rows.map(|_| ROW_TOTALS)));
     }
-    if tiling.tile() == 1 {
-        tiling.run = 2;
-    }
-    if bytes(tiling) > target.shared_bytes {
-        let cause = format!(
-            "an element of {} numbers is too wide to fold in this device's {} bytes of shared memory; fold its parts separately",
-            types.len(),
-            target.shared_bytes
-        );
-        return Err(Error::new(ErrorKind::Unsupported, cause));
-    }
-    Ok(tiling)
+    let (entries, teams): (_, Vec<Teams>) = stages.into_iter().unzip();
+    Skeleton::new(entries, move |host| {
+        let [rows, width, ..] = host.shape();
+        let blocks = host.table(&types, if width > teams[0].tiling.tile().into() { rows * BLOCKS_PER_ROW } else { 0 })?;
+        let (mut stage, mut count, mut level, mut items) = (0, width, 0, blocks.clone());
+        loop {
+            let Teams { count: per_group, tiling, .. } = teams[stage];
+            let (tiles, full_tiles) = (tiling.cover(count).max(1), count / u64::from(tiling.tile()));
+            let totals = host.table(&types, if tiles > 1 { rows * full_tiles } else { 0 })?;
+            host.start(stage, (rows * tiles).div_ceil(per_group.into()), &[count, level, width, rows, tiles], &[&items, &totals, &blocks])?;
+            if tiles == 1 {
+                return Ok(());
+            }
+            (stage, count, level, items) = (1, full_tiles, level + u64::from(tiling.tile().ilog2()), totals);
+        }
+    })
 }
 
 struct Stage<'a> {
     group: &'a Group,
-    fold: &'a Fold,
+    op: &'a Function,
     types: &'a [Ty],
-    tiling: Tiling,
-    thread: Val<u32>,
+    teams: Teams,
+    /// The team's position in the group.
+    team: Val<u32>,
     tile: Tile,
+    /// Whether the team has a tile at all.
+    is_active: Val<bool>,
+    /// The items in a row of this stage. Each stands for 2 to the power `level` of the `width` elements.
+    count: Val<u64>,
     level: Val<u64>,
+    width: Val<u64>,
+    /// For each team, the block of each size that it sets aside.
     blocks: Vec<Column>,
 }
 
-impl Stage<'_> {
-    fn combine(&self, left: &Item, right: &Item) -> Item {
-        call(&self.fold.combine, &[&left[..], right].concat())
+impl<'a> Stage<'a> {
+    fn new(group: &'a Group, op: &'a Function, types: &'a [Ty], teams: Teams) -> Self {
+        let ([count, level, width, rows, tiles], tiling) = (group.words(), teams.tiling);
+        let (team, thread) = if teams.count == 1 { (lit(0), group.thread_id()) } else { div_rem(group.thread_id(), lit(tiling.threads)) };
+        let unit = group.id() * wide(teams.count) + team.cast::<u64>();
+        let is_active = if teams.count == 1 { lit(true) } else { unit.lt(rows * tiles) };
+        let unit: Val<u64> = select(is_active, unit, lit(0));
+        let (row, number) = if teams.has_rows { div_rem(unit, tiles) } else { (lit(0), unit) };
+        let column = number * wide(tiling.tile());
+        let filled = select(is_active, (count - column).min(wide(tiling.tile())).cast::<u32>(), lit(0));
+        let tile = Tile { tiling, thread, start: Position { own: row * count + column, row, column }, filled };
+        let blocks = group.shared(types, teams.count * (tiling.tile().ilog2() + 1));
+        Self { group, op, types, teams, team, tile, is_active, count, level, width, blocks }
     }
 
-    /// Sets aside the total of an aligned block of `size` items.
+    fn row(&self) -> Val<u64> {
+        self.tile.start.row
+    }
+
+    fn combine(&self, left: &Item, right: &Item) -> Item {
+        call(self.op, &[&left[..], right].concat())
+    }
+
+    /// The place in `blocks` of the block of 2 to the power `bit` items.
+    fn block(&self, bit: Val<u32>) -> Val<u32> {
+        bit * lit(self.teams.count) + self.team
+    }
+
     fn set_aside(&self, total: &Item, size: u32) {
-        self.group.store(&self.blocks, self.level + lit(u64::from(size.ilog2())), std::slice::from_ref(total));
+        self.group.store_row(&self.blocks, self.block(lit(size.ilog2())), total);
     }
 
     /// Combines neighbours that each stand for `size` items. With their `position` in the tile, it minds its end.
@@ -122,7 +153,7 @@ impl Stage<'_> {
                     when(exist(1), || self.set_aside(left, size));
                     left.clone()
                 };
-                trace::branch(exist(2).handle(), || self.combine(left, right), incomplete)
+                branch(exist(2).handle(), || self.combine(left, right), incomplete)
             };
             totals = (0..).zip(totals.as_chunks().0).map(pair).collect();
             size *= 2;
@@ -130,53 +161,65 @@ impl Stage<'_> {
         totals.remove(0)
     }
 
-    /// Computes the tile's items, and writes the total of each run to `totals`.
-    fn total_runs(&self, elements: &Elements, totals: &[Column]) {
-        let (Self { group, thread, tile, .. }, Tiling { threads, run, .. }) = (self, self.tiling);
-        let full = || {
-            for (round, items) in (0..).zip(elements.at(group, &tile.runs(*thread, self.tiling), run)) {
-                group.store(totals, *thread + lit(round * threads), &[self.tree(items, 1, None)]);
-            }
+    /// [`Self::tree`], which is quick wherever all of it exists.
+    fn subtree(&self, totals: Vec<Item>, size: u32, position: Val<u32>) -> Item {
+        let is_complete = (position + lit(totals.len() as u32 * size)).le(self.tile.filled);
+        branch(is_complete.handle(), || self.tree(totals.clone(), size, None), || self.tree(totals.clone(), size, Some(position)))
+    }
+
+    /// Combines the tile down to a few totals, and returns the way for one thread to combine those.
+    fn total(&self, source: &Source) -> impl Fn() -> Item {
+        let (Self { group, team, tile, .. }, tiling, radix) = (self, self.tile.tiling, radix(self.op));
+        let (mut count, mut size) = (tiling.runs(), tiling.run);
+        let mut totals = group.shared(self.types, self.teams.count * count);
+        for (start, items) in tile.runs().zip(source.fetch(group, tile)) {
+            group.store_row(&totals, *team * lit(count) + start / lit(size), &self.subtree(items, 1, start));
+        }
+        group.barrier();
+        while count > radix {
+            let fewer = group.shared(self.types, self.teams.count * count / radix);
+            share(tile.thread, tiling.threads, count / radix, |slot| {
+                let place = *team * lit(count / radix) + slot;
+                let total = self.subtree(group.load(&totals, place * lit(radix), radix), size, slot * lit(radix * size));
+                group.store_row(&fewer, place, &total);
+            });
+            group.barrier();
+            (totals, count, size) = (fewer, count / radix, size * radix);
+        }
+        move || self.subtree(group.load(&totals, *team * lit(count), count), size, lit(0))
+    }
+
+    /// Passes the tile's total or its blocks on to the next stage, or else calls `finish`.
+    fn conclude(&self, total: Item, finish: impl FnOnce()) {
+        let (group, size) = (self.group, self.tile.tiling.tile());
+        let pass_on_total = || {
+            let place = self.row() * (self.count / wide(size)) + self.tile.start.column / wide(size);
+            group.store_row(&scratch(TOTALS, self.types), place, &total);
         };
-        let partial = || {
-            for_each(*thread * lit(run), tile.filled, threads * run, |start| {
-                let item = |offset: u32| {
-                    let position = start + lit(offset);
-                    let exists = position.lt(tile.filled).handle();
-                    trace::branch(exists, || elements.one(group, tile.index(position)), || zeros(self.types))
-                };
-                group.store(totals, start / lit(run), &[self.tree((0..run).map(item).collect(), 1, Some(start))]);
+        let pass_on_blocks = || {
+            for_each(lit(0), lit(size.ilog2()), lit(1), |bit: Val<u32>| {
+                let place = self.row() * lit(BLOCKS_PER_ROW) + self.level + bit.cast::<u64>();
+                let copy = || group.store_row(&scratch(BLOCKS, self.types), place, &group.load_row(&self.blocks, self.block(bit)));
+                when((self.tile.filled >> bit & lit(1)).ne(lit(0)), copy);
             });
         };
-        if self.tiling.tile() == threads { partial() } else { either(tile.is_full, full, partial) }
-    }
-
-    /// The total of the `slot`-th `count` of `totals`, which stand for `size` items each.
-    fn subtree(&self, totals: &[Column], slot: Val<u32>, count: u32, size: u32) -> Item {
-        self.tree(self.group.load(totals, slot * lit(count), count), size, Some(slot * lit(count * size)))
-    }
-
-    fn conclude(&self, kernel: &Kernel, total: Item) {
-        let (group, size) = (self.group, self.tiling.tile());
-        let pass_on = || group.store(&globals(Global::Totals, self.types), group.id(), std::slice::from_ref(&total));
         let finish = || {
-            when(self.tile.is_full, || self.set_aside(&total, size));
-            let outputs = globals(Global::Output, &kernel.outputs());
-            group.store(&outputs[kernel.stores..], lit(0u32), &[call(&self.fold.finish, &self.fold_blocks())]);
+            when(self.tile.is_full(), || self.set_aside(&total, size));
+            finish();
         };
-        either(group.word(Word::Count).le(lit(u64::from(size))), finish, || when(self.tile.is_full, pass_on));
+        either(self.count.le(wide(size)), finish, || either(self.tile.is_full(), pass_on_total, pass_on_blocks));
     }
 
-    /// Folds the aligned blocks onto `init`, largest first.
-    fn fold_blocks(&self) -> Item {
-        let init = self.fold.init.iter().zip(self.types).map(|(&k, &ty)| trace::emit([], |[]| Expr::Param(ty, k)));
-        let state: Item = [self.group.word(Word::Len).handle()].into_iter().chain(init).collect();
-        let mut last = trace::repeat(&state, |mut state| {
+    /// Folds the row's aligned blocks onto `init`, largest first.
+    fn fold_blocks(&self, init: Item) -> Item {
+        let mut last = trace::repeat(&[vec![self.width.handle()], init].concat(), |mut state| {
             let rest = Val::<u64>::from_handle(state.remove(0));
             trace::proceed_while(rest.ne(lit(0)).handle());
-            let bit = lit(63) - rest.leading_zeros();
-            let total = self.combine(&state, &self.group.load(&self.blocks, bit, 1)[0]);
-            [vec![(rest ^ (lit(1u64) << bit)).handle()], total].concat()
+            let bit = (lit(63) - rest.leading_zeros()).cast::<u64>();
+            let own = || self.group.load_row(&self.blocks, self.block((bit - self.level).cast()));
+            let earlier = || self.group.load_row(&scratch(BLOCKS, self.types), self.row() * lit(BLOCKS_PER_ROW) + bit);
+            let block = branch(bit.ge(self.level).handle(), own, earlier);
+            [vec![(rest ^ (lit(1u64) << bit)).handle()], self.combine(&state, &block)].concat()
         });
         last.split_off(1)
     }

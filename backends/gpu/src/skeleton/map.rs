@@ -1,28 +1,37 @@
 //! The map skeleton. Full tiles use wide, unguarded accesses; the last tile goes an element at a time.
 
-use foldwork_core::internal::Kernel;
-use foldwork_core::internal::ir::Cost;
+use foldwork_core::internal::trace::{either, when};
+use foldwork_core::internal::{Form, Kernel};
+use foldwork_core::lit;
 
-use super::{Elements, Tile, Tiling, either, for_each, when};
+use super::source::{Source, Tile};
+use super::tiling::Tiling;
+use super::{Skeleton, for_each};
 use crate::Target;
 use crate::kernel::Entry;
 
 /// The bytes that each thread loads and stores.
-const THREAD_BYTES: u64 = 96;
-const MAX_ROUNDS: u32 = 4;
+const THREAD_BYTES: u64 = 64;
 
-pub fn entry(kernel: &Kernel, elements: &Elements, target: &Target) -> Entry {
-    let tiling = Tiling::new(elements, Cost::default(), super::tiling::tune("FW_MB", THREAD_BYTES), MAX_ROUNDS, target);
-    Entry::trace("map_elements", tiling.threads, tiling.tile(), kernel.guarded, |group| {
-        let (thread, tile) = (group.thread_id(), Tile::of(group, tiling));
-        let one = |position| drop(elements.one(group, tile.index(position)));
+pub fn skeleton(kernel: &Kernel, target: &Target) -> Skeleton {
+    let source = Source::of(kernel);
+    let mut tiling = Tiling::new(&source, 0, THREAD_BYTES, target);
+    // Neighbouring threads should write near each other.
+    if let Form::Write(_) = kernel.form {
+        (tiling.run, tiling.rounds) = (1, 1);
+    }
+    let entry = Entry::trace("map_elements", tiling.threads, |group| {
+        let [len] = group.words();
+        let tile = Tile::of(group, tiling, len);
+        let one = |position| drop(source.one(group, tile.at(position)));
         if tiling.tile() == tiling.threads {
-            return when(thread.lt(tile.filled), || one(thread));
+            return when(tile.thread.lt(tile.filled), || one(tile.thread));
         }
-        either(
-            tile.is_full,
-            || drop(elements.at(group, &tile.runs(thread, tiling), tiling.run)),
-            || for_each(thread, tile.filled, tiling.threads, one),
-        );
-    })
+        let full = || {
+            let loaded: Vec<_> = tile.runs().map(|start| source.load(group, tile.at(start), tiling.run)).collect();
+            tile.runs().zip(loaded).for_each(|(start, rows)| drop(source.apply(group, tile.at(start), rows)));
+        };
+        either(tile.is_full(), full, || for_each(tile.thread, tile.filled, lit(tiling.threads), one));
+    });
+    Skeleton::new(vec![entry], move |host| host.start(0, tiling.cover(host.len()), &[host.len()], &[]))
 }

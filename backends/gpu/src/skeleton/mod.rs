@@ -1,123 +1,156 @@
 //! Skeletons: how the threads of a GPU share out a kernel's work.
 //!
-//! Every number in a skeleton is a [`lit`]; what changes between launches arrives as a [`Word`].
+//! Each is some entries, and the host code that launches them. Every number in an entry is a [`lit`]; what changes
+//! between launches arrives as a word.
 
+mod contract;
+mod distribute;
+mod filter;
 mod fold;
+mod look_back;
 mod map;
-mod tiling;
+mod scan;
+mod source;
+mod sweep;
+mod tally;
+pub mod tiling;
+mod window;
 
-use foldwork_core::internal::Kernel;
-use foldwork_core::internal::ir::{Function, Ty, keep};
+use foldwork_core::internal::ir::{Binary, Expr, Function, Ty, keep};
 use foldwork_core::internal::trace::{self, Handle};
-use foldwork_core::{Result, Val, lit};
-use tiling::Tiling;
+use foldwork_core::internal::{Buffer, Form, Kernel, Launch, Operator};
+use foldwork_core::{Error, ErrorKind, Integer, Result, Val, lit};
 
 use crate::Target;
-use crate::kernel::{Column, Entry, Global, Group, Space, Word, globals};
+use crate::kernel::{Column, Entry, Global, globals};
 
 /// The columns of one element.
 type Item = Vec<Handle>;
 
-/// The functions that run `kernel`: one for a map, and for a fold a second that combines partial results.
-pub fn entries(kernel: &Kernel, target: &Target) -> Result<Vec<Entry>> {
-    let stream =
-        |&input: &u32| Column { space: Space::Global(Global::Input(input)), ty: kernel.inputs[input as usize] };
-    let elements = Elements {
-        streams: kernel.streams.iter().map(stream).collect(),
-        function: Some(&kernel.element),
-        stores: globals(Global::Output, &kernel.outputs()[..kernel.stores]),
-    };
-    let Some(fold) = &kernel.fold else { return Ok(vec![map::entry(kernel, &elements, target)]) };
-    let totals =
-        Elements { streams: globals(Global::Items, &fold.combine.result_types()), function: None, stores: Vec::new() };
-    [("fold_elements", elements), ("fold_totals", totals)]
-        .into_iter()
-        .map(|(name, elements)| fold::entry(name, kernel, fold, &elements, target))
-        .collect()
+/// One launch of a kernel, as a skeleton's host code sees it.
+pub trait Host {
+    fn launch(&self) -> &Launch<'_>;
+
+    /// Starts `groups` groups of the entry at `position`, with its words and tables.
+    fn start(&self, position: usize, groups: u64, words: &[u64], tables: &[&[Buffer]]) -> Result<()>;
+
+    /// A table of `len` rows with arbitrary contents.
+    fn table(&self, types: &[Ty], len: u64) -> Result<Vec<Buffer>> {
+        types.iter().map(|ty| self.launch().device.allocate(ty.size().saturating_mul(len as usize))).collect()
+    }
+
+    fn len(&self) -> u64 {
+        self.launch().len as u64
+    }
+
+    fn shape(&self) -> [u64; 4] {
+        self.launch().shape.map(|len| len as u64)
+    }
 }
 
-/// Where a skeleton's items come from: it loads the streams, applies the function and stores its first results.
-struct Elements<'a> {
-    streams: Vec<Column>,
-    function: Option<&'a Function>,
-    stores: Vec<Column>,
+/// Launches a skeleton's entries. It must give each the words and the tables that it uses, and stay within them.
+pub type Conductor = Box<dyn Fn(&dyn Host) -> Result<()> + Send + Sync>;
+
+pub struct Skeleton {
+    pub entries: Vec<Entry>,
+    pub conductor: Conductor,
 }
 
-impl Elements<'_> {
-    /// For each of `starts`, the `count` items from that index on. All the loads are issued before any is used.
-    fn at(&self, group: &Group, starts: &[Val<u64>], count: u32) -> Vec<Vec<Item>> {
-        let loaded: Vec<_> = starts.iter().map(|&start| group.load(&self.streams, start, count)).collect();
-        let Some(function) = self.function else { return loaded };
-        let compute = |(&start, rows): (&Val<u64>, Vec<Item>)| {
-            let element =
-                |(offset, row): (u64, Item)| call(function, &[&[(start + lit(offset)).handle()], &row[..]].concat());
-            let results: Vec<Item> = (0..).zip(rows).map(element).collect();
-            group.store(&self.stores, start, &results);
-            results.into_iter().map(|mut result| result.split_off(self.stores.len())).collect()
+impl Skeleton {
+    fn new(entries: Vec<Entry>, conductor: impl Fn(&dyn Host) -> Result<()> + Send + Sync + 'static) -> Self {
+        Self { entries, conductor: Box::new(conductor) }
+    }
+
+    /// The skeleton that runs `kernel` on a device like `target`.
+    pub fn of(kernel: &Kernel, target: &Target) -> Result<Self> {
+        let skeleton = match &kernel.form {
+            Form::Map(None) | Form::Write(_) => map::skeleton(kernel, target),
+            Form::Map(Some(interior)) => window::skeleton(kernel, interior, target),
+            Form::Fold { operator, finish, rows } => fold::skeleton(kernel, operator, finish, *rows, target),
+            Form::Scan { operator, finish, inclusive } => scan::skeleton(kernel, operator, finish, *inclusive, target),
+            Form::Filter => filter::skeleton(kernel, target),
+            Form::Tally(ops) => tally::skeleton(kernel, ops, target),
+            Form::Distribute { digit, finish } => distribute::skeleton(kernel, digit, finish, target),
+            Form::Contract(contraction) => contract::skeleton(kernel, contraction, target),
         };
-        starts.iter().zip(loaded).map(compute).collect()
-    }
-
-    fn one(&self, group: &Group, index: Val<u64>) -> Item {
-        self.at(group, &[index], 1).remove(0).remove(0)
+        if skeleton.entries.iter().all(|entry| entry.shared_bytes() <= target.shared_bytes) {
+            return Ok(skeleton);
+        }
+        let (width, bytes) = (kernel.item().len(), target.shared_bytes);
+        let cause = format!(
+            "an element of {width} numbers is too wide for this operation in the device's {bytes} bytes of shared memory; \
+             work on its parts separately"
+        );
+        Err(Error::new(ErrorKind::Unsupported, cause))
     }
 }
 
-/// A group's part of the index range.
-struct Tile {
-    start: Val<u64>,
-    /// How many of its items exist.
-    filled: Val<u32>,
-    is_full: Val<bool>,
+/// The outputs of the kernel's form.
+fn results(kernel: &Kernel) -> Vec<Column> {
+    globals(Global::Output, &kernel.outputs()).split_off(kernel.stores)
 }
 
-impl Tile {
-    fn of(group: &Group, tiling: Tiling) -> Self {
-        let size = lit(u64::from(tiling.tile()));
-        let start = group.id() * size;
-        let rest = group.word(Word::Count) - start;
-        Self { start, filled: rest.min(size).cast(), is_full: rest.ge(size) }
-    }
-
-    fn index(&self, position: Val<u32>) -> Val<u64> {
-        self.start + position.cast::<u64>()
-    }
-
-    /// Where each of this thread's runs of consecutive items starts. In each round the group covers one stretch.
-    fn runs(&self, thread: Val<u32>, tiling: Tiling) -> Vec<Val<u64>> {
-        let first = self.index(thread * lit(tiling.run));
-        (0..tiling.rounds).map(|round| first + lit(u64::from(round * tiling.threads * tiling.run))).collect()
-    }
+fn bytes_of(types: &[Ty]) -> usize {
+    types.iter().map(|ty| ty.size()).sum()
 }
 
 fn call(function: &Function, args: &[Handle]) -> Item {
     trace::inline(function, args, &mut keep)
 }
 
-fn zeros(types: &[Ty]) -> Item {
-    types.iter().map(|&ty| trace::constant(ty, 0)).collect()
+/// Applies a kernel's `finish`.
+fn finished(finish: &Function, index: Val<u64>, value: &[Handle]) -> Item {
+    call(finish, &[&[index.handle()], value].concat())
 }
 
-fn either(condition: Val<bool>, then: impl FnOnce(), otherwise: impl FnOnce()) {
-    fn arm(body: impl FnOnce()) -> impl FnOnce() -> Item {
-        || {
-            body();
-            Item::new()
-        }
-    }
-    trace::branch(condition.handle(), arm(then), arm(otherwise));
+/// An operator without parameters for `init` starts from zero.
+fn init(operator: &Operator) -> Item {
+    let column = |(k, ty)| operator.init.get(k).map_or(Expr::Const(ty, 0), |&position| Expr::Param(ty, position));
+    operator.function.result_types().into_iter().enumerate().map(|typed| trace::emit([], |[]| column(typed))).collect()
 }
 
-fn when(condition: Val<bool>, then: impl FnOnce()) {
-    either(condition, then, || ());
+fn choose(condition: Val<bool>, a: &[Handle], b: &[Handle]) -> Item {
+    a.iter().zip(b).map(|(&a, &b)| trace::emit([condition.handle(), a, b], |[c, a, b]| Expr::Select(c, a, b))).collect()
+}
+
+fn cast(value: Handle, ty: Ty) -> Handle {
+    trace::emit([value], |[value]| Expr::Cast(ty, value))
+}
+
+/// The quotient and the remainder. `divisor` must not be zero.
+fn div_rem<I: Integer>(dividend: Val<I>, divisor: Val<I>) -> (Val<I>, Val<I>) {
+    let quotient = Val::from_handle(trace::emit([dividend.handle(), divisor.handle()], |[a, b]| Expr::Binary(Binary::Div, a, b)));
+    (quotient, dividend - quotient * divisor)
+}
+
+/// A literal for arithmetic on indices.
+fn wide(number: u32) -> Val<u64> {
+    lit(u64::from(number))
+}
+
+/// Folds `body` over `start`, `start + step`, ... while they are below `end`.
+fn fold_over<I: Integer>(start: Val<I>, end: Val<I>, step: Val<I>, init: Item, body: impl FnOnce(Val<I>, Item) -> Item) -> Item {
+    let mut last = trace::repeat(&[vec![start.handle()], init].concat(), |mut state| {
+        let position = Val::<I>::from_handle(state.remove(0));
+        trace::proceed_while(position.lt(end).handle());
+        [vec![(position + step).handle()], body(position, state)].concat()
+    });
+    last.split_off(1)
 }
 
 /// Runs `body` on `start`, `start + step`, ... while they are below `end`.
-fn for_each(start: Val<u32>, end: Val<u32>, step: u32, body: impl FnOnce(Val<u32>)) {
-    trace::repeat(&[start.handle()], |state| {
-        let position = Val::<u32>::from_handle(state[0]);
-        trace::proceed_while(position.lt(end).handle());
+fn for_each<I: Integer>(start: Val<I>, end: Val<I>, step: Val<I>, body: impl FnOnce(Val<I>)) {
+    fold_over(start, end, step, Item::new(), |position, none| {
         body(position);
-        vec![(position + lit(step)).handle()]
+        none
     });
+}
+
+/// Shares the numbers below `count` among `threads` threads, of which this is `thread`.
+fn share(thread: Val<u32>, threads: u32, count: u32, body: impl FnOnce(Val<u32>)) {
+    if count <= threads {
+        trace::when(if count == threads { lit(true) } else { thread.lt(lit(count)) }, || body(thread));
+    } else {
+        for_each(thread, lit(count), lit(threads), body);
+    }
 }

@@ -1,0 +1,85 @@
+//! The scan skeleton, in the grouping of the fold.
+//!
+//! The tiles are totalled, and the totals are scanned in the same way. Each tile is then halved level by level, and
+//! its prefixes are doubled back down: an even one is inherited, and an odd one adds the item before it.
+
+use foldwork_core::internal as kernel;
+use foldwork_core::internal::ir::Function;
+
+use super::fold::Level;
+use super::tree::Operator;
+use super::{Pass, Skeleton, Stop};
+use crate::lanes::{CHUNK, InstructionSet};
+use crate::machine::Arg;
+use crate::memory::{Column, Table, copy_rows, from_row};
+use crate::tape::Tape;
+use crate::tasks::{for_each, stretches, task_len};
+
+pub struct Scan {
+    operator: Operator,
+    finish: Tape,
+    inclusive: bool,
+}
+
+impl Scan {
+    pub fn new(operator: &kernel::Operator, finish: &Function, inclusive: bool, set: InstructionSet) -> Self {
+        Self { operator: Operator::new(operator, set), finish: Tape::new(finish, &[], set), inclusive }
+    }
+
+    /// Scans one row. The inclusive results go to `sums`, or else the kernel's are finished and stored.
+    fn level(&self, level: Level, sums: Option<&[Column]>) -> Result<(), Stop> {
+        let (Level { pass, operator, width, .. }, types) = (level, &self.operator.types);
+        let task_len = task_len(width, pass.work);
+        let tile = operator.batch.min(task_len);
+        let upper = Table::pooled(pass.device, types, width / tile)?;
+        if width >= tile {
+            let totals = level.tile_totals(1, tile, task_len)?;
+            self.level(Level { items: Some(&totals), width: width / tile, ..level }, Some(&upper))?;
+        }
+
+        let room = tile.min(width + 1);
+        let state = || {
+            let table = |len: usize| Table::local(types, len.next_multiple_of(2 * CHUNK));
+            let halves: Vec<Table> = (1..=room.ilog2()).map(|depth| table(room >> depth)).collect();
+            (level.worker(room), pass.machine(&self.finish), halves, [room + 2, room + 2, room / 2 + 1].map(table))
+        };
+        Ok(for_each(width, task_len, state, |(worker, finish, halves, [prefixes, finer, odd]), range| {
+            stretches(range, tile).try_for_each(|places| {
+                let (number, len) = (places.start / tile, places.len());
+                worker.fetch(0..1, places.clone())?;
+                let totals = |depth: u32| if depth == 0 { &worker.items } else { &halves[depth as usize - 1] };
+                let depths = 0..tile.ilog2().min(len.ilog2() + 1);
+                for depth in depths.clone().skip(1) {
+                    worker.combiner.halve(totals(depth - 1), len >> depth, totals(depth))?;
+                }
+                match number.checked_sub(1) {
+                    Some(before) => copy_rows(from_row(prefixes, 0), from_row(&upper, before), 1),
+                    None => pass.fill(prefixes, 1, &operator.init),
+                }
+                copy_rows(from_row(prefixes, 1), from_row(&upper, number), usize::from(len == tile));
+                for depth in depths.rev() {
+                    let (left, right) = (from_row(prefixes, 0).map(Arg::Lanes), from_row(totals(depth), 0).map(Arg::Alternate));
+                    // Whole chunks are quicker, and a total operator does not mind what fills them.
+                    let count = (len >> depth).div_ceil(2);
+                    let count = if operator.is_total && depth > 0 { count.next_multiple_of(CHUNK) } else { count };
+                    worker.combiner.apply(count, left, right, from_row(odd, 0))?;
+                    for (k, &to) in finer.iter().enumerate() {
+                        self.finish.set.interleave(to, [prefixes[k], odd[k]], (len >> depth) / 2 + 1);
+                    }
+                    std::mem::swap(prefixes, finer);
+                }
+                let Some(sums) = sums else {
+                    return pass.finish(finish, places.start, len, from_row(prefixes, self.inclusive.into()));
+                };
+                copy_rows(from_row(sums, places.start), from_row(prefixes, 1), len);
+                Ok(())
+            })
+        })?)
+    }
+}
+
+impl Skeleton for Scan {
+    fn run(&self, pass: &Pass) -> Result<(), Stop> {
+        self.level(Level { pass, operator: &self.operator, items: None, width: pass.len }, None)
+    }
+}

@@ -1,0 +1,266 @@
+//! One pass of a radix sort.
+//!
+//! Each group has a *span* of consecutive tiles. A first entry counts each span's digits, and a scan of those counts
+//! gives each digit of each span its first place. The last entry then orders a tile at a time in shared memory, so
+//! that its items leave in runs. No group waits for another.
+
+use foldwork_core::internal::Kernel;
+use foldwork_core::internal::ir::{Binary, Function, Ty};
+use foldwork_core::internal::trace::{branch, when};
+use foldwork_core::{Val, lit, select};
+
+use super::source::{Position, Source, Tile};
+use super::tiling::{THREADS, Tiling, threads, tune};
+use super::{Item, Skeleton, bytes_of, call, div_rem, finished, fold_over, for_each, results, share, wide};
+use crate::kernel::{Column, Entry, Group, VECTOR_BYTES, WARP, scratch};
+use crate::{Dialect, Target};
+
+const DIGITS: u32 = 256;
+/// The digits' totals are scanned in this many parts.
+const PARTS: u32 = 16;
+/// The bytes of items that each thread holds, and the most items.
+const THREAD_BYTES: usize = 96;
+const MAX_ITEMS: usize = 24;
+const UNROLLED_WORK: u64 = 1024;
+/// Spans are few, to keep their table small, yet enough to even out.
+const SPANS: u64 = 4096;
+/// A span has fewer items than this, so that it can count in 32 bits.
+const SPAN_ITEMS: u64 = 1 << 31;
+
+/// The positions of the tables: for each digit, a number for each span, and one for all.
+const COUNTS: u32 = 0;
+const TOTALS: u32 = 1;
+
+fn table(position: u32) -> Column {
+    scratch(position, &[Ty::U64])[0]
+}
+
+struct Pass<'a> {
+    kernel: &'a Kernel,
+    source: Source<'a>,
+    digit: &'a Function,
+    finish: &'a Function,
+    threads: u32,
+    /// The items that a thread takes of each tile.
+    items: u32,
+    has_ballots: bool,
+}
+
+/// A group's shared arrays, and a thread's place in it.
+struct Room {
+    thread: Val<u32>,
+    lane: Val<u32>,
+    /// Where the thread's warp has its part of `counts` and `marks`.
+    part: Val<u32>,
+    /// For each warp and digit, how many items it has seen, and then where in the tile the first of them goes.
+    counts: Column,
+    /// For each warp and digit, which lanes have it now. It stands in for ballots.
+    marks: Option<Column>,
+    /// For each digit, the place of the span's next item.
+    next: Column,
+    /// For each digit, the distance from a position in the ordered tile to its place.
+    shifts: Column,
+}
+
+impl Pass<'_> {
+    fn digit(&self, item: &Item) -> Val<u32> {
+        Val::<u8>::from_handle(call(self.digit, item)[0]).cast()
+    }
+
+    fn warp(&self) -> u32 {
+        WARP.min(self.threads)
+    }
+
+    /// The group's span, and the number of spans.
+    fn span(group: &Group) -> [Val<u64>; 3] {
+        let [len, span, spans] = group.words();
+        [group.id() * span, (group.id() * span + span).min(len), spans]
+    }
+
+    fn count_entry(&self, target: &Target) -> Entry {
+        let tiling = Tiling::new(&self.source, self.digit.cost().work, 64, target);
+        Entry::trace("count_digits", tiling.threads, |group| {
+            let ([start, end, spans], counts) = (Self::span(group), group.shared(&[Ty::U32], DIGITS)[0]);
+            share(group.thread_id(), tiling.threads, DIGITS, |digit| group.set(counts, digit, lit(0u32)));
+            group.barrier();
+            for_each(start, end, wide(tiling.tile()), |start| {
+                let tile = Tile::between(group, tiling, start, end);
+                for (start, items) in tile.runs().zip(self.source.fetch(group, &tile)) {
+                    for (k, item) in (0..).zip(&items) {
+                        when((start + lit(k)).lt(tile.filled), || _ = group.atomic(counts, Binary::Add, self.digit(item), lit(1u32).handle()));
+                    }
+                }
+            });
+            group.barrier();
+            share(group.thread_id(), tiling.threads, DIGITS, |digit| {
+                group.set(table(COUNTS), digit.cast::<u64>() * spans + group.id(), group.get::<u32>(counts, digit).cast::<u64>());
+            });
+        })
+    }
+
+    /// Each group replaces a row of counts by the sums before them, and writes the row's total.
+    fn scan_entry(&self) -> Entry {
+        Entry::trace("scan_counts", self.threads, |group| {
+            let ([len, each], thread, sums) = (group.words(), group.thread_id(), group.shared(&[Ty::U64], self.threads)[0]);
+            let [start, end] = [0, 1].map(|k| group.id() * len + (each * (thread + lit(k)).cast::<u64>()).min(len));
+            let sum_over = |column, [start, end]: [Val<u64>; 2], first: Val<u64>, writes: bool| {
+                let last = fold_over(start, end, lit(1), vec![first.handle()], |cell, sum| {
+                    let (sum, count) = (Val::<u64>::from_handle(sum[0]), group.get::<u64>(column, cell));
+                    when(lit(writes), || group.set(column, cell, sum));
+                    vec![(sum + count).handle()]
+                });
+                Val::<u64>::from_handle(last[0])
+            };
+            group.set(sums, thread, sum_over(table(COUNTS), [start, end], lit(0), false));
+            group.barrier();
+            let after = sum_over(table(COUNTS), [start, end], sum_over(sums, [lit(0), thread.cast()], lit(0), false), true);
+            when(thread.eq(lit(self.threads - 1)), || group.set(table(TOTALS), group.id(), after));
+        })
+    }
+
+    /// The thread's items of the tile, and their digits. A warp has consecutive items, and takes them a row of lanes at
+    /// a time. Those that do not exist get the last digit, which keeps them last.
+    fn fetch(&self, group: &Group, room: &Room, start: Val<u64>, filled: Val<u32>) -> Vec<(Item, Val<u32>)> {
+        let first = (room.thread - room.lane) * lit(self.items) + room.lane;
+        let fetch = |is_full: bool| {
+            let item = |k: u32| {
+                let (offset, position) = (wide(k * self.warp()), first + lit(k * self.warp()));
+                let index = if is_full { start + first.cast::<u64>() + offset } else { start + position.min(filled - lit(1)).cast::<u64>() };
+                (Position::flat(index), self.source.load(group, Position::flat(index), 1), position)
+            };
+            let columns = |(at, rows, position): (Position, Vec<Item>, Val<u32>)| {
+                let item = self.source.apply(group, at, rows).remove(0);
+                let digit: Val<u32> = select(if is_full { lit(true) } else { position.lt(filled) }, self.digit(&item), lit(DIGITS - 1));
+                [item, vec![digit.handle()]].concat()
+            };
+            (0..self.items).map(item).collect::<Vec<_>>().into_iter().flat_map(columns).collect()
+        };
+        let columns = branch(filled.eq(lit(self.threads * self.items)).handle(), || fetch(true), || fetch(false));
+        let split = |row: &[_]| row.split_last().map(|(&digit, item)| (item.to_vec(), Val::from_handle(digit))).expect("it has a digit");
+        columns.chunks(self.source.item.len() + 1).map(split).collect()
+    }
+
+    /// How many of the warp's items before this one have its digit.
+    fn rank(&self, group: &Group, room: &Room, digit: Val<u32>) -> Val<u32> {
+        let cell = room.part + digit;
+        let peers = match room.marks {
+            None => (0..DIGITS.ilog2()).fold(lit(u32::MAX), |peers, bit| {
+                let is_set = (digit & lit(1 << bit)).ne(lit(0));
+                let votes = group.ballot(is_set);
+                peers & select::<Val<u32>>(is_set, votes, !votes)
+            }),
+            Some(marks) => {
+                group.atomic(marks, Binary::Or, cell, (lit(1u32) << room.lane).handle());
+                group.warp_barrier();
+                group.get(marks, cell)
+            }
+        };
+        let rank = group.get::<u32>(room.counts, cell) + (peers & ((lit(1u32) << room.lane) - lit(1))).count_ones();
+        group.warp_barrier();
+        when((peers >> room.lane).eq(lit(1)), || {
+            group.set(room.counts, cell, rank + lit(1));
+            room.marks.into_iter().for_each(|marks| group.set(marks, cell, lit(0u32)));
+        });
+        group.warp_barrier();
+        rank
+    }
+
+    /// Turns the warps' counts into positions in the tile, and moves the span's places on.
+    fn place_digits(&self, group: &Group, room: &Room) {
+        let [totals, parts] = [DIGITS, PARTS].map(|len| group.shared(&[Ty::U32], len)[0]);
+        let cells = |digit: Val<u32>| (0..self.threads / self.warp()).map(move |warp| digit + lit(warp * DIGITS));
+        let sum_before = |column: Column, start: Val<u32>, count: Val<u32>| {
+            let terms = (0..).zip(group.load(&[column], start, PARTS));
+            terms.fold(lit(0u32), |sum, (k, term)| sum + select::<Val<u32>>(lit(k).lt(count), Val::<u32>::from_handle(term[0]), lit(0)))
+        };
+        share(room.thread, self.threads, DIGITS, |digit| {
+            group.set(totals, digit, cells(digit).fold(lit(0u32), |sum, cell| sum + group.get::<u32>(room.counts, cell)));
+        });
+        group.barrier();
+        share(room.thread, self.threads, PARTS, |part| group.set(parts, part, sum_before(totals, part * lit(PARTS), lit(PARTS))));
+        group.barrier();
+        share(room.thread, self.threads, DIGITS, |digit| {
+            let (part, within) = div_rem(digit, lit(PARTS));
+            let first = sum_before(parts, lit(0), part) + sum_before(totals, digit - within, within);
+            let end = cells(digit).fold(first, |position, cell| {
+                let count = group.get::<u32>(room.counts, cell);
+                group.set(room.counts, cell, position);
+                position + count
+            });
+            let shift = group.get::<u64>(room.next, digit) - first.cast::<u64>();
+            group.set(room.shifts, digit, shift);
+            group.set(room.next, digit, shift + end.cast::<u64>());
+        });
+    }
+
+    fn entry(&self) -> Entry {
+        let (size, cells) = (self.threads * self.items, self.threads / self.warp() * DIGITS);
+        let entry = Entry::trace("distribute", self.threads, |group| {
+            let ([start, end, spans], thread, shared) = (Self::span(group), group.thread_id(), |ty, len| group.shared(&[ty], len)[0]);
+            let room = Room {
+                thread,
+                lane: thread % lit(self.warp()),
+                part: thread / lit(self.warp()) * lit(DIGITS),
+                counts: shared(Ty::U32, cells),
+                marks: (!self.has_ballots).then(|| shared(Ty::U32, cells)),
+                next: shared(Ty::U64, DIGITS),
+                shifts: shared(Ty::U64, DIGITS),
+            };
+            let clear = |column: Column| (0..cells / self.threads).for_each(|k| group.set(column, thread + lit(k * self.threads), lit(0u32)));
+            let ordered = group.shared(&self.source.item, size);
+            room.marks.into_iter().chain([room.counts]).for_each(clear);
+            share(thread, self.threads, DIGITS, |digit| {
+                let before = group.get::<u64>(table(COUNTS), digit.cast::<u64>() * spans + group.id());
+                group.set(room.next, digit, group.get::<u64>(table(TOTALS), digit) + before);
+            });
+            for_each(start, end, wide(size), |start| {
+                let filled = (end - start).min(wide(size)).cast::<u32>();
+                let items = self.fetch(group, &room, start, filled);
+                group.barrier();
+                let ranks: Vec<_> = items.iter().map(|&(_, digit)| self.rank(group, &room, digit)).collect();
+                group.barrier();
+                self.place_digits(group, &room);
+                group.barrier();
+                for ((item, digit), rank) in items.iter().zip(ranks) {
+                    group.store_row(&ordered, group.get::<u32>(room.counts, room.part + *digit) + rank, item);
+                }
+                group.barrier();
+                clear(room.counts);
+                for position in (0..self.items).map(|k| thread + lit(k * self.threads)) {
+                    when(position.lt(filled), || self.write(group, &room, position, &group.load_row(&ordered, position)));
+                }
+            });
+        });
+        Entry { resident: Some(tune("FW_DR", 3) as u32), ..entry }
+    }
+
+    fn write(&self, group: &Group, room: &Room, position: Val<u32>, item: &Item) {
+        let place = group.get::<u64>(room.shifts, self.digit(item)) + position.cast::<u64>();
+        // After a fault, the digits may differ from those that were counted.
+        let is_safe = if self.kernel.guarded { place.lt(group.words::<1>()[0]) } else { lit(true) };
+        when(is_safe, || group.store_row(&results(self.kernel), place, &finished(self.finish, place, item)));
+    }
+}
+
+pub fn skeleton(kernel: &Kernel, digit: &Function, finish: &Function, target: &Target) -> Skeleton {
+    let (source, threads) = (Source::of(kernel), threads(tune("FW_DT", THREADS.into()) as u32, target));
+    let has_ballots = target.dialect == Dialect::Cuda && threads >= WARP && tune("FW_BAL", 1) == 1;
+    let arrays = threads.div_ceil(WARP) * if has_ballots { 1 } else { 2 } + 6;
+    let spare = target.shared_bytes.saturating_sub((arrays * DIGITS) as usize * 4 + VECTOR_BYTES * source.item.len());
+    let work = kernel.functions().fold(1, |work: u64, function| work.saturating_add(function.cost().work));
+    let items = (tune("FW_DB", THREAD_BYTES as u64) as usize).min(spare / threads as usize) / bytes_of(&source.item).max(1);
+    let items = items.min((UNROLLED_WORK / work) as usize).clamp(1, tune("FW_DI", MAX_ITEMS as u64) as usize) as u32;
+    let pass = Pass { kernel, source, digit, finish, threads, items, has_ballots };
+    Skeleton::new(vec![pass.count_entry(target), pass.scan_entry(), pass.entry()], move |host| {
+        // A span starts where a vector can be loaded.
+        let (len, tile) = (host.len(), u64::from((threads * items).next_multiple_of(crate::kernel::VECTOR_LANES)));
+        let span = len.div_ceil(tune("FW_DS", SPANS)).min(SPAN_ITEMS).next_multiple_of(tile);
+        let (spans, digits) = (len.div_ceil(span), u64::from(DIGITS));
+        let [counts, totals, all] = [digits * spans, digits, 1].map(|len| host.table(&[Ty::U64], len));
+        let (counts, totals, each) = (counts?, totals?, |len: u64| [len, len.div_ceil(threads.into())]);
+        host.start(0, spans, &[len, span, spans], &[&counts])?;
+        host.start(1, digits, &each(spans), &[&counts, &totals])?;
+        host.start(1, 1, &each(digits), &[&totals, &all?])?;
+        host.start(2, spans, &[len, span, spans], &[&counts, &totals])
+    })
+}

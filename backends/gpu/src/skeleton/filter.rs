@@ -1,0 +1,125 @@
+//! The filter skeleton. A group ranks the items that it keeps, packs them in shared memory, and writes them out in
+//! order after those of the tiles before it. It learns their number as a [`scan`](super::scan) would.
+
+use foldwork_core::internal::ir::{Binary, Expr, Function, Ty};
+use foldwork_core::internal::trace::{self, branch, when};
+use foldwork_core::internal::{Kernel, Operator};
+use foldwork_core::{Val, lit};
+
+use super::look_back::{self, LookBack};
+use super::scan::Totals;
+use super::source::{Source, Tile};
+use super::sweep::{Sweep, tree_bytes};
+use super::tiling::{Tiling, tune};
+use super::{Item, Skeleton, bytes_of, cast, for_each, results, share};
+use crate::Target;
+use crate::kernel::{Entry, Group, VECTOR_BYTES, WARP, scratch};
+
+/// The bytes that each thread holds.
+const THREAD_BYTES: u64 = 128;
+/// The position of the table that tells a tile how many items come before its own.
+const UPPER: u32 = 0;
+
+fn addition(ty: Ty) -> Function {
+    trace::function(&[ty; 2], |args| vec![trace::emit([args[0], args[1]], |[a, b]| Expr::Binary(Binary::Add, a, b))])
+}
+
+/// A bit for each of a thread's items, which says whether it is kept. A GPU has few registers for `bool`s.
+fn flags(runs: &[Vec<Item>]) -> Val<u32> {
+    let bits = (0..).zip(runs.iter().flatten()).map(|(k, item)| Val::<bool>::from_handle(item[0]).cast::<u32>() << lit::<u32>(k));
+    bits.fold(lit(0), |flags, bit| flags | bit)
+}
+
+/// How many items each run keeps.
+fn counts(flags: Val<u32>, Tiling { run, rounds, .. }: Tiling) -> Vec<Vec<Item>> {
+    (0..rounds).map(|round| vec![vec![(flags & lit(((1 << run) - 1) << (round * run))).count_ones().handle()]]).collect()
+}
+
+/// The entry that writes how many items each tile keeps.
+fn count_entry(kernel: &Kernel, tiling: Tiling) -> Entry {
+    let (feed, add) = (kernel.feed.truncated(1), addition(Ty::U32));
+    Entry::trace("count_kept", tiling.threads, |group| {
+        let tile = Tile::of(group, tiling, group.words::<1>()[0]);
+        let sweep = Sweep::up(group, &add, &tile, &counts(flags(&Source::with_feed(kernel, &feed).fetch(group, &tile)), tiling));
+        let total = || vec![cast(sweep.tile_total(&sweep.tops())[0], Ty::U64)];
+        when(tile.thread.eq(lit(0)), || group.store_row(&scratch(UPPER, &[Ty::U64]), group.id(), &total()));
+    })
+}
+
+/// Has the first threads give `sweep` its ends. Returns, for use after a barrier, how many items come before the tile's.
+fn place(group: &Group, tile: &Tile, sweep: &Sweep, room: Option<Val<u64>>) -> impl Fn() -> Val<u64> {
+    let (before, add) = (group.shared(&[Ty::U64], 1)[0], addition(Ty::U64));
+    share(tile.thread, tile.tiling.threads, if room.is_some() { WARP } else { 1 }, |lane| {
+        let (tops, zero) = (sweep.tops(), || vec![lit(0u64).handle()]);
+        let total = sweep.tile_total(&tops);
+        let prefix = match room {
+            Some(room) => {
+                let prefix = LookBack { group, op: &add, lane, table: UPPER, room }.prefix(zero(), vec![cast(total[0], Ty::U64)]);
+                group.warp_barrier();
+                prefix
+            }
+            None => branch(group.id().eq(lit(0)).handle(), zero, || group.load_row(&scratch(UPPER, &[Ty::U64]), group.id() - lit(1))),
+        };
+        when(lane.eq(lit(0)), || {
+            group.store_row(&[before], lit(0u32), &prefix);
+            sweep.begin(&tops, vec![lit(0u32).handle()]);
+            sweep.end(&total);
+        });
+    });
+    move || group.get(before, lit(0u32))
+}
+
+pub fn skeleton(kernel: &Kernel, target: &Target) -> Skeleton {
+    let (source, add) = (Source::of(kernel), addition(Ty::U32));
+    let types = &source.item[1..];
+    let shared_bytes = |tiling: Tiling| {
+        bytes_of(types) * tiling.tile() as usize + VECTOR_BYTES * types.len() + tree_bytes(&[Ty::U32], tiling.runs()) * 2 / 3
+    };
+    let tiling = Tiling::new(&source, 4, tune("FW_LTB", THREAD_BYTES), target).shrunk(target, shared_bytes);
+    let looks_back = look_back::is_possible(&add, tiling.threads, target);
+    let mut entries = vec![Entry::trace("filter_elements", tiling.threads, |group| {
+        let [len, capacity, room] = group.words();
+        let tile = Tile::of(group, tiling, len);
+        let runs = source.fetch(group, &tile);
+        let flags = flags(&runs);
+        let (sweep, packed) = (Sweep::up(group, &add, &tile, &counts(flags, tiling)), group.shared(types, tiling.tile()));
+        let before = place(group, &tile, &sweep, looks_back.then_some(room));
+        sweep.down();
+        for ((start, items), first) in tile.runs().zip(&runs).zip((0..).step_by(tiling.run as usize)) {
+            let mut rank = Val::<u32>::from_handle(sweep.before(start)[0]);
+            for (bit, item) in (first..).zip(items) {
+                let is_kept = (flags & lit(1u32 << bit)).ne(lit(0));
+                when(is_kept, || group.store_row(&packed, rank, &item[1..]));
+                rank += is_kept.cast::<u32>();
+            }
+        }
+        group.barrier();
+
+        let (outputs, before) = (results(kernel), before());
+        let (count, values) = outputs.split_last().expect("the count is last");
+        let kept = Val::<u32>::from_handle(sweep.before(lit(tiling.tile()))[0]);
+        // After a fault, the flags may differ from those that were counted.
+        let fitting = kept.cast::<u64>().min(capacity - before.min(capacity)).cast();
+        for_each(tile.thread, fitting, lit(tiling.threads), |rank| {
+            group.store_row(values, before + rank.cast::<u64>(), &group.load_row(&packed, rank));
+        });
+        let is_last = tile.at(tile.filled).own.eq(len) & tile.thread.eq(lit(0));
+        when(is_last, || group.set(*count, lit(0u32), before + kept.cast::<u64>()));
+    })];
+    let totals = (!looks_back).then(|| {
+        entries.push(count_entry(kernel, tiling));
+        Totals::new(&Operator { init: Vec::new(), function: addition(Ty::U64) }, &mut entries, target)
+    });
+    Skeleton::new(entries, move |host| {
+        let tiles = tiling.cover(host.len());
+        let (upper, room) = match &totals {
+            None => look_back::table(host, &[Ty::U64], tiles)?,
+            Some(totals) => {
+                let counts = host.table(&[Ty::U64], tiles - 1)?;
+                host.start(1, tiles - 1, &[host.len()], &[&counts])?;
+                (totals.scan(host, &counts, tiles - 1)?, 0)
+            }
+        };
+        host.start(0, tiles, &[host.len(), host.shape()[0], room], &[&upper])
+    })
+}

@@ -1,0 +1,163 @@
+//! Where a skeleton's items come from, and how a team of threads fetches a tile of them.
+
+use foldwork_core::internal::ir::{Cost, Function, Ty};
+use foldwork_core::internal::trace::{self, branch};
+use foldwork_core::internal::{Feed, Index, Kernel};
+use foldwork_core::{Val, lit, select};
+
+use super::tiling::Tiling;
+use super::{Item, call, choose, wide};
+use crate::kernel::{Column, Global, Group, Space, globals};
+
+/// Where an element is. The row and the column matter only in a fold over rows.
+#[derive(Clone, Copy)]
+pub struct Position {
+    pub own: Val<u64>,
+    pub row: Val<u64>,
+    pub column: Val<u64>,
+}
+
+impl Position {
+    pub fn flat(index: Val<u64>) -> Self {
+        Self { own: index, row: lit(0), column: index }
+    }
+
+    pub fn plus(self, offset: Val<u64>) -> Self {
+        Self { own: self.own + offset, column: self.column + offset, ..self }
+    }
+
+    fn of(self, index: Index) -> Val<u64> {
+        match index {
+            Index::Own => self.own,
+            Index::Row => self.row,
+            Index::Column => self.column,
+            Index::Neighbour(_) => unreachable!("only the window skeleton has neighbours"),
+        }
+    }
+}
+
+/// Loads the streams, applies the feed and stores its first results.
+pub struct Source<'a> {
+    pub streams: Vec<(Column, Index)>,
+    /// Without a feed, the streams are the item.
+    feed: Option<&'a Feed>,
+    pub stores: Vec<Column>,
+    pub item: Vec<Ty>,
+}
+
+impl<'a> Source<'a> {
+    pub fn of(kernel: &'a Kernel) -> Self {
+        Self::with_feed(kernel, &kernel.feed)
+    }
+
+    pub fn with_feed(kernel: &Kernel, feed: &'a Feed) -> Self {
+        let column = |input: u32| Column { space: Space::Global(Global::Input(input)), ty: kernel.inputs[input as usize] };
+        let mut stored = feed.function.result_types();
+        let item = stored.split_off(kernel.stores);
+        let streams = feed.streams.iter().map(|&(input, at)| (column(input), at)).collect();
+        Self { streams, feed: Some(feed), stores: globals(Global::Output, &stored), item }
+    }
+
+    pub fn table(columns: Vec<Column>) -> Self {
+        let item = columns.iter().map(|column| column.ty).collect();
+        Self { streams: columns.into_iter().map(|column| (column, Index::Own)).collect(), feed: None, stores: Vec::new(), item }
+    }
+
+    pub fn cost(&self) -> Cost {
+        self.feed.map(|feed| &feed.function).map_or(Cost::default(), Function::cost)
+    }
+
+    /// The streams of `count` elements from `at` on.
+    pub fn load(&self, group: &Group, at: Position, count: u32) -> Vec<Item> {
+        let mut rows = vec![Item::new(); count as usize];
+        for &(column, index) in &self.streams {
+            rows.iter_mut().zip(group.load(&[column], at.of(index), count)).for_each(|(row, cell)| row.extend(cell));
+        }
+        rows
+    }
+
+    /// The items of the elements from `at` on, whose streams are `rows`.
+    pub fn apply(&self, group: &Group, at: Position, rows: Vec<Item>) -> Vec<Item> {
+        let Some(feed) = self.feed else { return rows };
+        let element = |(offset, row): (u32, Item)| {
+            let indices = feed.indices.iter().map(|&index| at.plus(wide(offset)).of(index).handle());
+            call(&feed.function, &indices.chain(row).collect::<Item>())
+        };
+        let results: Vec<Item> = (0..).zip(rows).map(element).collect();
+        group.store(&self.stores, at.own, &results);
+        results.into_iter().map(|mut result| result.split_off(self.stores.len())).collect()
+    }
+
+    pub fn one(&self, group: &Group, at: Position) -> Item {
+        self.apply(group, at, self.load(group, at, 1)).remove(0)
+    }
+
+    /// The items of each of this thread's runs in `tile`. Those that do not exist are zeros.
+    ///
+    /// Every load is issued before any is used. One for a run that is not complete goes to the tile's start instead,
+    /// and the one run that is cut short is fetched apart.
+    pub fn fetch(&self, group: &Group, tile: &Tile) -> Vec<Vec<Item>> {
+        let (run, width) = (tile.tiling.run, self.item.len());
+        let is_complete = |start: Val<u32>| (start + lit(run)).le(tile.filled);
+        let load = |start| self.load(group, tile.at(select(is_complete(start), start, lit(0))), run);
+        let loaded: Vec<_> = tile.runs().map(load).collect();
+
+        let (zeros, cut) = (trace::zeros(&self.item).repeat(run as usize), tile.filled & lit(!(run - 1)));
+        let is_mine = (cut / lit(run) % lit(tile.tiling.threads)).eq(tile.thread);
+        let cut_item = |offset: u32| {
+            let exists = is_mine & (cut + lit(offset)).lt(tile.filled);
+            branch(exists.handle(), || self.one(group, tile.at(cut + lit(offset))), || zeros[..width].to_vec())
+        };
+        let cut_run: Item = (0..run - 1).flat_map(cut_item).chain(trace::zeros(&self.item)).collect();
+
+        let is_harmless = self.cost().is_total() && self.stores.is_empty();
+        let items = |(start, rows): (Val<u32>, Vec<Item>)| {
+            let (complete, rest) = (|| self.apply(group, tile.at(start), rows).concat(), || choose(start.eq(cut), &cut_run, &zeros));
+            let columns = if is_harmless {
+                choose(is_complete(start), &complete(), &rest())
+            } else {
+                branch(is_complete(start).handle(), complete, rest)
+            };
+            (0..run as usize).map(|k| columns[k * width..][..width].to_vec()).collect()
+        };
+        tile.runs().zip(loaded).map(items).collect()
+    }
+}
+
+/// One team's part of a row, as one of its threads sees it.
+pub struct Tile {
+    pub tiling: Tiling,
+    /// The position in the team.
+    pub thread: Val<u32>,
+    /// It is where an element is, or else index 0.
+    pub start: Position,
+    /// How many of its items exist.
+    pub filled: Val<u32>,
+}
+
+impl Tile {
+    /// The tile of a whole group, from `start` up to no further than `end`.
+    pub fn between(group: &Group, tiling: Tiling, start: Val<u64>, end: Val<u64>) -> Self {
+        let filled = (end - start).min(wide(tiling.tile())).cast();
+        Self { tiling, thread: group.thread_id(), start: Position::flat(start), filled }
+    }
+
+    /// The tile that the group's number names, of `count` items.
+    pub fn of(group: &Group, tiling: Tiling, count: Val<u64>) -> Self {
+        Self::between(group, tiling, group.id() * wide(tiling.tile()), count)
+    }
+
+    pub fn is_full(&self) -> Val<bool> {
+        self.filled.eq(lit(self.tiling.tile()))
+    }
+
+    pub fn at(&self, position: Val<u32>) -> Position {
+        self.start.plus(position.cast())
+    }
+
+    /// Where in the tile each of this thread's runs starts. In each round the team covers one stretch.
+    pub fn runs(&self) -> impl Iterator<Item = Val<u32>> {
+        let Tiling { threads, run, rounds } = self.tiling;
+        (0..rounds).map(move |round| self.thread * lit(run) + lit(round * threads * run))
+    }
+}

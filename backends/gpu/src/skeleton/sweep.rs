@@ -1,0 +1,128 @@
+//! The scan of one tile through shared memory: totals up the fixed tree, and prefixes back down.
+
+use foldwork_core::internal::ir::{Function, Ty};
+use foldwork_core::internal::trace::branch;
+use foldwork_core::{Val, lit};
+
+use super::source::Tile;
+use super::{Item, call, share};
+use crate::kernel::{Column, Group, VECTOR_BYTES};
+
+/// How many totals a thread combines between two barriers. The operator is inlined for each.
+pub fn radix(op: &Function) -> u32 {
+    if op.cost().size > 64 || op.body.results.len() > 8 { 2 } else { 8 }
+}
+
+/// At least the shared memory of a tree with this many leaves, with the padding of each level.
+pub fn tree_bytes(types: &[Ty], leaves: u32) -> usize {
+    types.iter().map(|ty| 2 * ty.size() * leaves as usize + 8 * VECTOR_BYTES).sum()
+}
+
+pub struct Sweep<'a> {
+    group: &'a Group,
+    op: &'a Function,
+    tile: &'a Tile,
+    /// The totals of the runs, then fewer and fewer totals of those. Prefixes take their places on the way down.
+    levels: Vec<Level>,
+}
+
+struct Level {
+    columns: Vec<Column>,
+    len: u32,
+    /// The items that each total stands for.
+    size: u32,
+}
+
+impl<'a> Sweep<'a> {
+    /// Totals `runs`, which are this thread's items, up to the top level. It ends with a barrier.
+    pub fn up(group: &'a Group, op: &'a Function, tile: &'a Tile, runs: &[Vec<Item>]) -> Self {
+        let (types, tiling, radix) = (op.result_types(), tile.tiling, radix(op));
+        // The first level has room for the prefix at the tile's end.
+        let first = Level { columns: group.shared(&types, tiling.runs() + 1), len: tiling.runs(), size: tiling.run };
+        let mut sweep = Self { group, op, tile, levels: vec![first] };
+        for (start, items) in tile.runs().zip(runs) {
+            group.store_row(&sweep.top().columns, start / lit(tiling.run), &sweep.total(items, 1, start));
+        }
+        group.barrier();
+        while sweep.top().len > radix {
+            let (lower, len) = (sweep.top(), sweep.top().len / radix);
+            let upper = Level { columns: group.shared(&types, len), len, size: lower.size * radix };
+            share(tile.thread, tiling.threads, len, |slot| {
+                let totals = group.load(&lower.columns, slot * lit(radix), radix);
+                group.store_row(&upper.columns, slot, &sweep.total(&totals, lower.size, slot * lit(upper.size)));
+            });
+            group.barrier();
+            sweep.levels.push(upper);
+        }
+        sweep
+    }
+
+    fn top(&self) -> &Level {
+        self.levels.last().expect("there is a first level")
+    }
+
+    /// The operator, if the tile reaches `end` or nobody could tell that it does not.
+    fn combine(&self, left: &Item, right: &Item, end: Val<u32>) -> Item {
+        let apply = || call(self.op, &[&left[..], right].concat());
+        if self.op.cost().is_total() { apply() } else { branch(end.le(self.tile.filled).handle(), apply, || left.clone()) }
+    }
+
+    /// The total of neighbours from `start` on, which each stand for `size` items.
+    fn total(&self, totals: &[Item], size: u32, start: Val<u32>) -> Item {
+        let (left, right) = totals.split_at(totals.len() / 2);
+        if left.is_empty() {
+            return right[0].clone();
+        }
+        let half = lit(left.len() as u32 * size);
+        self.combine(&self.total(left, size, start), &self.total(right, size, start + half), start + half + half)
+    }
+
+    /// The prefix before each of those neighbours, given that before the first.
+    pub fn prefixes(&self, totals: &[Item], size: u32, start: Val<u32>, before: Item) -> Vec<Item> {
+        let (left, right) = totals.split_at(totals.len() / 2);
+        if left.is_empty() {
+            return vec![before];
+        }
+        let middle = start + lit(left.len() as u32 * size);
+        let between = self.combine(&before, &self.total(left, size, start), middle);
+        [self.prefixes(left, size, start, before), self.prefixes(right, size, middle, between)].concat()
+    }
+
+    /// The totals of the top level.
+    pub fn tops(&self) -> Vec<Item> {
+        self.group.load(&self.top().columns, lit(0u32), self.top().len)
+    }
+
+    /// The total of the tile, if it is full.
+    pub fn tile_total(&self, tops: &[Item]) -> Item {
+        self.total(tops, self.top().size, lit(0))
+    }
+
+    /// One thread gives the prefix before the tile.
+    pub fn begin(&self, tops: &[Item], before: Item) {
+        self.group.store(&self.top().columns, lit(0u32), &self.prefixes(tops, self.top().size, lit(0), before));
+    }
+
+    /// One thread gives the prefix at the end of the tile.
+    pub fn end(&self, prefix: &Item) {
+        self.group.store_row(&self.levels[0].columns, lit(self.levels[0].len), prefix);
+    }
+
+    /// Takes the prefixes down to the runs. It starts and ends with a barrier.
+    pub fn down(&self) {
+        self.group.barrier();
+        for [lower, upper] in self.levels.array_windows().rev() {
+            share(self.tile.thread, self.tile.tiling.threads, upper.len, |slot| {
+                let (radix, before) = (lower.len / upper.len, self.group.load_row(&upper.columns, slot));
+                let totals = self.group.load(&lower.columns, slot * lit(radix), radix);
+                self.group.store(&lower.columns, slot * lit(radix), &self.prefixes(&totals, lower.size, slot * lit(upper.size), before));
+            });
+            self.group.barrier();
+        }
+    }
+
+    /// After [`Self::down`], the prefix before the run that starts at `start`, which may be the end of the tile.
+    pub fn before(&self, start: Val<u32>) -> Item {
+        self.group.load_row(&self.levels[0].columns, start / lit(self.tile.tiling.run))
+    }
+}

@@ -1,0 +1,71 @@
+//! What a window sees beyond the edges of an array.
+
+use crate::{Element, Val, lit, select, val};
+
+/// What a window sees beyond the ends of an axis, in an array of `T` with `R` axes. The examples extend `a b c`.
+#[derive(Clone, Copy)]
+#[non_exhaustive]
+pub enum Boundary<'a, T: Element, const R: usize = 1> {
+    /// The axis wraps around: `b c | a b c | a b`.
+    Periodic,
+    /// This value.
+    Constant(T),
+    /// The first value before the start, and the second after the end.
+    Ends(T, T),
+    /// The nearest element: `a a | a b c | c c`.
+    Clamp,
+    /// The reflection in the last element: `c b | a b c | b a`.
+    Mirror,
+    /// A function of the missing cell's index, which is negative or too great on this axis.
+    Function(&'a (dyn Fn([Val<i64>; R]) -> T::Val + Sync)),
+    /// Nothing: only the cells whose windows fit have a result, so the axis shrinks.
+    Valid,
+}
+
+/// One [`Boundary`] for all `R` axes, or an array with one for each. In a corner where several give a value, the last
+/// axis decides.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a `Boundary` for `{T}` elements, or one for each of {R} axes"
+)]
+pub trait Boundaries<'a, T: Element, const R: usize> {
+    #[doc(hidden)]
+    fn each(self) -> [Boundary<'a, T, R>; R];
+}
+
+impl<'a, T: Element, const R: usize> Boundaries<'a, T, R> for Boundary<'a, T, R> {
+    fn each(self) -> [Self; R] {
+        [self; R]
+    }
+}
+
+impl<'a, T: Element, const R: usize> Boundaries<'a, T, R> for [Boundary<'a, T, R>; R] {
+    fn each(self) -> Self {
+        self
+    }
+}
+
+impl<T: Element, const R: usize> Boundary<'_, T, R> {
+    /// Whether the cells outside are not elements of the array.
+    pub(super) fn gives_values(self) -> bool {
+        matches!(self, Self::Constant(_) | Self::Ends(..) | Self::Function(_))
+    }
+
+    /// The position that stands for the one `offset` from `position`, on an axis of length `len`. It is in bounds.
+    pub(super) fn resolve(self, position: Val<usize>, offset: i32, len: usize) -> Val<usize> {
+        let wrapped = |period: usize| {
+            let moved = position + i128::from(offset).rem_euclid(period.max(1) as i128) as usize;
+            select::<Val<usize>>(moved.ge(period.max(1)), moved - period.max(1), moved)
+        };
+        let (last, distance) = (len.saturating_sub(1), lit(offset.unsigned_abs() as usize));
+        match self {
+            _ if offset == 0 => position,
+            Self::Periodic => wrapped(len),
+            Self::Mirror => {
+                let around = wrapped(2 * last);
+                around.min(val(2 * last) - around)
+            }
+            _ if offset < 0 => position.max(distance) - distance,
+            _ => (position + distance).min(last),
+        }
+    }
+}

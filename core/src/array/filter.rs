@@ -1,0 +1,113 @@
+//! `filter`, and arrays whose length is not known until they are computed.
+
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+
+use super::recipe::Origin;
+use super::{Array, Content, Item, Kind, Layout, Node, Recipe, State};
+use crate::element::{assemble, flatten};
+use crate::error::Caller;
+use crate::ir::Ty;
+use crate::plan::{self, Faults};
+use crate::trace::{self, Closure, Handle};
+use crate::{Device, Element, Result, Val};
+
+/// The result is moved to a buffer of its own size if it fills less than this fraction of the one that it was given.
+const SPARSE_SHARE: usize = 4;
+
+/// The elements that a predicate keeps. They are computed when anything but a map first asks for them.
+pub(super) struct Filtered {
+    pub device: Device,
+    caller: Caller,
+    /// Each element after a flag that says whether it is kept. It goes once there is a result.
+    candidates: Mutex<Option<Arc<Node>>>,
+    result: OnceLock<Arc<Node>>,
+}
+
+impl Filtered {
+    fn new(candidates: Arc<Node>) -> Arc<Self> {
+        let (device, caller) = (candidates.device.clone(), candidates.caller);
+        Arc::new(Self { device, caller, candidates: Mutex::new(Some(candidates)), result: OnceLock::new() })
+    }
+
+    /// No lock is held during the work, since a thread that waits for rayon may come here again.
+    pub fn node(&self) -> &Arc<Node> {
+        let candidates = self.candidates.lock().clone();
+        if let Some(candidates) = candidates {
+            let (len, state) = match self.compact(&candidates) {
+                Ok((len, state)) => (len, Ok(state)),
+                Err(error) => (0, Err(error)),
+            };
+            self.result.get_or_init(|| {
+                Arc::new(Node::new(&self.device, len, candidates.types[1..].into(), self.caller, state))
+            });
+            *self.candidates.lock() = None;
+        }
+        self.result.get().expect("the candidates go only when there is a result")
+    }
+
+    fn compact(&self, candidates: &Arc<Node>) -> Result<(usize, State)> {
+        let (origin, device, len) =
+            (Origin { device: &self.device, caller: self.caller }, &self.device, candidates.len);
+        let flags = || Array::<bool>::new(origin.columns(candidates, len, 0..1), [len]);
+        let room = if candidates.is_affordable() { len } else { flags().count().get()? };
+        let recipe = Recipe::new(Kind::Filter, &[candidates], Closure::trace(&[], &mut |_| Item::new()));
+        let node = origin.node(room, &[&candidates.types[1..], &[Ty::U64]].concat(), recipe);
+        let mut stored = plan::run(&[&node], Faults::Check)?.remove(0);
+
+        let (cell, mut count) = (stored.columns.pop().expect("the count is last"), [0; 8]);
+        device.download(&cell, if len == 0 { &mut [] } else { &mut count })?;
+        let count = usize::from_le_bytes(count);
+        for (column, ty) in stored.columns.iter_mut().zip(&node.types).filter(|_| count < room / SPARSE_SHARE) {
+            *column = device.duplicate(column, count * ty.size())?;
+        }
+        Ok((count, State::Stored(stored)))
+    }
+
+    /// The filter with `f` applied to what it keeps, unless it has run already.
+    #[track_caller]
+    pub fn mapped(&self, types: &[Ty], f: &dyn Fn(&[Handle]) -> Item) -> Option<Arc<Self>> {
+        let candidates = self.candidates.lock().clone()?;
+        let recipe = Recipe::map(Layout::Flat, &[&candidates], &mut |_, columns| {
+            [vec![columns[0]], trace::branch(columns[0], || f(&columns[1..]), || trace::zeros(types))].concat()
+        });
+        Some(Self::new(
+            Origin { device: &self.device, caller: std::panic::Location::caller() }.mapped(candidates.len, recipe),
+        ))
+    }
+}
+
+impl<T: Element, const R: usize> Array<T, R> {
+    /// The elements that satisfy `predicate`, in row-major order.
+    ///
+    /// The length depends on the data. So the work runs, and is waited for, as soon as anything but a
+    /// [`map`](Self::map) uses the result; even [`len`](Self::len) does. If it fails, the length is 0 and each read
+    /// gives the error.
+    ///
+    /// **Cost.** One pass that includes the maps before and after it. CUDA computes the predicate once, and the other
+    /// back ends twice. The result takes at most four times the memory that it needs, once it is finished.
+    ///
+    /// ```
+    /// # use foldwork::prelude::*;
+    /// let a = foldwork::device::cpu().array(&[4, 0, 6])?;
+    /// assert_eq!(a.filter(|x| x.ne(0)).map(|x| 12 / x).to_vec()?, [3, 2]);
+    /// # Ok::<(), foldwork::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn filter(&self, predicate: impl Fn(T::Val) -> Val<bool>) -> Array<T> {
+        let recipe = Recipe::map(Layout::Flat, &[self.node()], &mut |_, columns| {
+            let element: T::Val = assemble(columns);
+            flatten((predicate(element), element))
+        });
+        Array::with(Content::Filtered(Filtered::new(self.origin().mapped(self.len(), recipe))))
+    }
+
+    /// The elements that satisfy `predicate` and those that do not, each as a [`filter`](Self::filter).
+    #[track_caller]
+    pub fn partition(&self, predicate: impl Fn(T::Val) -> Val<bool>) -> (Array<T>, Array<T>) {
+        let flagged = self.map(|x| (predicate(x), x));
+        let [yes, no] = [true, false].map(|side| flagged.filter(|(flag, _): (Val<bool>, T::Val)| flag.eq(side)));
+        (yes.map(|(_, x): (Val<bool>, T::Val)| x), no.map(|(_, x): (Val<bool>, T::Val)| x))
+    }
+}

@@ -1,0 +1,121 @@
+//! Views, and replacing parts of an array.
+
+use foldwork::ErrorKind::{IndexOutOfBounds, InvalidArgument, ShapeMismatch};
+use foldwork::prelude::*;
+use proptest::prelude::*;
+
+use crate::support::*;
+
+/// Holds `view` of an array of `shape`, which holds its own positions, to the `source` of each index.
+#[track_caller]
+fn assert_shows<const R: usize, const N: usize>(
+    view: Array<usize, N>,
+    want_shape: [usize; N],
+    shape: [usize; R],
+    source: impl Fn([usize; N]) -> [usize; R],
+) {
+    assert_eq!(view.shape(), want_shape);
+    assert_same(&view.to_vec().unwrap(), &indices(want_shape).map(|index| flat(source(index), shape)).collect::<Vec<_>>());
+}
+
+#[test]
+fn views_show_the_right_elements() {
+    property(25, ([0..7usize, 2..9usize, 2..40usize], 1..4usize, 0..3usize), |dev, (shape @ [p, q, r], step, axis)| {
+        let a = dev.range(p * q * r).eval()?.reshape(shape);
+        let sliced = a.slice((.., 1..=q - 1, every(step, 1..)));
+        assert_shows(sliced, [p, q - 1, (r - 1).div_ceil(step)], shape, |[i, j, k]| [i, j + 1, 1 + k * step]);
+        assert_shows(a.transpose(), [r, q, p], shape, |[i, j, k]| [k, j, i]);
+        assert_shows(a.permute([1, 2, 0]), [q, r, p], shape, |[i, j, k]| [k, i, j]);
+        let mirrored = |index: [usize; 3]| std::array::from_fn(|k| if k == axis { shape[k] - 1 - index[k] } else { index[k] });
+        assert_shows(a.reverse(axis), shape, shape, mirrored);
+        assert_shows(a.slice([0..p, 0..1, 0..r]).broadcast([2, p, 3, r]), [2, p, 3, r], shape, |[_, i, _, k]| [i, 0, k]);
+        let (first, second) = (a.slice([0..p, 0..1, 0..r]), a.slice([0..p, 1..q, 0..r]));
+        assert_shows(second.concatenate(1, first), shape, shape, |[i, j, k]| [i, (j + 1) % q, k]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_chain_of_views_copies_nothing() {
+    each_device(|dev| {
+        let a = dev.range(1 << 16).eval()?.reshape([256, 256]);
+        let viewed = (&a * 2).transpose().reverse(0).slice((every(2, ..), ..)).concatenate(0, &a).chunks::<4>().flatten().enumerate();
+        let (before, (positions, values)) = (dev.stats(), viewed.unzip());
+        let odd_columns: usize = (0..1 << 16).filter(|k| k % 2 == 1).sum();
+        assert_eq!((positions + values).sum().get()?, (0..3 << 15).chain(0..1 << 16).sum::<usize>() + 2 * odd_columns);
+        assert_eq!(dev.stats().passes - before.passes, 1);
+        assert!(dev.stats().bytes_allocated - before.bytes_allocated < 1 << 15);
+        assert_eq!(dev.array::<u8>(&[])?.reshape([0, 7]).transpose().eval()?.shape(), [7, 0]);
+        Ok(())
+    });
+}
+
+#[test]
+fn one_call_of_a_closure_makes_several_elements() {
+    property(15, (any::<u64>(), lengths(12)), |dev, (seed, n)| {
+        let xs = ordinary::<(u8, f64)>(seed, 3 * n);
+        let got = dev.array(&xs)?.chunks().map(|[a, b, c]| [(a.1 + b.1, c.0), (b.1 * c.1, a.0)]).flatten().map(|(x, k)| (k, -x));
+        assert_eq!(passes(dev, || got.eval())?, u64::from(n > 0));
+        let plain = |x: &[(u8, f64)]| [(x[2].0, -(x[0].1 + x[1].1)), (x[0].0, -(x[1].1 * x[2].1))];
+        assert_same(&got.to_vec()?, &xs.chunks(3).flat_map(plain).collect::<Vec<_>>());
+        Ok(())
+    });
+}
+
+#[test]
+fn replacing_matches_plain_rust() {
+    property(15, (any::<u64>(), 2..60usize, 2..60usize), |dev, (seed, rows, width)| {
+        let mut xs = ordinary::<(i16, f32)>(seed, rows * width);
+        let (a, shape) = (dev.array(&xs)?, [rows - 1, width.div_ceil(2)]);
+        let values = ordinary(!seed, shape[0] * shape[1]);
+        let got = a.reshape([rows, width]).with_slice((1.., every(2, ..)), dev.array(&values)?.reshape(shape)).reshape(xs.len());
+        let places: Vec<usize> = ordinary::<usize>(seed, values.len()).into_iter().map(|k| k % xs.len()).collect();
+        let got = got.with_indices(dev.array(&places)?, dev.array(&values)?).to_vec()?;
+        assert_same(&a.to_vec()?, &xs);
+        indices(shape).zip(&values).for_each(|([i, j], &value)| xs[(i + 1) * width + 2 * j] = value);
+        places.iter().zip(&values).for_each(|(&k, &value)| xs[k] = value);
+        assert_same(&got, &xs);
+        assert_same(&dev.array(&xs)?.gather(dev.array(&places)?).to_vec()?, &places.iter().map(|&k| xs[k]).collect::<Vec<_>>());
+        Ok(())
+    });
+}
+
+#[test]
+fn replacing_is_in_place_only_when_nothing_else_holds_the_array() {
+    each_device(|dev| {
+        let mut a = dev.array(&[0; 1000])?;
+        for k in 0..10 {
+            a = a.with_slice(k..k + 1, dev.full(1, k));
+        }
+        assert_eq!((a.sum().get()?, dev.stats().peak_bytes_in_use < 2 * 8000), (45, true));
+
+        let (clone, view, alias) = (a.clone(), a.reverse(0), a.map(|x| x).eval()?);
+        assert_eq!(a.with_slice(..10, dev.full(10, 1)).sum().get()?, 10);
+        assert_eq!(clone.with_slice(.., &view).to_vec()?[990..], [9, 8, 7, 6, 5, 4, 3, 2, 1, 0]);
+        assert_eq!(alias.with_slice(..10, dev.full(10, 2)).sum().get()?, 20);
+        assert_eq!(view.sum().get()?, 45);
+        let twins = dev.range(2).map(|i| (i, i)).eval()?;
+        assert_eq!(twins.with_slice(1.., dev.full(1, (5, 6))).to_vec()?, [(0, 0), (5, 6)]);
+        Ok(())
+    });
+}
+
+#[test]
+fn bad_views_are_errors() {
+    each_device(|dev| {
+        let (a, grid, far) = (dev.range(6), dev.range(6).reshape([2, 3]), dev.array(&[1, 6])?);
+        assert_fails_here(a.slice(2..7).to_vec(), IndexOutOfBounds, "2..7");
+        assert_fails_here(grid.slice((.., 4..)).to_vec(), IndexOutOfBounds, "axis 1, of length 3");
+        assert_fails_here(a.slice(every(0, ..)).to_vec(), InvalidArgument, "step of 0");
+        assert_fails_here(grid.permute([1, 1]).to_vec(), InvalidArgument, "[1, 1]");
+        assert_fails_here(grid.reverse(2).to_vec(), InvalidArgument, "no axis 2");
+        assert_fails_here(grid.broadcast([2, 2]).to_vec(), ShapeMismatch, "[2, 3] cannot be broadcast");
+        assert_fails_here(grid.broadcast(3).to_vec(), ShapeMismatch, "[2, 3] cannot be broadcast");
+        assert_fails_here(grid.concatenate(0, grid.transpose()).to_vec(), ShapeMismatch, "[2, 3] and [3, 2]");
+        assert_fails_here(grid.chunks::<2>().to_vec(), ShapeMismatch, "chunks of 2");
+        assert_fails_here(a.gather(&far).to_vec(), IndexOutOfBounds, "length of 6");
+        assert_fails_here(a.clone().with_slice(..3, &far).to_vec(), ShapeMismatch, "[3] cannot take values");
+        assert_fails_here(a.eval()?.with_indices(&far, &far).to_vec(), IndexOutOfBounds, "length of 6");
+        Ok(())
+    });
+}
