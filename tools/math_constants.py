@@ -7,7 +7,7 @@ The polynomials interpolate at Chebyshev nodes, which is close to the best fit. 
 
 from collections.abc import Callable
 
-from mpmath import atanh, chebyfit, cos, exp, log, mp, mpf, pi, sin, sqrt, workprec
+from mpmath import asin, atan, atanh, cbrt, chebyfit, cos, erf, erfc, exp, log, mp, mpf, pi, sin, sqrt, workprec
 
 mp.prec = 1400
 
@@ -29,13 +29,18 @@ def fit(f: Callable[[mpf], mpf], low: mpf, high: mpf, terms: int, bits: int) -> 
     return "&" + str([float(rounded(c, bits)) for c in chebyfit(f, [low, high], terms)])
 
 
-def constants(name: str, bits: int, exponent_bits: int, terms: list[int], exp_limit: int, near_limit: int) -> str:
+def constants(name: str, bits: int, exponent_bits: int, terms: list[int], limits: list[int]) -> str:
     # The ranges are a little wide, because the reductions round.
     r, s2, angle2 = mpf("0.347"), mpf("0.1717") ** 2, mpf("0.791") ** 2
 
     def atanh_rest(z: mpf) -> mpf:
         return 2 * (atanh(sqrt(z)) / sqrt(z) - 1) / z
 
+    def scaled_erfc(u: mpf) -> mpf:
+        x = 2 * (1 + u) / (1 - u)
+        return exp(x**2) * erfc(x)
+
+    exp_limit, erf_limit, near_limit = limits
     return f"""
 pub(super) const {name}: Constants = Constants {{
     exp: {fit(lambda x: (exp(x) - 1 - x) / x**2, -r, r + mpf("1e-9"), terms[0], bits)},
@@ -43,11 +48,19 @@ pub(super) const {name}: Constants = Constants {{
     atanh_tail: {fit(lambda z: (atanh_rest(z) - mpf(2) / 3) / z, 0, s2, terms[2], bits)},
     sin: {fit(lambda z: (sin(sqrt(z)) / sqrt(z) - 1) / z, 0, angle2, terms[3], bits)},
     cos: {fit(lambda z: (cos(sqrt(z)) - 1) / z, 0, angle2, terms[4], bits)},
+    atan: {fit(lambda z: (atan(sqrt(z)) / sqrt(z) - 1) / z, 0, 0.25, terms[5], bits)},
+    asin: {fit(lambda z: (asin(sqrt(z)) / sqrt(z) - 1) / z, 0, 0.25, terms[6], bits)},
+    inverse_cbrt: {fit(lambda m: 1 / cbrt(m), sqrt(0.5), sqrt(2), terms[7], bits)},
+    erf: {fit(lambda z: erf(sqrt(z)) / sqrt(z) - 1, 0, 1, terms[8], bits)},
+    erfc: {fit(scaled_erfc, mpf(-1) / 3, mpf(erf_limit - 2) / (erf_limit + 2), terms[9], bits)},
     ln_2: {parts(log(2), bits - exponent_bits, bits)},
     log2_e: {parts(1 / log(2), bits, bits)},
+    log10_e: {parts(1 / log(10), bits, bits)},
+    cbrt_of_half_and_two: {[float(rounded(cbrt(x), bits)) for x in (0.5, 2)]},
     two_thirds: {parts(mpf(2) / 3, bits, bits)},
     half_pi: {parts(pi / 2, bits, bits, bits)},
     exp_limit: {float(exp_limit)},
+    erf_limit: {float(erf_limit)},
     near_limit: {float(near_limit)},
 }};"""
 
@@ -57,8 +70,8 @@ print(f"""//! Written by `tools/math_constants.py`.
 #![allow(clippy::approx_constant, reason = "these are the leading parts of longer numbers")]
 
 use super::format::Constants;
-{constants("F32", 24, 8, [5, 3, 3, 3, 4], 105, 2**16)}
-{constants("F64", 53, 11, [10, 7, 8, 6, 7], 750, 2**30)}
+{constants("F32", 24, 8, [5, 3, 3, 3, 4, 6, 6, 6, 7, 8], [105, 4, 2**16])}
+{constants("F64", 53, 11, [10, 7, 8, 6, 7, 13, 13, 6, 13, 17], [750, 6, 2**30])}
 
 /// The integer part of 2/π and then its fraction, 64 bits at a time.
 pub(super) const TWO_OVER_PI: [u64; 20] = [{words}];

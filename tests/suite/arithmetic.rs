@@ -31,6 +31,12 @@ macro_rules! integers {
                     cond::<Val<$T>, _, _>(b.ne(0), || a / b, || 1) => if b != 0 { a.wrapping_div(b) } else { 1 },
                     cond::<Val<$T>, _, _>(b.ne(0), || a % b, || 1) => if b != 0 { a.wrapping_rem(b) } else { 1 },
                     a.rem_euclid(b | 1) => a.wrapping_rem_euclid(b | 1),
+                    a.div_euclid(b | 1) => a.wrapping_div_euclid(b | 1),
+                    a.rotate_left(b.cast::<u32>()) => a.rotate_left(b as u32),
+                    a.rotate_right(67) => a.rotate_right(67),
+                    a.swap_bytes() => a.swap_bytes(),
+                    a.reverse_bits() => a.reverse_bits(),
+                    a.pow(0) + a.pow(11) => a.wrapping_pow(11).wrapping_add(1),
                     a / lit::<$T>(7) => a / 7,
                     a & b => a & b,
                     a | b => a | b,
@@ -47,6 +53,9 @@ macro_rules! integers {
                     a.count_ones() => a.count_ones(),
                     a.leading_zeros() => a.leading_zeros(),
                     a.trailing_zeros() => a.trailing_zeros(),
+                    a.count_zeros() => a.count_zeros(),
+                    a.leading_ones() => a.leading_ones(),
+                    a.trailing_ones() => a.trailing_ones(),
                     a.cast::<u32>() => a as u32,
                 ]
                 bool: [
@@ -106,6 +115,12 @@ macro_rules! floats {
             agree! {
                 (a, b, c): ($T, $T, $T);
                 $T: [
+                    a.round() => a.round(),
+                    (a.floor() + 0.5).round() => (a.floor() + 0.5).round(),
+                    val($T::next_down(0.5)).round() => 0.0,
+                    a.fract() => a.fract(),
+                    a.rem_euclid(b) => a.rem_euclid(b),
+                    a.div_euclid(b) => a.div_euclid(b),
                     a + b => a + b,
                     a - b => a - b,
                     a * b => a * b,

@@ -3,7 +3,7 @@
 use std::fmt::Debug;
 
 use foldwork::prelude::*;
-use foldwork::{Complex, Result};
+use foldwork::{Complex, ComplexVal, Result};
 use proptest::prelude::*;
 
 use crate::support::{assert_same, awkward, cramped, each_device, lengths, on, ordinary, property, tree_fold};
@@ -65,9 +65,33 @@ fn a_derived_struct_has_a_twin_with_the_same_fields() {
 fn complex_arithmetic_matches_num_complex() {
     property(2, any::<u64>(), |dev, seed| {
         let pairs = awkward::<[Complex<f32>; 2]>(seed, 500);
-        let got = dev.array(&pairs)?.map(|[a, b]| ([a + b, a - b, a * b, -a.conj()], a.norm_sqr())).to_vec()?;
-        let want: Vec<_> = pairs.iter().map(|&[a, b]| ([a + b, a - b, a * b, -a.conj()], a.norm_sqr())).collect();
-        assert_same(&got, &want);
+        macro_rules! formulas {
+            () => {
+                |[a, b]| ([a + b, a - b, a * b, a / b, -a.conj(), a.inv(), (a + b.re) * 2.5, (a - 1.0) / b.im], a.norm_sqr())
+            };
+        }
+        let want: Vec<_> = pairs.iter().copied().map(formulas!()).collect();
+        assert_same(&dev.array(&pairs)?.map(formulas!()).to_vec()?, &want);
+        Ok(())
+    });
+}
+
+#[test]
+fn complex_functions_undo_each_other_and_take_the_principal_branch() {
+    each_device(|dev| {
+        let zs = ordinary::<Complex<f64>>(1, 500);
+        let undone = |z: ComplexVal<f64>| {
+            let mut square = z.sqrt();
+            square *= z.powf(0.5);
+            [z.ln().exp(), square, ComplexVal::from_polar(z.norm(), z.arg())]
+        };
+        for (z, found) in zs.iter().zip(dev.array(&zs)?.map(undone).to_vec()?) {
+            assert!(found.iter().all(|found| (found - z).norm_sqr() <= 1e-29 * z.norm_sqr()), "{z:?} gave {found:?}");
+        }
+        let on_the_cut = dev.array(&[(-4.0, 0.0), (-4.0, -0.0), (0.0, 0.0)].map(|(re, im)| Complex::new(re, im)))?;
+        let pi = std::f64::consts::PI;
+        let want = [[0.0, 2.0, pi], [0.0, -2.0, -pi], [0.0; 3]];
+        assert_same(&on_the_cut.map(|z| [z.sqrt().re, z.sqrt().im, z.ln().im]).to_vec()?, &want);
         Ok(())
     });
 }

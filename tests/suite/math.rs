@@ -8,29 +8,55 @@ use proptest::prelude::*;
 
 use crate::support::{assert_same_for, awkward, ordinary, property};
 
-/// Declares each function once: its bound in ULP, Foldwork's version and the standard library's.
+mod oracle {
+    pub use libm::*;
+
+    /// `libm` gives numbers for some arguments outside the domain.
+    pub fn acosh(x: f64) -> f64 {
+        if x < 1.0 { f64::NAN } else { libm::acosh(x) }
+    }
+}
+
+/// Declares each function once: its bound in ULP, Foldwork's version and that of the `libm` crate.
 macro_rules! functions {
-    ($($name:ident($($arg:ident),*) within $bound:literal;)*) => {
+    ($($name:ident($($arg:ident),*) is $other:ident within $bound:literal;)*) => {
         const FUNCTIONS: &[(&str, f64)] = &[$((stringify!($name), $bound)),*];
 
         fn ours<R: Real>(args: [R; 2]) -> [R; FUNCTIONS.len()] {
             [$({ let [$($arg,)* ..] = args; R::$name($($arg),*) }),*]
         }
 
-        fn standard(args: [f64; 2]) -> [f64; FUNCTIONS.len()] {
-            [$({ let [$($arg,)* ..] = args; f64::$name($($arg),*) }),*]
+        fn reference(args: [f64; 2]) -> [f64; FUNCTIONS.len()] {
+            [$({ let [$($arg,)* ..] = args; oracle::$other($($arg),*) }),*]
         }
     };
 }
 
 functions! {
-    exp(x) within 2.0;
-    exp2(x) within 2.0;
-    ln(x) within 2.0;
-    log2(x) within 2.0;
-    sin(x) within 2.0;
-    cos(x) within 2.0;
-    powf(x, y) within 4.0;
+    exp(x) is exp within 2.0;
+    exp2(x) is exp2 within 2.0;
+    exp_m1(x) is expm1 within 2.0;
+    ln(x) is log within 2.0;
+    ln_1p(x) is log1p within 2.0;
+    log2(x) is log2 within 2.0;
+    log10(x) is log10 within 2.0;
+    powf(x, y) is pow within 4.0;
+    cbrt(x) is cbrt within 2.0;
+    hypot(x, y) is hypot within 2.0;
+    sin(x) is sin within 2.0;
+    cos(x) is cos within 2.0;
+    tan(x) is tan within 4.0;
+    asin(x) is asin within 2.0;
+    acos(x) is acos within 2.0;
+    atan(x) is atan within 2.0;
+    atan2(x, y) is atan2 within 2.0;
+    sinh(x) is sinh within 4.0;
+    cosh(x) is cosh within 4.0;
+    tanh(x) is tanh within 4.0;
+    asinh(x) is asinh within 4.0;
+    acosh(x) is acosh within 4.0;
+    atanh(x) is atanh within 4.0;
+    erf(x) is erf within 2.0;
 }
 
 /// The distance from `got` to the true value `high + low`, in units of the last place of `T`. Special values and
@@ -49,7 +75,7 @@ fn ulps<T: Float + Into<f64>>(got: T, high: f64, low: f64) -> f64 {
 /// Awkward arguments, and ordinary ones at each of the scales where some function has its range.
 fn arguments<T: Float>(seed: u64, len: usize) -> Vec<[T; 2]> {
     let mut arguments = awkward::<[T; 2]>(seed, len);
-    for (k, (x_scale, y_scale)) in (1..).zip([(1.0, 1.0), (4.0, 100.0), (100.0, 20.0), (1100.0, 90.0), (1e9, 3.0)]) {
+    for (k, (x_scale, y_scale)) in (1..).zip([(1e-4, 1e-5), (1.0, 1.0), (4.0, 100.0), (100.0, 20.0), (1100.0, 90.0), (1e9, 3.0)]) {
         let scaled = |[x, y]: [T; 2]| [x * T::of(x_scale), y * T::of(y_scale)];
         arguments.extend(ordinary(seed ^ k, len).into_iter().map(scaled));
     }
@@ -58,12 +84,12 @@ fn arguments<T: Float>(seed: u64, len: usize) -> Vec<[T; 2]> {
     arguments
 }
 
-/// The standard library works in `f64`, and is itself allowed `slack`.
-fn close_to_the_standard_library<T: Float + Into<f64>>(slack: f64) {
+/// `libm` works in `f64`, and is itself allowed `slack`.
+fn close_to_libm<T: Float + Into<f64>>(slack: f64) {
     for args in arguments::<T>(7, 30_000) {
         // IEEE 754 lets a signalling NaN spoil `1^y` and `x^0`, but here all NaNs are one value.
         let quiet = args.map(|x| if x.is_nan() { f64::NAN } else { x.into() });
-        for ((&(name, bound), got), want) in FUNCTIONS.iter().zip(ours(args)).zip(standard(quiet)) {
+        for ((&(name, bound), got), want) in FUNCTIONS.iter().zip(ours(args)).zip(reference(quiet)) {
             let error = ulps(got, want, 0.0);
             assert!(error <= bound + slack, "{name}{args:?} is {got:?}, {error} ULP from {want:?}");
         }
@@ -71,13 +97,13 @@ fn close_to_the_standard_library<T: Float + Into<f64>>(slack: f64) {
 }
 
 #[test]
-fn f32_functions_are_close_to_the_standard_library() {
-    close_to_the_standard_library::<f32>(0.0);
+fn f32_functions_are_close_to_libm() {
+    close_to_libm::<f32>(0.0);
 }
 
 #[test]
-fn f64_functions_are_close_to_the_standard_library() {
-    close_to_the_standard_library::<f64>(1.0);
+fn f64_functions_are_close_to_libm() {
+    close_to_libm::<f64>(1.0);
 }
 
 #[test]
@@ -94,11 +120,42 @@ fn f64_functions_are_close_to_high_precision_values() {
     assert!(checked.iter().all(|&count| count >= 100), "{checked:?}");
 }
 
+#[test]
+fn perfect_powers_give_whole_numbers() {
+    assert!((-22..=22).all(|n| Real::log10(format!("1e{n}").parse::<f64>().unwrap()) == f64::from(n)));
+    assert!((-10..=10).all(|n| Real::log10(format!("1e{n}").parse::<f32>().unwrap()) == n as f32));
+    assert!((-200_000..200_000).map(f64::from).all(|n| Real::cbrt(n * n * n) == n));
+    assert!((-256i16..256).map(f32::from).all(|n| Real::cbrt(n * n * n) == n && Real::hypot(3.0 * n, 4.0 * n) == 5.0 * n.abs()));
+}
+
+const EXPONENTS: [i32; 16] = [0, 1, -1, 2, -2, 3, -3, 4, 6, -13, 255, -256, 257, (1 << 24) + 1, i32::MAX, i32::MIN];
+
+fn whole_powers<R: Real>([x, _]: [R; 2]) -> [R; EXPONENTS.len()] {
+    EXPONENTS.map(|n| x.powi(n))
+}
+
+fn whole_powers_are_close<T: Float + Into<f64>>() {
+    let next_to_one = (-40..40).map(|k| [T::of(1.0 + f64::from(k) * 2f64.powi(-24)); 2]);
+    for args in arguments::<T>(7, 10_000).into_iter().chain(next_to_one) {
+        for (n, got) in EXPONENTS.into_iter().zip(whole_powers(args)) {
+            let x = if args[0].is_nan() { f64::NAN } else { args[0].into() };
+            let error = ulps(got, libm::pow(x, n.into()), 0.0);
+            assert!(error <= 4.0, "{x:?} to the power {n} is {got:?}, which is {error} ULP out");
+        }
+    }
+}
+
+#[test]
+fn whole_powers_are_close_whatever_the_exponent() {
+    whole_powers_are_close::<f32>();
+    whole_powers_are_close::<f64>();
+}
+
 fn devices_match_the_host<T: Float + Debug>() {
     property(3, any::<u64>(), |dev, seed| {
         let arguments = arguments::<T>(seed, 3000);
-        let want: Vec<_> = arguments.iter().copied().map(ours).collect();
-        assert_same_for(&dev.array(&arguments)?.map(ours).to_vec()?, &want, |index| arguments[index]);
+        let want: Vec<_> = arguments.iter().map(|&args| (ours(args), whole_powers(args))).collect();
+        assert_same_for(&dev.array(&arguments)?.map(|args| (ours(args), whole_powers(args))).to_vec()?, &want, |index| arguments[index]);
         Ok(())
     });
 }

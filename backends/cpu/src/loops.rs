@@ -150,13 +150,12 @@ impl InstructionSet {
     }
 
     pub fn math(self, op: Math, ty: Ty) -> VectorLoop {
-        // The far functions are parts of the others' definitions, which only a GPU expands.
-        fn typed<F: Float + Pod, K: Known<Math>>(set: InstructionSet) -> VectorLoop {
-            if const { K::VALUE.is_rare() } { unreachable!() } else { set.vector_loop::<MathOp<F, K>>() }
-        }
-        with_known!(op, Math [Exp Exp2 Ln Log2 Pow Sin Cos FarSin FarCos], K => {
-            if ty == Ty::F32 { typed::<f32, K>(self) } else { typed::<f64, K>(self) }
-        })
+        with_known!(op, Math [
+            Exp Exp2 ExpM1 Ln Ln1p Log2 Log10 Pow Cbrt Hypot Erf
+            Sin Cos Tan Asin Acos Atan Atan2 Sinh Cosh Tanh Asinh Acosh Atanh
+        ], K => {
+            if ty == Ty::F32 { self.vector_loop::<MathOp<f32, K>>() } else { self.vector_loop::<MathOp<f64, K>>() }
+        }; _ => unreachable!("the far functions are parts of the others, which only a GPU expands"))
     }
 
     pub fn cast(self, from: Ty, to: Ty) -> VectorLoop {

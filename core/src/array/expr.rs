@@ -100,7 +100,26 @@ impl<T: Signed, const R: usize> Array<T, R> {
 }
 
 impl<T: Float, const R: usize> Array<T, R> {
-    functions!(sqrt recip floor ceil trunc exp exp2 ln log2 sin cos);
+    functions!(sqrt cbrt recip floor ceil trunc round round_ties_even fract exp exp2 exp_m1 ln ln_1p log2 log10 erf);
+    functions!(sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh);
+
+    /// [`Val::powi`] of each element.
+    #[track_caller]
+    pub fn powi(&self, exponent: i32) -> Self {
+        self.map(|x| x.powi(exponent))
+    }
+
+    /// [`Val::atan2`] of each element.
+    #[track_caller]
+    pub fn atan2(&self, x: impl Operand<T, R>) -> Self {
+        x.combine(self, Val::atan2)
+    }
+
+    /// [`Val::hypot`] of each element.
+    #[track_caller]
+    pub fn hypot(&self, other: impl Operand<T, R>) -> Self {
+        other.combine(self, Val::hypot)
+    }
 
     /// [`Val::powf`] of each element.
     #[track_caller]

@@ -60,7 +60,7 @@ fn price(expr: Expr) -> u64 {
     match expr {
         Expr::Const(..) | Expr::Param(..) | Expr::Bitcast(..) | Expr::After(..) => 0,
         Expr::Unary(Unary::Sqrt, _) | Expr::Binary(Binary::Div | Binary::Rem, ..) => 8,
-        Expr::Math(Math::Pow, ..) => 80,
+        Expr::Math(Math::Pow | Math::Log10 | Math::Erf | Math::Asinh | Math::Acosh | Math::Atanh, ..) => 80,
         Expr::Math(..) => 30,
         Expr::Read { .. } | Expr::Write { .. } => 2,
         _ => 1,

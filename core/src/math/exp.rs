@@ -36,6 +36,30 @@ pub(super) fn exp<M: Machine, F: Float>(x: Num<M, F>) -> Num<M, F> {
     scaled(n, r)
 }
 
+/// `e^x / 2`, which is finite for a little longer than `e^x`.
+#[inline(always)]
+pub(super) fn half_exp<M: Machine, F: Float>(x: Num<M, F>) -> Num<M, F> {
+    let (n, r) = reduced(x);
+    scaled(n - 1, r)
+}
+
+/// `(e^x - 1) / 4`, unless `x` is tiny. It stops rising just beyond where twice that overflows.
+#[inline(always)]
+pub(super) fn quarter_exp_m1<M: Machine, F: Float>(x: Num<M, F>) -> Num<M, F> {
+    let ([high, low], limit) = (F::CONSTANTS.ln_2, (f64::from(F::BIAS) + 2.25) * LN_2);
+    let x = x.or_if(x.lt(-64.0), -64.0).or_if(x.gt(limit), limit);
+    let (multiple, n) = x.nearest_multiple(LOG2_E);
+    let exact = multiple.mul_add(-high, x);
+    let (r, scale) = (multiple.mul_add(-low, exact), Num::<M, F>::power_of_two(n - 2));
+    let tail = (r * r).mul_add(r.polynomial(F::CONSTANTS.exp), multiple * -low);
+    scale.mul_add(tail, scale.mul_add(exact, scale - 0.25))
+}
+
+#[inline(always)]
+pub(super) fn exp_m1<M: Machine, F: Float>(x: Num<M, F>) -> Num<M, F> {
+    (quarter_exp_m1(x) * 4.0).or_if(x.is_tiny(), x)
+}
+
 #[inline(always)]
 pub(super) fn exp2<M: Machine, F: Float>(x: Num<M, F>) -> Num<M, F> {
     let x = clamped(x, F::CONSTANTS.exp_limit * LOG2_E);

@@ -27,13 +27,27 @@ pub struct Constants {
     pub sin: &'static [f64],
     /// `(cos r - 1) / r²` in `r²`.
     pub cos: &'static [f64],
+    /// `(atan t - t) / t³` in `t²`.
+    pub atan: &'static [f64],
+    /// `(asin s - s) / s³` in `s²`.
+    pub asin: &'static [f64],
+    /// `m^(-1/3)` in `m`, to five digits.
+    pub inverse_cbrt: &'static [f64],
+    /// `erf x / x - 1` in `x²`.
+    pub erf: &'static [f64],
+    /// `e^(x²) erfc x` in `(x - 2) / (x + 2)`.
+    pub erfc: &'static [f64],
     /// The parts of ln 2. The first is short, so that its product with any exponent is exact.
     pub ln_2: [f64; 2],
     pub log2_e: [f64; 2],
+    pub log10_e: [f64; 2],
+    pub cbrt_of_half_and_two: [f64; 2],
     pub two_thirds: [f64; 2],
     pub half_pi: [f64; 3],
     /// Beyond this magnitude `exp` is infinite or zero.
     pub exp_limit: f64,
+    /// At this magnitude `erf` has reached 1.
+    pub erf_limit: f64,
     /// Below this magnitude the three parts of π/2 reduce an angle well.
     pub near_limit: f64,
 }
@@ -67,6 +81,18 @@ impl<M: Machine, F: Float> Num<M, F> {
     #[inline(always)]
     pub(super) fn bits(self) -> Int<M, F> {
         self.bitcast()
+    }
+
+    /// `self`, which is not negative, with the sign bit of `other`.
+    #[inline(always)]
+    pub(super) fn with_sign_of(self, other: Self) -> Self {
+        (self.bits() | (other.bits() & (1u64 << (F::TY.bits() - 1)))).bitcast()
+    }
+
+    /// Whether `self²` is lost beside `self`.
+    #[inline(always)]
+    pub(super) fn is_tiny(self) -> Num<M, bool> {
+        self.abs().lt(Self::power_of_two(Num::of(-F::FRACTION - 2)))
     }
 
     /// The integer nearest to `self * factor`, as a float and as an integer. It must be small.

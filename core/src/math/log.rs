@@ -7,7 +7,7 @@ use crate::Float;
 
 /// `e` and `m` of a positive, finite `x`.
 #[inline(always)]
-fn split<M: Machine, F: Float>(x: Num<M, F>) -> (Num<M, F>, Num<M, F>) {
+pub(super) fn split<M: Machine, F: Float>(x: Num<M, F>) -> (Num<M, F>, Num<M, F>) {
     let subnormal = x.lt(Num::<M, F>::power_of_two(Num::of(1 - F::BIAS)));
     let bits = x.or_if(subnormal, x * (1u64 << F::FRACTION)).bits();
     let e = (bits - Num::<M, F>::of(FRAC_1_SQRT_2).bits()) >> F::FRACTION;
@@ -36,6 +36,23 @@ pub(super) fn ln<M: Machine, F: Float>(x: Num<M, F>) -> Num<M, F> {
     let (e, m) = split(x);
     let (f, correction) = ln_near_one(m);
     with_special_cases(x, e.mul_add(high, f + e.mul_add(low, correction)))
+}
+
+/// The logarithm of the rounded `1 + x`, and the first-order term of what the rounding lost.
+#[inline(always)]
+pub(super) fn ln_1p<M: Machine, F: Float>(x: Num<M, F>) -> Num<M, F> {
+    let ([high, low], sum) = (F::CONSTANTS.ln_2, x + 1.0);
+    let (e, m) = split(sum);
+    let (f, correction) = ln_near_one(m);
+    let lost = (x - (sum - 1.0)) / sum;
+    with_special_cases(sum, e.mul_add(high, f + (e.mul_add(low, correction) + lost))).or_if(x.is_tiny(), x)
+}
+
+/// It is worked in two words, so that a power of ten gives its exponent exactly.
+#[inline(always)]
+pub(super) fn log10<M: Machine, F: Float>(x: Num<M, F>) -> Num<M, F> {
+    let ([high, low], (ln, ln_low)) = (F::CONSTANTS.log10_e, ln_in_two_words(x));
+    with_special_cases(x, ln.mul_add(high, ln.mul_add(low, ln_low * high)))
 }
 
 #[inline(always)]

@@ -18,6 +18,7 @@ pub(super) trait Machine: Copy {
     fn select<T: Scalar>(c: Self::Raw<bool>, a: Self::Raw<T>, b: Self::Raw<T>) -> Self::Raw<T>;
     fn cast<T: Scalar, U: Scalar>(a: Self::Raw<T>) -> Self::Raw<U>;
     fn bitcast<T: Scalar, U: Scalar>(a: Self::Raw<T>) -> Self::Raw<U>;
+    fn math<F: Float>(op: Math, x: Self::Raw<F>, y: Self::Raw<F>) -> Self::Raw<F>;
     /// `usual` where `is_usual` holds. Elsewhere, and only there, it calls `rare` on `x`.
     fn unless_rare<F: Float>(
         is_usual: Self::Raw<bool>,
@@ -75,6 +76,11 @@ impl<const RARE: bool> Machine for Host<RARE> {
     }
 
     #[inline(always)]
+    fn math<F: Float>(op: Math, x: F, y: F) -> F {
+        op.eval(x, y)
+    }
+
+    #[inline(always)]
     fn unless_rare<F: Float>(is_usual: bool, usual: F, rare: Math, x: F) -> F {
         #[cold]
         #[inline(never)]
@@ -122,6 +128,10 @@ impl Machine for Tracer {
 
     fn bitcast<T: Scalar, U: Scalar>(a: Val<T>) -> Val<U> {
         a.bitcast()
+    }
+
+    fn math<F: Float>(op: Math, x: Val<F>, y: Val<F>) -> Val<F> {
+        x.math2(op, y)
     }
 
     fn unless_rare<F: Float>(is_usual: Val<bool>, usual: Val<F>, rare: Math, x: Val<F>) -> Val<F> {
@@ -248,6 +258,12 @@ impl<M: Machine, F: Float> Num<M, F> {
     #[inline(always)]
     pub fn mul_add(self, factor: impl Operand<M, F>, addend: impl Operand<M, F>) -> Self {
         Self(M::mul_add::<F>(self.0, factor.raw(), addend.raw()))
+    }
+
+    /// Calls a function of two arguments.
+    #[inline(always)]
+    pub fn math(self, op: Math, other: Self) -> Self {
+        Self(M::math::<F>(op, self.0, other.0))
     }
 
     /// `usual` where `is_usual` holds, and `rare(self)` elsewhere.

@@ -4,11 +4,15 @@
 //! generic over the [`Machine`] that runs it. The host compiles it as plain Rust, and a GPU gets it as IR. The `f32`
 //! functions use no `f64`. Apart from the reduction of huge angles they have no branches, so they vectorise.
 
+mod arc;
 mod constants;
+mod erf;
 mod exp;
 mod format;
+mod hyperbolic;
 mod log;
 mod machine;
+mod power;
 mod trig;
 
 pub use format::Format;
@@ -22,25 +26,44 @@ use crate::{Float, Val, trace};
 pub enum Math {
     Exp,
     Exp2,
+    ExpM1,
     Ln,
+    Ln1p,
     Log2,
+    Log10,
     Pow,
+    Cbrt,
+    Hypot,
     Sin,
     Cos,
+    Tan,
+    Asin,
+    Acos,
+    Atan,
+    Atan2,
+    Sinh,
+    Cosh,
+    Tanh,
+    Asinh,
+    Acosh,
+    Atanh,
+    Erf,
     /// `Sin` of a huge angle. It is a function of its own so that its code stays out of the way.
     FarSin,
     /// `Cos` of a huge angle.
     FarCos,
+    /// `Tan` of a huge angle.
+    FarTan,
 }
 
 impl Math {
     pub const fn arity(self) -> usize {
-        if matches!(self, Self::Pow) { 2 } else { 1 }
+        if matches!(self, Self::Pow | Self::Hypot | Self::Atan2) { 2 } else { 1 }
     }
 
     /// Whether calls are so rare that the function should not be inlined.
     pub const fn is_rare(self) -> bool {
-        matches!(self, Self::FarSin | Self::FarCos)
+        matches!(self, Self::FarSin | Self::FarCos | Self::FarTan)
     }
 
     #[inline(always)]
@@ -48,13 +71,31 @@ impl Math {
         match self {
             Self::Exp => exp::exp(x),
             Self::Exp2 => exp::exp2(x),
+            Self::ExpM1 => exp::exp_m1(x),
             Self::Ln => log::ln(x),
+            Self::Ln1p => log::ln_1p(x),
             Self::Log2 => log::log2(x),
+            Self::Log10 => log::log10(x),
             Self::Pow => exp::pow(x, y),
+            Self::Cbrt => power::cbrt(x),
+            Self::Hypot => power::hypot(x, y),
             Self::Sin => x.usually(trig::is_near(x), trig::near_sin(x), Self::FarSin),
             Self::Cos => x.usually(trig::is_near(x), trig::near_cos(x), Self::FarCos),
+            Self::Tan => x.usually(trig::is_near(x), trig::near_tan(x), Self::FarTan),
+            Self::Asin => arc::asin(x),
+            Self::Acos => arc::acos(x),
+            Self::Atan => arc::atan2(x, Num::of(1.0)),
+            Self::Atan2 => arc::atan2(x, y),
+            Self::Sinh => hyperbolic::sinh(x),
+            Self::Cosh => hyperbolic::cosh(x),
+            Self::Tanh => hyperbolic::tanh(x),
+            Self::Asinh => hyperbolic::asinh(x),
+            Self::Acosh => hyperbolic::acosh(x),
+            Self::Atanh => hyperbolic::atanh(x),
+            Self::Erf => erf::erf(x),
             Self::FarSin => trig::far_sin(x),
             Self::FarCos => trig::far_cos(x),
+            Self::FarTan => trig::far_tan(x),
         }
     }
 
@@ -67,7 +108,7 @@ impl Math {
     /// Whether [`Self::eval_usual`] is right at `x`.
     #[inline(always)]
     pub fn is_usual<F: Float>(self, x: F) -> bool {
-        !matches!(self, Self::Sin | Self::Cos) || trig::is_near::<Host<true>, F>(Num(x)).0
+        !matches!(self, Self::Sin | Self::Cos | Self::Tan) || trig::is_near::<Host<true>, F>(Num(x)).0
     }
 
     /// [`Self::eval`] without its branches, for vector loops.
@@ -86,4 +127,15 @@ impl Math {
         }
         if ty == Ty::F32 { define::<f32>(self) } else { define::<f64>(self) }
     }
+}
+
+/// `x` to the power `n`, on the host.
+#[inline]
+pub(crate) fn powi<F: Float>(x: F, n: i32) -> F {
+    power::powi::<Host<true>, F>(Num(x), n).0
+}
+
+/// [`powi`] in the running trace.
+pub(crate) fn traced_powi<F: Float>(x: Val<F>, n: i32) -> Val<F> {
+    power::powi::<Tracer, F>(Num(x), n).0
 }

@@ -1,4 +1,4 @@
-//! Sine and cosine: `|x| = q π/2 + r` with `|r| <= π/4`, then a polynomial in `r` chosen by `q`.
+//! Sine, cosine and tangent: `|x| = q π/2 + r` with `|r| <= π/4`, then a polynomial in `r` chosen by `q`.
 //!
 //! Ordinary angles subtract π/2 in three parts (Cody and Waite). Huge ones multiply by as many bits of 2/π as
 //! matter, in integers (Payne and Hanek).
@@ -55,15 +55,37 @@ fn reduce_far<M: Machine, F: Float>(x: Num<M, F>) -> Reduced<M, F> {
     (q.cast(), r.or_if(sign.ne(0), -r).only_if(x.abs().lt(f64::INFINITY), f64::NAN))
 }
 
+#[inline(always)]
+fn sin_cos<M: Machine, F: Float>(r: Num<M, F>) -> (Num<M, F>, Num<M, F>) {
+    let z = r * r;
+    ((z * z.polynomial(F::CONSTANTS.sin)).mul_add(r, r), z.mul_add(z.polynomial(F::CONSTANTS.cos), 1.0))
+}
+
 /// `sin(q π/2 + r)`, negated where the sign bit of `flip` is set.
 #[inline(always)]
 fn quadrant_sin<M: Machine, F: Float>(q: Int<M, F>, r: Num<M, F>, flip: Int<M, F>) -> Num<M, F> {
-    let z = r * r;
-    let sin = (z * z.polynomial(F::CONSTANTS.sin)).mul_add(r, r);
-    let cos = z.mul_add(z.polynomial(F::CONSTANTS.cos), 1.0);
+    let (sin, cos) = sin_cos(r);
     let top = u64::from(F::TY.bits()) - 1;
     let sign = ((q << (top - 1)) ^ flip) & (1u64 << top);
     (sin.or_if((q & 1).ne(0), cos).bits() ^ sign).bitcast()
+}
+
+/// The tangent of `x`, whose magnitude is `q π/2 + r`.
+#[inline(always)]
+fn quadrant_tan<M: Machine, F: Float>((q, r): Reduced<M, F>, x: Num<M, F>) -> Num<M, F> {
+    let ((sin, cos), is_odd) = (sin_cos(r), (q & 1).ne(0));
+    let tan = sin.or_if(is_odd, -cos) / cos.or_if(is_odd, sin);
+    tan.or_if(x.bits().lt(0), -tan)
+}
+
+#[inline(always)]
+pub(super) fn near_tan<M: Machine, F: Float>(x: Num<M, F>) -> Num<M, F> {
+    quadrant_tan(reduce_near(x), x)
+}
+
+#[inline(always)]
+pub(super) fn far_tan<M: Machine, F: Float>(x: Num<M, F>) -> Num<M, F> {
+    quadrant_tan(reduce_far(x), x)
 }
 
 #[inline(always)]

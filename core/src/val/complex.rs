@@ -1,14 +1,15 @@
 //! Complex numbers as elements.
 
-use std::ops::{Add, Mul, Neg, Sub};
+use std::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Neg, Sub, SubAssign};
 
 use num_complex::Complex;
 
 use crate::ir::Ty;
 use crate::trace::Handle;
-use crate::{Components, Element, Float, IntoVal, Traced, Val};
+use crate::{Components, Element, Float, IntoVal, Traced, Val, lit, select, val};
 
-/// The traced twin of [`Complex`].
+/// The traced twin of [`Complex`]. Its operators give the same bits as that type's, and take a complex or a real
+/// number on the right.
 #[derive(Clone, Copy, Debug)]
 pub struct ComplexVal<T: Float> {
     /// The real part.
@@ -35,26 +36,105 @@ impl<T: Float> ComplexVal<T> {
     pub fn norm_sqr(self) -> Val<T> {
         self.re * self.re + self.im * self.im
     }
+
+    /// The modulus.
+    #[track_caller]
+    pub fn norm(self) -> Val<T> {
+        self.re.hypot(self.im)
+    }
+
+    /// The angle, from -π to π.
+    #[track_caller]
+    pub fn arg(self) -> Val<T> {
+        self.im.atan2(self.re)
+    }
+
+    /// `e^(i angle)`
+    #[track_caller]
+    pub fn cis(angle: impl IntoVal<Val<T>>) -> Self {
+        let (im, re) = angle.into_val().sin_cos();
+        Self { re, im }
+    }
+
+    /// The number with this modulus and angle.
+    #[track_caller]
+    pub fn from_polar(modulus: impl IntoVal<Val<T>>, angle: impl IntoVal<Val<T>>) -> Self {
+        Self::cis(angle) * modulus.into_val()
+    }
+
+    /// `1 / self`
+    #[track_caller]
+    pub fn inv(self) -> Self {
+        self.conj() / self.norm_sqr()
+    }
+
+    /// `e` to the power `self`.
+    #[track_caller]
+    pub fn exp(self) -> Self {
+        let power = Self::from_polar(self.re.exp(), self.im);
+        Self::new(power.re, select::<Val<T>>(self.im.eq(Val::zero()), self.im, power.im))
+    }
+
+    /// The logarithm whose imaginary part is from -π to π.
+    #[track_caller]
+    pub fn ln(self) -> Self {
+        Self::new(self.norm().ln(), self.arg())
+    }
+
+    /// The square root whose real part is not negative.
+    #[track_caller]
+    pub fn sqrt(self) -> Self {
+        let half = lit(T::of(0.5));
+        let larger = (self.norm() * half + self.re.abs() * half).sqrt();
+        let smaller: Val<T> = select(larger.eq(Val::zero()), larger, self.im.abs() / larger * half);
+        let [re, im]: [Val<T>; 2] = select(self.re.lt(Val::zero()), [smaller, larger], [larger, smaller]);
+        Self::new(re, im.copysign(self.im))
+    }
+
+    /// `self` to a real power.
+    #[track_caller]
+    pub fn powf(self, exponent: impl IntoVal<Val<T>>) -> Self {
+        let exponent = exponent.into_val();
+        Self::from_polar(self.norm().powf(exponent), self.arg() * exponent)
+    }
 }
 
+/// Each operator has a formula for two complex numbers, and one for a complex and a real number.
 macro_rules! operators {
-    ($($Op:ident $method:ident |$a:ident, $b:ident| $re:expr, $im:expr;)*) => {$(
-        impl<T: Float, R: IntoVal<Self>> $Op<R> for ComplexVal<T> {
-            type Output = Self;
+    ($($Op:ident $method:ident $Assign:ident $assign:ident |$a:ident, $b:ident| $complex:expr, $real:expr;)*) => {$(
+        operators!(@one $Op $method [T: Float, R: IntoVal<Self>] T, R, |$a, other| { let $b = other.into_val(); $complex });
+        operators!(@one $Op $method [T: Float] T, Val<T>, |$a, $b| $real);
+        operators!(@host $Op $method f32);
+        operators!(@host $Op $method f64);
 
+        impl<T: Float, R> $Assign<R> for ComplexVal<T> where Self: $Op<R, Output = Self> {
             #[track_caller]
-            fn $method(self, other: R) -> Self {
-                let ($a, $b) = (self, other.into_val());
-                Self::new($re, $im)
+            fn $assign(&mut self, other: R) {
+                *self = $Op::$method(*self, other);
             }
         }
     )*};
+    (@host $Op:ident $method:ident $T:ident) => {
+        operators!(@one $Op $method [] $T, $T, |a, b| $Op::$method(a, val(b)));
+    };
+    (@one $Op:ident $method:ident [$($generics:tt)*] $T:ty, $Other:ty, |$a:ident, $b:ident| $body:expr) => {
+        impl<$($generics)*> $Op<$Other> for ComplexVal<$T> {
+            type Output = Self;
+
+            #[track_caller]
+            fn $method(self, $b: $Other) -> Self {
+                let $a = self;
+                $body
+            }
+        }
+    };
 }
 
 operators! {
-    Add add |a, b| a.re + b.re, a.im + b.im;
-    Sub sub |a, b| a.re - b.re, a.im - b.im;
-    Mul mul |a, b| a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re;
+    Add add AddAssign add_assign |a, b| Self::new(a.re + b.re, a.im + b.im), Self::new(a.re + b, a.im);
+    Sub sub SubAssign sub_assign |a, b| Self::new(a.re - b.re, a.im - b.im), Self::new(a.re - b, a.im);
+    Mul mul MulAssign mul_assign |a, b| Self::new(a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re), Self::new(a.re * b, a.im * b);
+    Div div DivAssign div_assign |a, b| a * b.conj() / b.norm_sqr(), Self::new(a.re / b, a.im / b);
 }
 
 impl<T: Float> Neg for ComplexVal<T> {

@@ -1,8 +1,7 @@
 //! The methods of float `Val`s.
 
 use crate::ir::{Expr, Math, Unary};
-use crate::trace;
-use crate::{Float, IntoVal, Val, lit, select};
+use crate::{Float, IntoVal, Val, lit, math, select, trace};
 
 macro_rules! methods {
     ($($(#[$doc:meta])* $name:ident: $how:ident($op:expr);)*) => {$(
@@ -15,7 +14,8 @@ macro_rules! methods {
 }
 
 /// The elementary functions are Foldwork's own, so that they give the same bits on every device. They cover the
-/// full range and are within 2 ULP of the true value, or 4 for `powf`. [`Real`](crate::Real) runs them on the host.
+/// full range and are within 2 ULP of the true value, or 4 for `tan`, `powf`, `powi` and the hyperbolic functions
+/// and their inverses. [`Real`](crate::Real) runs them on the host.
 impl<T: Float> Val<T> {
     #[track_caller]
     pub(crate) fn math2(self, op: Math, other: Self) -> Self {
@@ -50,6 +50,75 @@ impl<T: Float> Val<T> {
         sin: math(Math::Sin);
         /// The cosine of an angle in radians.
         cos: math(Math::Cos);
+        /// `e` to the power `self`, less 1. It is accurate near zero.
+        exp_m1: math(Math::ExpM1);
+        /// The natural logarithm of `1 + self`. It is accurate near zero.
+        ln_1p: math(Math::Ln1p);
+        /// The logarithm to base 10.
+        log10: math(Math::Log10);
+        /// The cube root.
+        cbrt: math(Math::Cbrt);
+        /// The tangent of an angle in radians.
+        tan: math(Math::Tan);
+        /// The angle from -π/2 to π/2 that has this sine.
+        asin: math(Math::Asin);
+        /// The angle from 0 to π that has this cosine.
+        acos: math(Math::Acos);
+        /// The angle from -π/2 to π/2 that has this tangent.
+        atan: math(Math::Atan);
+        /// The hyperbolic sine.
+        sinh: math(Math::Sinh);
+        /// The hyperbolic cosine.
+        cosh: math(Math::Cosh);
+        /// The hyperbolic tangent.
+        tanh: math(Math::Tanh);
+        /// The inverse of the hyperbolic sine.
+        asinh: math(Math::Asinh);
+        /// The inverse of the hyperbolic cosine.
+        acosh: math(Math::Acosh);
+        /// The inverse of the hyperbolic tangent.
+        atanh: math(Math::Atanh);
+        /// The error function.
+        erf: math(Math::Erf);
+    }
+
+    /// The nearest integer, and of two the one further from zero.
+    #[track_caller]
+    pub fn round(self) -> Self {
+        // With a whole half, the sum for the number just below a half would round up.
+        let under_half = lit(T::from_word(T::of(0.5).to_word() - 1));
+        (self + under_half.copysign(self)).trunc()
+    }
+
+    /// What is left without the integer part.
+    #[track_caller]
+    pub fn fract(self) -> Self {
+        self - self.trunc()
+    }
+
+    /// The sine and the cosine.
+    #[track_caller]
+    pub fn sin_cos(self) -> (Self, Self) {
+        (self.sin(), self.cos())
+    }
+
+    /// The angle from -π to π of the point (`x`, `self`).
+    #[track_caller]
+    pub fn atan2(self, x: impl IntoVal<Self>) -> Self {
+        self.math2(Math::Atan2, x.into_val())
+    }
+
+    /// The length of the vector (`self`, `other`). Its squares cannot overflow or underflow.
+    #[track_caller]
+    pub fn hypot(self, other: impl IntoVal<Self>) -> Self {
+        self.math2(Math::Hypot, other.into_val())
+    }
+
+    /// `self` to a whole power. The exponent decides the multiplications, so each new one costs a compile; for one that
+    /// varies there is [`powf`](Self::powf).
+    #[track_caller]
+    pub fn powi(self, exponent: i32) -> Self {
+        math::traced_powi(self, exponent)
     }
 
     /// `self` to the power `exponent`.

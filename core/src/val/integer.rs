@@ -2,8 +2,8 @@
 
 use std::ops::{Shl, ShlAssign, Shr, ShrAssign};
 
-use crate::ir::{Binary, Unary};
-use crate::{Integer, IntoVal, Val, lit, select, val};
+use crate::ir::{Binary, Expr, Unary};
+use crate::{Integer, IntoVal, Val, lit, trace, val};
 
 /// What may stand on the right of `<<` and `>>`: an integer of any type, on the host or traced.
 pub trait ShiftCount {
@@ -81,14 +81,70 @@ impl<T: Integer> Val<T> {
         (!self & (self - lit(T::from_word(1)))).count_ones()
     }
 
-    /// The remainder that is never negative.
+    /// The number of zero bits.
     #[track_caller]
-    pub fn rem_euclid(self, divisor: impl IntoVal<Self>) -> Self {
-        let divisor = divisor.into_val();
-        let remainder = self % divisor;
-        if !T::TY.is_signed() {
-            return remainder;
-        }
-        select(remainder.lt(Self::zero()), remainder + divisor.unary(Unary::Abs), remainder)
+    pub fn count_zeros(self) -> Val<u32> {
+        (!self).count_ones()
+    }
+
+    /// The number of one bits above the highest zero.
+    #[track_caller]
+    pub fn leading_ones(self) -> Val<u32> {
+        (!self).leading_zeros()
+    }
+
+    /// The number of one bits below the lowest zero.
+    #[track_caller]
+    pub fn trailing_ones(self) -> Val<u32> {
+        (!self).trailing_zeros()
+    }
+
+    /// A shift to the right that brings in zeros, whatever the sign.
+    #[track_caller]
+    fn shift_down(self, count: Self) -> Self {
+        let unsigned = |x: Self| trace::emit([x.handle()], |[x]| Expr::Cast(T::TY.unsigned(), x));
+        let shifted = trace::emit([unsigned(self), unsigned(count)], |[x, count]| Expr::Binary(Binary::Shr, x, count));
+        Self::from_handle(trace::emit([shifted], |[x]| Expr::Cast(T::TY, x)))
+    }
+
+    /// Shifts to the left, and brings the bits that leave in at the right.
+    #[track_caller]
+    pub fn rotate_left(self, count: impl IntoVal<Val<u32>>) -> Self {
+        let count = count.into_val().cast::<T>();
+        self << count | self.shift_down(Self::zero() - count)
+    }
+
+    /// Shifts to the right, and brings the bits that leave in at the left.
+    #[track_caller]
+    pub fn rotate_right(self, count: impl IntoVal<Val<u32>>) -> Self {
+        self.rotate_left(lit(0u32) - count.into_val())
+    }
+
+    /// Reverses the order of the groups of `bits` bits, by swapping ever larger neighbours.
+    #[track_caller]
+    fn reverse_groups(self, bits: u32) -> Self {
+        (bits.ilog2()..T::TY.bits().ilog2()).map(|level| 1 << level).fold(self, |x, width: u64| {
+            let [mask, width] = [u64::MAX / ((1 << width) + 1), width].map(|word| lit(T::from_word(word)));
+            (x & mask) << width | x.shift_down(width) & mask
+        })
+    }
+
+    /// The bytes in reverse order.
+    #[track_caller]
+    pub fn swap_bytes(self) -> Self {
+        self.reverse_groups(8)
+    }
+
+    /// The bits in reverse order.
+    #[track_caller]
+    pub fn reverse_bits(self) -> Self {
+        self.reverse_groups(1)
+    }
+
+    /// `self` to a power, wrapping. The exponent decides the multiplications, so each new one costs a compile.
+    #[track_caller]
+    pub fn pow(self, exponent: u32) -> Self {
+        let Some(bits) = exponent.checked_ilog2() else { return lit(T::from_word(1)) };
+        (0..bits).rev().fold(self, |power, bit| if exponent >> bit & 1 == 1 { power * power * self } else { power * power })
     }
 }

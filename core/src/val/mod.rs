@@ -24,7 +24,7 @@ pub use real::Real;
 pub use scalar::{Bitwise, Float, Integer, Number, Scalar, Signed};
 
 use crate::element::{assemble, types_of, words_of};
-use crate::ir::{Binary, Compare, Expr, Unary};
+use crate::ir::{Binary, Compare, Expr, Unary, Wide};
 use crate::trace::{self, Handle};
 use crate::{Element, IntoVal};
 
@@ -171,6 +171,26 @@ impl<T: Number> Val<T> {
         let (low, high) = (low.into_val(), high.into_val());
         let raised: Self = select(self.lt(low), low, self);
         select(raised.gt(high), high, raised)
+    }
+
+    /// The remainder that is never negative.
+    #[track_caller]
+    pub fn rem_euclid(self, divisor: impl IntoVal<Self>) -> Self {
+        let divisor = divisor.into_val();
+        let remainder = self % divisor;
+        if !Unary::Abs.accepts(T::TY) {
+            return remainder;
+        }
+        select(remainder.lt(Self::zero()), remainder + divisor.unary(Unary::Abs), remainder)
+    }
+
+    /// The whole quotient that goes with [`rem_euclid`](Self::rem_euclid).
+    #[track_caller]
+    pub fn div_euclid(self, divisor: impl IntoVal<Self>) -> Self {
+        let (divisor, one) = (divisor.into_val(), lit(T::narrow(Wide::Unsigned(1))));
+        let quotient = if T::TY.is_float() { (self / divisor).unary(Unary::Trunc) } else { self / divisor };
+        let moved: Self = select(divisor.gt(Self::zero()), quotient - one, quotient + one);
+        select((self % divisor).lt(Self::zero()), moved, quotient)
     }
 }
 

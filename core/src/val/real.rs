@@ -55,6 +55,10 @@ macro_rules! real {
             #[track_caller]
             fn select(mask: Self::Mask, a: Self, b: Self) -> Self;
 
+            /// See [`Val::powi`].
+            #[track_caller]
+            fn powi(self, exponent: i32) -> Self;
+
             $(
                 $(#[$doc])*
                 #[track_caller]
@@ -71,6 +75,10 @@ macro_rules! real {
 
             fn select(mask: Val<bool>, a: Self, b: Self) -> Self {
                 crate::select(mask, a, b)
+            }
+
+            fn powi(self, exponent: i32) -> Self {
+                Val::powi(self, exponent)
             }
 
             $(fn $name(self $(, $arg: Self)*) -> $Out {
@@ -93,6 +101,11 @@ macro_rules! real {
             #[inline]
             fn select(mask: bool, a: Self, b: Self) -> Self {
                 if mask { a } else { b }
+            }
+
+            #[inline]
+            fn powi(self, exponent: i32) -> Self {
+                crate::math::powi(self, exponent)
             }
 
             $(#[inline]
@@ -153,6 +166,46 @@ real! {
     fn sin(x) -> Self = Math::Sin.eval(x, x);
     /// See [`Val::cos`].
     fn cos(x) -> Self = Math::Cos.eval(x, x);
+    /// See [`Val::exp_m1`].
+    fn exp_m1(x) -> Self = Math::ExpM1.eval(x, x);
+    /// See [`Val::ln_1p`].
+    fn ln_1p(x) -> Self = Math::Ln1p.eval(x, x);
+    /// See [`Val::log10`].
+    fn log10(x) -> Self = Math::Log10.eval(x, x);
+    /// See [`Val::cbrt`].
+    fn cbrt(x) -> Self = Math::Cbrt.eval(x, x);
+    /// See [`Val::tan`].
+    fn tan(x) -> Self = Math::Tan.eval(x, x);
+    /// See [`Val::asin`].
+    fn asin(x) -> Self = Math::Asin.eval(x, x);
+    /// See [`Val::acos`].
+    fn acos(x) -> Self = Math::Acos.eval(x, x);
+    /// See [`Val::atan`].
+    fn atan(x) -> Self = Math::Atan.eval(x, x);
+    /// See [`Val::sinh`].
+    fn sinh(x) -> Self = Math::Sinh.eval(x, x);
+    /// See [`Val::cosh`].
+    fn cosh(x) -> Self = Math::Cosh.eval(x, x);
+    /// See [`Val::tanh`].
+    fn tanh(x) -> Self = Math::Tanh.eval(x, x);
+    /// See [`Val::asinh`].
+    fn asinh(x) -> Self = Math::Asinh.eval(x, x);
+    /// See [`Val::acosh`].
+    fn acosh(x) -> Self = Math::Acosh.eval(x, x);
+    /// See [`Val::atanh`].
+    fn atanh(x) -> Self = Math::Atanh.eval(x, x);
+    /// See [`Val::erf`].
+    fn erf(x) -> Self = Math::Erf.eval(x, x);
+    /// See [`Val::round`].
+    fn round(x) -> Self = Self::round(x);
+    /// See [`Val::round_ties_even`].
+    fn round_ties_even(x) -> Self = Self::round_ties_even(x);
+    /// See [`Val::fract`].
+    fn fract(x) -> Self = Self::fract(x);
+    /// See [`Val::atan2`].
+    fn atan2(y, x) -> Self = Math::Atan2.eval(y, x);
+    /// See [`Val::hypot`].
+    fn hypot(x, other) -> Self = Math::Hypot.eval(x, other);
     /// See [`Val::powf`].
     fn powf(x, exponent) -> Self = Math::Pow.eval(x, exponent);
 }

@@ -156,7 +156,7 @@ impl Dialect {
             Math::Log2 => self.pick("__log2f", "native_log2"),
             Math::Sin => self.pick("__sinf", "native_sin"),
             Math::Cos => self.pick("__cosf", "native_cos"),
-            Math::Pow | Math::FarSin | Math::FarCos => return None,
+            _ => return None,
         })
     }
 }
