@@ -6,7 +6,7 @@
 //! is incomplete is one of the grouping's aligned blocks, and is set aside by its size. The stage that has only one
 //! tile to a row folds those blocks onto `init`.
 //!
-//! Groups never wait for each other, and the operator never sees padding.
+//! Groups never wait for each other, and only an operator that cannot tell is given padding.
 
 use foldwork_core::internal::ir::{Function, Ty};
 use foldwork_core::internal::trace::{self, branch, either, when};
@@ -16,7 +16,7 @@ use foldwork_core::{Val, lit, select};
 use super::source::{Position, Source, Tile};
 use super::sweep::{radix, tree_bytes};
 use super::tiling::{Tiling, tune};
-use super::{Item, Skeleton, call, div_rem, finished, for_each, init, results, share, wide};
+use super::{Item, Skeleton, call, choose, div_rem, finished, for_each, init, results, share, wide};
 use crate::Target;
 use crate::kernel::{Column, Entry, Group, scratch};
 
@@ -143,28 +143,27 @@ impl<'a> Stage<'a> {
         self.group.store_row(&self.blocks, self.block(lit(size.ilog2())), total);
     }
 
-    /// Combines neighbours that each stand for `size` items. With their `position` in the tile, it minds its end.
-    fn tree(&self, mut totals: Vec<Item>, mut size: u32, position: Option<Val<u32>>) -> Item {
-        while totals.len() > 1 {
-            let pair = |(k, [left, right]): (u32, &[Item; 2])| {
-                let Some(position) = position else { return self.combine(left, right) };
-                let exist = |count: u32| (position + lit((2 * k + count) * size)).le(self.tile.filled);
-                let incomplete = || {
-                    when(exist(1), || self.set_aside(left, size));
-                    left.clone()
-                };
-                branch(exist(2).handle(), || self.combine(left, right), incomplete)
-            };
-            totals = (0..).zip(totals.as_chunks().0).map(pair).collect();
-            size *= 2;
-        }
-        totals.remove(0)
-    }
-
-    /// [`Self::tree`], which is quick wherever all of it exists.
+    /// Combines neighbours from `position` on, which each stand for `size` items. If the tile ends among them, their
+    /// blocks are set aside, and the result means nothing.
     fn subtree(&self, totals: Vec<Item>, size: u32, position: Val<u32>) -> Item {
-        let is_complete = (position + lit(totals.len() as u32 * size)).le(self.tile.filled);
-        branch(is_complete.handle(), || self.tree(totals.clone(), size, None), || self.tree(totals.clone(), size, Some(position)))
+        let (rest, whole) = (self.tile.filled - position, totals.len() as u32 * size);
+        let mut levels = vec![(size, totals)];
+        while let Some((size, totals)) = levels.last().filter(|(_, totals)| totals.len() > 1) {
+            let pair = |(k, [left, right]): (u32, &[Item; 2])| {
+                let exists = if self.op.cost().is_total() { lit(true) } else { (position + lit(2 * k * size)).le(self.tile.filled) };
+                branch(exists.handle(), || self.combine(left, right), || left.clone())
+            };
+            levels.push((2 * size, (1..).zip(totals.as_chunks().0).map(pair).collect()));
+        }
+        let (_, mut top) = levels.pop().expect("there is a first level");
+        when(rest.lt(lit(whole)), || {
+            for (size, totals) in &levels {
+                let later = (1..).zip(totals.iter().step_by(2).skip(1));
+                let block = later.fold(totals[0].clone(), |block, (k, left)| choose(rest.ge(lit(2 * k * size)), left, &block));
+                when((rest & lit(*size)).ne(lit(0)), || self.set_aside(&block, *size));
+            }
+        });
+        top.remove(0)
     }
 
     /// Combines the tile down to a few totals, and returns the way for one thread to combine those.
