@@ -4,14 +4,14 @@ use std::marker::PhantomData;
 use std::sync::LazyLock;
 
 use bytemuck::Pod;
-use foldwork_core::internal::ir::{Binary, Compare, Math, Primitive, Ty, Unary};
+use foldwork_core::internal::ir::{Binary, Compare, Math, Primitive, Ty, Unary, Wide};
 use foldwork_core::{Float, with_type};
 
-use crate::lanes::{CHUNK, Chunk, InstructionSet, MAX_LANES, Op, Place, VectorLoop};
+use crate::lanes::{CHUNK, Chunk, InstructionSet, Loop, MAX_LANES, Op, Place, VectorLoop};
 use crate::memory::{Column, with_width};
 
 /// A type that stands for one value of the enum `E`.
-trait Known<E> {
+pub trait Known<E> {
     const VALUE: E;
 }
 
@@ -30,6 +30,7 @@ macro_rules! with_known {
         }
     };
 }
+pub(crate) use with_known;
 
 /// [`with_type`], reading a `bool` as a `u8`.
 macro_rules! with_operand {
@@ -41,6 +42,32 @@ macro_rules! with_operand {
 
 trait Operand: Primitive + Pod {}
 impl<T: Primitive + Pod> Operand for T {}
+
+/// An integer type that floats are cast to. The compiler does not vectorise `as`.
+trait Saturate: Primitive {
+    fn saturate<F: Primitive>(float: F) -> Self;
+}
+
+macro_rules! saturate {
+    ($($T:ident)*) => {$(
+        impl Saturate for $T {
+            #[inline(always)]
+            fn saturate<F: Primitive>(float: F) -> Self {
+                // Both bounds are powers of two or zero, so the float type holds them exactly.
+                let [low, high] = [$T::MIN as f64, $T::MAX as f64 + 1.0].map(|bound| F::narrow(Wide::Float(bound)));
+                let word = if (float > low) & (float < high) { float } else { F::default() }.to_word();
+                // SAFETY: the number is finite and within the type's range.
+                let within = unsafe {
+                    if F::TY == Ty::F32 { f32::from_word(word).to_int_unchecked() } else { f64::from_word(word).to_int_unchecked() }
+                };
+                let raised = if float <= low { $T::MIN } else { within };
+                if float >= high { $T::MAX } else { raised }
+            }
+        }
+    )*};
+}
+
+saturate!(i8 i16 i32 i64 u8 u16 u32 u64);
 
 macro_rules! ops {
     ($($Name:ident<$($P:ident: $bound:path),*>($a:tt: $A:ty, $b:tt: $B:ty, $c:tt: $C:ty) -> $Out:ty = $body:expr;)*) => {$(
@@ -67,6 +94,7 @@ ops! {
     MulAddOp<T: Operand>(a: T, b: T, c: T) -> T = T::apply_mul_add(a, b, c);
     SelectOp<T: Operand>(c: u8, a: T, b: T) -> T = if c != 0 { a } else { b };
     CastOp<T: Operand, U: Primitive>(a: T, _: (), _: ()) -> U = U::narrow(a.widen());
+    SaturateOp<F: Operand, U: Saturate>(a: F, _: (), _: ()) -> U = U::saturate(a);
     CopyOp<T: Operand>(a: T, _: (), _: ()) -> T = a;
     FirstOp<T: Operand>(pair: [T; 2], _: (), _: ()) -> T = pair[0];
     PairOp<T: Operand, K: Known<Binary>>(pair: [T; 2], _: (), _: ()) -> T = T::apply_binary(K::VALUE, pair[0], pair[1]);
@@ -102,6 +130,25 @@ impl<F: Float + Pod, K: Known<Math>> Op for MathOp<F, K> {
             }
         }
         out
+    }
+}
+
+/// Combines consecutive cells in any order. The count is that of the cells.
+struct Reduce<T, K>(PhantomData<(T, K)>);
+
+impl<T: Operand, K: Known<Binary>> Loop for Reduce<T, K> {
+    #[inline(always)]
+    unsafe fn run(slots: *const *mut u8, _: &[Place; 4], count: usize) {
+        let identity = T::from_word(K::VALUE.identity(T::TY).expect("the order never matters"));
+        // SAFETY: the caller vouches for one cell in the first slot, and `count` in the second.
+        unsafe {
+            let cells = std::slice::from_raw_parts(slots.add(1).read().cast::<T>(), count);
+            let mut total = identity;
+            for &cell in cells {
+                total = T::apply_binary(K::VALUE, total, cell);
+            }
+            slots.read().cast::<T>().write(total);
+        }
     }
 }
 
@@ -160,13 +207,14 @@ impl InstructionSet {
 
     pub fn cast(self, from: Ty, to: Ty) -> VectorLoop {
         fn typed<T: Operand, U: Primitive>(set: InstructionSet) -> VectorLoop {
-            if const { T::TY.is_float() || !U::TY.is_signed() } {
-                set.vector_loop::<CastOp<T, U>>()
-            } else {
-                unreachable!()
-            }
+            if const { !(U::TY.is_signed() || T::TY.is_float() && U::TY.is_integer()) } { set.vector_loop::<CastOp<T, U>>() } else { unreachable!() }
         }
-        let to = if to.is_signed() && !from.is_float() { to.unsigned() } else { to };
+        if from.is_float() && to.is_integer() {
+            return with_type!(to, U => {
+                if from == Ty::F32 { self.vector_loop::<SaturateOp<f32, U>>() } else { self.vector_loop::<SaturateOp<f64, U>>() }
+            }; I8 i8, I16 i16, I32 i32, I64 i64, U8 u8, U16 u16, U32 u32, U64 u64; _ => unreachable!());
+        }
+        let to = if to.is_signed() { to.unsigned() } else { to };
         with_operand!(from, T => with_type!(to, U => typed::<T, U>(self)))
     }
 
@@ -191,6 +239,14 @@ impl InstructionSet {
         Some(
             with_known!(op, Binary [Add Mul Min Max And Or], K => with_operand!(shared_type(op, ty), T => typed::<T, K>(self)); _ => return None),
         )
+    }
+
+    /// The loop for [`reduce`], if the order of `op` never matters.
+    pub fn in_any_order(self, op: Binary, ty: Ty) -> Option<VectorLoop> {
+        fn typed<T: Operand, K: Known<Binary>>(set: InstructionSet) -> Option<VectorLoop> {
+            if const { has_loop(K::VALUE, T::TY) && !T::TY.is_float() } { Some(set.vector_loop::<Reduce<T, K>>()) } else { None }
+        }
+        with_known!(op, Binary [Add Min Max And Or Xor], K => with_operand!(shared_type(op, ty), T => typed::<T, K>(self)); _ => None)
     }
 
     /// Copies `count` cells of `from` that lie two apart. It writes on to the end of a chunk.
@@ -232,4 +288,13 @@ pub unsafe fn over_pairs(run: VectorLoop, to: Column, from: Column, count: usize
     let (to, from) = (Place { slot: 0, stride }, Place { slot: 1, stride: 2 * stride });
     // SAFETY: the lengths were just checked, and a column's padding covers the rest of the last chunk.
     unsafe { run(slots.as_ptr(), &[to, from, from, from], chunks) }
+}
+
+/// Writes the total of `count` cells of `from` to the first cell of `to`.
+///
+/// # Safety
+/// `run` must come from [`InstructionSet::in_any_order`], for the type of both columns.
+pub unsafe fn reduce(run: VectorLoop, to: Column, from: Column, count: usize) {
+    // SAFETY: the lengths are checked here.
+    unsafe { run([to.cells(1), from.cells(count)].as_ptr(), &[Place::default(); 4], count) }
 }

@@ -28,7 +28,10 @@ unsafe impl Sync for HostMemory {}
 impl HostMemory {
     pub fn new(bytes: usize) -> Result<Self> {
         let cells = bytemuck::try_zeroed_slice_box(bytes.div_ceil(8) + (CACHE_LINE + PADDING) / 8);
-        Ok(Self { cells: cells.map_err(|()| Error::new(ErrorKind::OutOfMemory, "the allocator refused"))?, bytes })
+        let cells = cells.map_err(|()| Error::new(ErrorKind::OutOfMemory, "the allocator refused"))?;
+        #[cfg(target_os = "linux")]
+        ask_for_huge_pages(&cells);
+        Ok(Self { cells, bytes })
     }
 
     pub fn of(memory: &Memory) -> &Self {
@@ -43,6 +46,18 @@ impl HostMemory {
     pub unsafe fn column(&self, size: usize) -> Column {
         let start = UnsafeCell::raw_get(self.cells.as_ptr()).cast::<u8>();
         Column { start: start.map_addr(|address| address.next_multiple_of(CACHE_LINE)), size, len: self.bytes / size }
+    }
+}
+
+/// Huge pages are quicker to touch for the first time, and to stream through. A refusal does no harm.
+#[cfg(target_os = "linux")]
+fn ask_for_huge_pages<T>(cells: &[T]) {
+    const HUGE_PAGE: usize = 2 << 20;
+    let (start, bytes) = (cells.as_ptr().cast::<u8>(), size_of_val(cells));
+    if bytes >= 2 * HUGE_PAGE {
+        let skipped = start.addr().next_multiple_of(HUGE_PAGE) - start.addr();
+        // SAFETY: the range lies within the cells, and the advice changes none of them.
+        unsafe { libc::madvise(start.add(skipped).cast_mut().cast(), (bytes - skipped) / HUGE_PAGE * HUGE_PAGE, libc::MADV_HUGEPAGE) };
     }
 }
 

@@ -1,20 +1,43 @@
-//! The inner loop of a matrix product, with a few rows of sums in registers.
+//! The inner loop of a contraction whose step is one or two plain operations, with a few rows of sums in registers.
 
 use std::marker::PhantomData;
 
-use foldwork_core::internal::ir::{Primitive, Ty};
+use foldwork_core::internal::ir::{Binary, Expr, Function, Primitive, Stmt, Ty};
+use foldwork_core::with_type;
 
 use crate::lanes::{InstructionSet, Loop, Place, VectorLoop};
+use crate::loops::{Known, with_known};
 use crate::memory::Column;
 
 /// With two vectors in each, this many rows of sums and the operands fill sixteen registers.
 pub const ROWS: usize = 6;
 
+trait Step {
+    fn apply<T: Primitive>(sum: T, left: T, right: T) -> T;
+}
+
+struct Fused;
+
+impl Step for Fused {
+    #[inline(always)]
+    fn apply<T: Primitive>(sum: T, left: T, right: T) -> T {
+        T::apply_mul_add(left, right, sum)
+    }
+}
+
+/// A semiring's sum and product.
+impl<Sum: Known<Binary>, Times: Known<Binary>> Step for (Sum, Times) {
+    #[inline(always)]
+    fn apply<T: Primitive>(sum: T, left: T, right: T) -> T {
+        T::apply_binary(Sum::VALUE, sum, T::apply_binary(Times::VALUE, left, right))
+    }
+}
+
 /// Adds the product of `ROWS` left rows and a strip of `WIDTH` right columns to the sums. The places are the sums, the
 /// left and the right, each with the distance between its rows, and the count is that of the shared axis.
-struct Strip<T, const WIDTH: usize>(PhantomData<T>);
+struct Strip<T, S, const WIDTH: usize>(PhantomData<(T, S)>);
 
-impl<T: Primitive, const WIDTH: usize> Loop for Strip<T, WIDTH> {
+impl<T: Primitive, S: Step, const WIDTH: usize> Loop for Strip<T, S, WIDTH> {
     #[inline(always)]
     unsafe fn run(slots: *const *mut u8, places: &[Place; 4], depth: usize) {
         // SAFETY: the caller vouches for the rows of each place.
@@ -30,7 +53,7 @@ impl<T: Primitive, const WIDTH: usize> Loop for Strip<T, WIDTH> {
                 for (i, sums) in sums.iter_mut().enumerate() {
                     let left = row(1, i).add(k).read();
                     for j in 0..WIDTH {
-                        sums[j] = T::apply_mul_add(left, right[j], sums[j]);
+                        sums[j] = S::apply(sums[j], left, right[j]);
                     }
                 }
             }
@@ -49,15 +72,31 @@ pub struct Product {
 }
 
 impl Product {
-    /// For the float type `ty`.
-    pub fn new(ty: Ty, set: InstructionSet) -> Self {
-        let (strip, width) = match (ty, set.has_wide_vectors()) {
-            (Ty::F32, true) => (set.vector_loop::<Strip<f32, 32>>(), 32),
-            (Ty::F32, false) => (set.vector_loop::<Strip<f32, 16>>(), 16),
-            (_, true) => (set.vector_loop::<Strip<f64, 16>>(), 16),
-            (_, false) => (set.vector_loop::<Strip<f64, 8>>(), 8),
-        };
-        Self { strip, width, size: ty.size() }
+    /// The loop for `step`, if there is one. Each of its three arguments must be a whole item.
+    pub fn find(step: &Function, set: InstructionSet) -> Option<Self> {
+        let (&[sum, a, b], &[result]) = (&step.body.args[..], &step.body.results[..]) else { return None };
+        let are = |found: [_; 2], x, y| found == [x, y] || found == [y, x];
+        match step.body.stmts[..] {
+            [Stmt::Let { id, expr: Expr::MulAdd(x, y, z), .. }] if id == result && z == sum && are([x, y], a, b) => {
+                Self::new::<Fused>(step.ty(sum), set)
+            }
+            [Stmt::Let { id: term, expr: Expr::Binary(times, x, y), .. }, Stmt::Let { id, expr: Expr::Binary(plus, z, w), .. }]
+                if id == result && are([x, y], a, b) && are([z, w], sum, term) =>
+            {
+                with_known!(plus, Binary [Add Min Max], Sum => {
+                    with_known!(times, Binary [Add Mul], Times => Self::new::<(Sum, Times)>(step.ty(sum), set); _ => None)
+                }; _ => None)
+            }
+            _ => None,
+        }
+    }
+
+    fn new<S: Step>(ty: Ty, set: InstructionSet) -> Option<Self> {
+        let (strip, bytes) = with_type!(ty, T => match set.has_wide_vectors() {
+            true => (set.vector_loop::<Strip<T, S, { 128 / size_of::<T>() }>>(), 128),
+            false => (set.vector_loop::<Strip<T, S, { 64 / size_of::<T>() }>>(), 64),
+        }; F32 f32, F64 f64, I32 i32; _ => return None);
+        Some(Self { strip, width: bytes / ty.size(), size: ty.size() })
     }
 
     /// Adds the product of `left` and `right` to `sums`, all with rows `pitch` apart. The height and the width are

@@ -1,9 +1,9 @@
 //! The contraction skeleton. A task takes a block of results, and walks along the shared axis a slab at a time.
 //!
-//! In general the lanes run along a row of results, with the left item the same in all. A step that is one fused
-//! multiply-add has a loop that keeps several rows in registers.
+//! In general the lanes run along a row of results, with the left item the same in all. The simplest steps have a
+//! loop that keeps several rows in registers.
 
-use foldwork_core::internal::ir::{Expr, Function, Stmt, Ty, keep};
+use foldwork_core::internal::ir::{Function, Ty, keep};
 use foldwork_core::internal::{Contraction, trace};
 
 use super::{Feed, Pass, Skeleton, Stop};
@@ -45,15 +45,6 @@ fn unrolled(step: &Function, [sum, left]: [usize; 2], count: usize, set: Instruc
     Tape::new(&function, &(sum..args.len()).filter(|k| (k - sum) % pair < left).collect::<Vec<_>>(), set)
 }
 
-fn is_product(step: &Function) -> bool {
-    match (&step.body.args[..], &step.body.stmts[..], &step.body.results[..]) {
-        (&[sum, a, b], &[Stmt::Let { id, expr, .. }], &[result]) => {
-            id == result && [Expr::MulAdd(a, b, sum), Expr::MulAdd(b, a, sum)].contains(&expr)
-        }
-        _ => false,
-    }
-}
-
 impl Contract {
     pub fn new(contraction: &Contraction, set: InstructionSet) -> Self {
         let (step, right) = (&contraction.step.function, Feed::new(&contraction.right, 0, set));
@@ -62,7 +53,7 @@ impl Contract {
         let counts = if step.cost().size <= SMALL_STEP { &[UNROLLED, 1][..] } else { &[1] };
         Self {
             steps: counts.iter().map(|&count| (count, unrolled(step, widths, count, set))).collect(),
-            product: (is_product(step) && widths == [1, 1]).then(|| Product::new(sum[0], set)),
+            product: Product::find(step, set).filter(|_| widths == [1, 1]),
             init: contraction.step.init.clone(),
             finish: Tape::new(&contraction.finish, &[], set),
             right,

@@ -17,6 +17,8 @@ pub struct Feed {
     pub stores: usize,
     /// The types of the results that are not stored.
     pub item: Vec<Ty>,
+    /// The inputs that are the item, if it is only copied from them.
+    pub copied: Option<Vec<usize>>,
 }
 
 impl Feed {
@@ -26,7 +28,10 @@ impl Feed {
             let leads = !feed.streams.iter().any(|&(other, further)| other == input && further > at);
             (input as usize, at, leads && at != Index::Column)
         };
+        let (body, streams) = (&feed.function.body, feed.function.body.args[feed.indices.len()..].iter().zip(&feed.streams));
+        let input = |id| streams.clone().find(|&(arg, &(_, at))| arg == id && at == Index::Own).map(|(_, &(input, _))| input as usize);
         Self {
+            copied: body.results.iter().map(input).collect::<Option<_>>().filter(|_| stores == 0 && body.stmts.is_empty()),
             tape: Tape::new(&feed.function, &row, set),
             indices: feed.indices.clone(),
             streams: feed.streams.iter().map(stream).collect(),

@@ -91,9 +91,13 @@ impl<'a> Level<'a> {
     pub fn worker(self, capacity: usize) -> Worker<'a> {
         Worker {
             level: self,
-            elements: self.items.is_none().then(|| self.pass.feed.start(self.pass)),
+            elements: self.pass.feed.start(self.pass),
             combiner: self.operator.start(self.pass),
-            items: Table::local(&self.operator.types, capacity.next_multiple_of(CHUNK)),
+            stored: self.items.map(<[_]>::to_vec).or_else(|| {
+                Some(self.pass.feed.copied.as_ref()?.iter().map(|&input| self.pass.bindings.inputs[input]).collect())
+            }),
+            items: Vec::new(),
+            room: Table::local(&self.operator.types, capacity.next_multiple_of(CHUNK)),
         }
     }
 
@@ -109,10 +113,10 @@ impl<'a> Level<'a> {
                 numbers.try_for_each(|number| {
                     let (row, start) = (number / tiles, number % tiles * tile);
                     worker.fetch(row..row + 1, start..start + tile)?;
-                    (0..tile.ilog2())
-                        .rev()
-                        .try_for_each(|power| worker.combiner.halve(&worker.items, 1 << power, &worker.items))?;
-                    copy_rows(from_row(&totals, number), from_row(&worker.items, 0), 1);
+                    if !worker.combiner.total_in_any_order(&worker.items, [1, tile], &worker.room) {
+                        (0..tile.ilog2()).rev().try_for_each(|power| worker.halve(1 << power))?;
+                    }
+                    copy_rows(from_row(&totals, number), from_row(&worker.room, 0), 1);
                     Ok(())
                 })
             },
@@ -123,43 +127,62 @@ impl<'a> Level<'a> {
 
 pub struct Worker<'a> {
     level: Level<'a>,
-    elements: Option<Feeder<'a>>,
+    elements: Feeder<'a>,
+    /// The level's items, if they need no computing.
+    stored: Option<Vec<Column>>,
     pub combiner: Combiner<'a>,
-    pub items: Table,
+    /// What was fetched, where it is stored or else in `room`.
+    pub items: Vec<Column>,
+    room: Table,
 }
 
 impl Worker<'_> {
-    /// Fills `items` with these places of these rows, one row after another.
+    /// Makes `items` these places of these rows, one row after another.
     pub fn fetch(&mut self, rows: Range<usize>, places: Range<usize>) -> Result<(), Fault> {
-        let Level { pass, items, width, .. } = self.level;
-        let together = if places.len() == width && (items.is_some() || pass.feed.is_flat()) { rows.len() } else { 1 };
+        let Level { pass, width, .. } = self.level;
+        let together = if places.len() == width && (self.stored.is_some() || pass.feed.is_flat()) { rows.len() } else { 1 };
+        self.items.clear();
+        if let Some(stored) = self.stored.as_ref().filter(|_| together == rows.len()) {
+            self.items.extend(from_row(stored, rows.start * width + places.start));
+            return Ok(());
+        }
+        self.items.extend(self.room.iter());
         stretches(rows.clone(), together).try_for_each(|run| {
             let (start, count) = (run.start * width + places.start, run.len() * places.len());
             let to = from_row(&self.items, (run.start - rows.start) * places.len());
-            let Some(feeder) = &mut self.elements else {
-                copy_rows(to, from_row(items.unwrap_or_default(), start), count);
-                return Ok(());
-            };
-            feeder.run(start, count, to)
+            let Some(stored) = &self.stored else { return self.elements.run(start, count, to) };
+            copy_rows(to, from_row(stored, start), count);
+            Ok(())
         })
+    }
+
+    /// Replaces `items` by the totals of their first pairs.
+    fn halve(&mut self, pairs: usize) -> Result<(), Fault> {
+        self.combiner.halve(&self.items, pairs, &self.room)?;
+        self.items.copy_from_slice(&self.room);
+        Ok(())
     }
 
     /// Totals the aligned blocks of `rows` rows of `len` items, and returns how many each has. `blocks` gets the
     /// smallest of every row, then the next, and so on.
     fn aligned_blocks(&mut self, rows: usize, mut len: usize, blocks: &[Column]) -> Result<usize, Fault> {
+        if self.combiner.total_in_any_order(&self.items, [rows, len], blocks) {
+            return Ok(1);
+        }
         let mut found = 0;
         while len > 0 {
             if len % 2 == 1 {
-                for (items, to) in self.items.iter().zip(from_row(blocks, found * rows)) {
+                for ((items, &room), to) in self.items.iter_mut().zip(self.room.iter()).zip(from_row(blocks, found * rows)) {
                     to.copy_strided(items.from(len - 1), len, rows);
-                    for row in (1..rows).take_while(|_| len > 1) {
-                        items.from(row * (len - 1)).copy_from(items.from(row * len), len - 1);
+                    for row in (0..rows).take_while(|_| len > 1) {
+                        room.from(row * (len - 1)).copy_from(items.from(row * len), len - 1);
                     }
+                    *items = room;
                 }
                 found += 1;
             }
             len /= 2;
-            self.combiner.halve(&self.items, rows * len, &self.items)?;
+            self.halve(rows * len)?;
         }
         Ok(found)
     }

@@ -47,7 +47,7 @@ impl Scan {
             stretches(range, tile).try_for_each(|places| {
                 let (number, len) = (places.start / tile, places.len());
                 worker.fetch(0..1, places.clone())?;
-                let totals = |depth: u32| if depth == 0 { &worker.items } else { &halves[depth as usize - 1] };
+                let totals = |depth: u32| if depth == 0 { &worker.items[..] } else { &halves[depth as usize - 1][..] };
                 let depths = 0..tile.ilog2().min(len.ilog2() + 1);
                 for depth in depths.clone().skip(1) {
                     worker.combiner.halve(totals(depth - 1), len >> depth, totals(depth))?;

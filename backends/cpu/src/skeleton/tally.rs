@@ -1,5 +1,6 @@
 //! The tally skeleton. With few bins each task has its own, and adds them to the result at its end.
 
+use bytemuck::Pod;
 use foldwork_core::internal::ir::{Binary, Primitive, Ty};
 use foldwork_core::with_type;
 
@@ -17,13 +18,16 @@ pub struct Tally(pub Vec<Binary>);
 /// Combines `values` into the cells of `bins` that `keys` name. With `is_shared`, other threads may do so too.
 #[inline(always)]
 fn combine(op: Binary, ty: Ty, bins: Column, is_shared: bool, keys: impl ExactSizeIterator<Item = usize>, values: Column) {
+    #[inline(always)]
+    fn each<T: Pod + Primitive>(op: Binary, bins: Column, is_shared: bool, updates: impl Iterator<Item = (T, usize)>) {
+        for (value, bin) in updates {
+            bins.update(bin, is_shared, |old| T::apply_binary(op, old, value));
+        }
+    }
     with_type!(ty, T => {
         let updates = values.iter::<T>(keys.len()).zip(keys);
-        let each = |op: Binary, updates: std::iter::Zip<_, _>| {
-            Iterator::for_each(updates, |(value, bin)| bins.update(bin, is_shared, |old| T::apply_binary(op, old, value)));
-        };
-        // The usual operation gets a loop without a choice in it.
-        if op == Binary::Add { each(Binary::Add, updates) } else { each(op, updates) }
+        // The usual case gets a loop without a choice in it.
+        if op == Binary::Add && !is_shared { each(Binary::Add, bins, false, updates) } else { each(op, bins, is_shared, updates) }
     }; I32 i32, U32 u32, I64 i64, U64 u64; _ => unreachable!("a tally has no narrower numbers, and no floats"));
 }
 

@@ -4,7 +4,7 @@ use foldwork_core::internal as kernel;
 use foldwork_core::internal::ir::Ty;
 
 use super::Pass;
-use crate::lanes::{InstructionSet, VectorLoop};
+use crate::lanes::{CHUNK, InstructionSet, VectorLoop};
 use crate::machine::{Arg, Fault, Machine};
 use crate::memory::Column;
 use crate::tape::Tape;
@@ -23,6 +23,8 @@ pub struct Operator {
     tape: Tape,
     /// For a simple operator, each column's loop over pairs.
     on_pairs: Option<Vec<VectorLoop>>,
+    /// If the order never matters, each column's loop over a whole row.
+    in_any_order: Option<Vec<VectorLoop>>,
 }
 
 impl Operator {
@@ -30,10 +32,10 @@ impl Operator {
         let (combine, init) = (&operator.function, operator.init.clone());
         let types = combine.result_types();
         let batch = 1 << (BATCH_BYTES / types.iter().map(|ty| ty.size()).sum::<usize>().max(1)).max(MIN_BATCH).ilog2();
-        let on_pairs = combine
-            .componentwise()
-            .and_then(|ops| ops.into_iter().zip(&types).map(|(op, &ty)| set.on_pairs(op, ty)).collect());
-        Self { types, init, is_total: combine.cost().is_total(), batch, tape: Tape::new(combine, &[], set), on_pairs }
+        let [on_pairs, in_any_order] = [InstructionSet::on_pairs, InstructionSet::in_any_order].map(|find| {
+            combine.componentwise()?.into_iter().zip(&types).map(|(op, &ty)| find(set, op, ty)).collect()
+        });
+        Self { types, init, is_total: combine.cost().is_total(), batch, tape: Tape::new(combine, &[], set), on_pairs, in_any_order }
     }
 
     pub fn start<'a>(&'a self, pass: &'a Pass) -> Combiner<'a> {
@@ -60,6 +62,17 @@ impl Combiner<'_> {
         }
         let side = |offset: usize| items.iter().map(move |column| Arg::Alternate(column.from(offset)));
         if pairs == 0 { Ok(()) } else { self.machine.run(pairs, side(0).chain(side(1)), totals.iter().copied()) }
+    }
+
+    /// Writes the total of each of `rows` rows of `len` items to `totals`, if the grouping cannot matter and the rows
+    /// are long enough to gain by it. Returns whether it did.
+    pub fn total_in_any_order(&self, items: &[Column], [rows, len]: [usize; 2], totals: &[Column]) -> bool {
+        let Some(loops) = self.operator.in_any_order.as_ref().filter(|_| len >= CHUNK) else { return false };
+        for ((&run, from), to) in loops.iter().zip(items).zip(totals) {
+            // SAFETY: the loop is for this column's type.
+            (0..rows).for_each(|row| unsafe { crate::loops::reduce(run, to.from(row), from.from(row * len), len) });
+        }
+        true
     }
 
     /// Combines `count` lanes of `left` and `right`.
