@@ -12,12 +12,14 @@ fn par_scan<T: Copy + Send + Sync>(items: &[T], sums: &mut [T], identity: T, op:
     let totals: Vec<T> = items.par_chunks(CHUNK).map(|chunk| chunk.iter().copied().fold(identity, &op)).collect();
     let prefixes: Vec<T> =
         totals.iter().scan(identity, |sum, &total| Some(std::mem::replace(sum, op(*sum, total)))).collect();
-    (items.par_chunks(CHUNK), sums.par_chunks_mut(CHUNK), prefixes).into_par_iter().for_each(|(items, sums, mut sum)| {
-        for (&item, slot) in items.iter().zip(sums) {
-            sum = op(sum, item);
-            *slot = sum;
-        }
-    });
+    (items.par_chunks(CHUNK), sums.par_chunks_mut(CHUNK), prefixes).into_par_iter().for_each(
+        |(items, sums, mut sum)| {
+            for (&item, slot) in items.iter().zip(sums) {
+                sum = op(sum, item);
+                *slot = sum;
+            }
+        },
+    );
 }
 
 fn check_scan(sums: &[f32], xs: &[f32], tolerance: f64) {

@@ -8,18 +8,32 @@ use proptest::prelude::*;
 use crate::support::*;
 
 /// The contraction as plain Rust.
-fn plain<T: Copy, U: Copy, A: Copy>([batch, m, k, n]: [usize; 4], a: &[T], b: &[U], init: A, step: impl Fn(A, T, U) -> A) -> Vec<A> {
-    let cell = |[p, i, j]: [usize; 3]| (0..k).fold(init, |sum, l| step(sum, a[(p * m + i) * k + l], b[(p * k + l) * n + j]));
+fn plain<T: Copy, U: Copy, A: Copy>(
+    [batch, m, k, n]: [usize; 4],
+    a: &[T],
+    b: &[U],
+    init: A,
+    step: impl Fn(A, T, U) -> A,
+) -> Vec<A> {
+    let cell =
+        |[p, i, j]: [usize; 3]| (0..k).fold(init, |sum, l| step(sum, a[(p * m + i) * k + l], b[(p * k + l) * n + j]));
     indices([batch, m, n]).map(cell).collect()
 }
 
 /// Shapes that are aligned or not, and tiled or not.
 fn shapes() -> impl Strategy<Value = [usize; 4]> {
     let any = [1..3usize, 1..150usize, 0..70usize, 1..150usize];
-    (any, proptest::bool::ANY).prop_map(|([batch, m, k, n], aligned)| if aligned { [batch, m, k / 4 * 4, n.next_multiple_of(4)] } else { [batch, m, k, n] })
+    (any, proptest::bool::ANY).prop_map(|([batch, m, k, n], aligned)| {
+        if aligned { [batch, m, k / 4 * 4, n.next_multiple_of(4)] } else { [batch, m, k, n] }
+    })
 }
 
-fn operands<T: Element, U: Element>(dev: &Device, [batch, m, k, n]: [usize; 4], a: &[T], b: &[U]) -> Result<(Array<T, 3>, Array<U, 3>)> {
+fn operands<T: Element, U: Element>(
+    dev: &Device,
+    [batch, m, k, n]: [usize; 4],
+    a: &[T],
+    b: &[U],
+) -> Result<(Array<T, 3>, Array<U, 3>)> {
     Ok((dev.array(&a[..batch * m * k])?.reshape([batch, m, k]), dev.array(&b[..batch * k * n])?.reshape([batch, k, n])))
 }
 
@@ -50,11 +64,18 @@ fn any_step_sees_each_pair_once_in_order() {
         let (xs, ys) = (ordinary::<(u8, u32)>(1, 21_000), ordinary::<u16>(2, 22_000));
         let (a, b) = operands(dev, shape, &xs, &ys)?;
         // It would divide by a zero that stood in for a missing item.
-        let step = |(sum, n): (Val<u64>, Val<u8>), x: (Val<u8>, Val<u32>), y: Val<u16>| (sum * 31 + (x.1 / y.cast::<u32>()).cast::<u64>(), n + x.0);
+        let step = |(sum, n): (Val<u64>, Val<u8>), x: (Val<u8>, Val<u32>), y: Val<u16>| {
+            (sum * 31 + (x.1 / y.cast::<u32>()).cast::<u64>(), n + x.0)
+        };
         let got = a.contract(b.map(|y| y | 1), (7u64, 0u8), step).map(|(sum, n)| sum ^ n.cast::<u64>());
         assert_eq!(passes(dev, || got.eval())?, 1);
-        let step = |(sum, n): (u64, u8), x: (u8, u32), y: u16| (sum.wrapping_mul(31).wrapping_add((x.1 / u32::from(y | 1)).into()), n.wrapping_add(x.0));
-        assert_same(&got.to_vec()?, &plain(shape, &xs, &ys, (7, 0), step).into_iter().map(|(sum, n)| sum ^ u64::from(n)).collect::<Vec<_>>());
+        let step = |(sum, n): (u64, u8), x: (u8, u32), y: u16| {
+            (sum.wrapping_mul(31).wrapping_add((x.1 / u32::from(y | 1)).into()), n.wrapping_add(x.0))
+        };
+        assert_same(
+            &got.to_vec()?,
+            &plain(shape, &xs, &ys, (7, 0), step).into_iter().map(|(sum, n)| sum ^ u64::from(n)).collect::<Vec<_>>(),
+        );
         Ok(())
     });
 }
@@ -66,7 +87,10 @@ fn a_fast_product_is_close() {
         let (a, b) = operands(dev, shape, &xs, &xs)?;
         let got = fast_math(|| (-a).matmul(b)).map(|x| -x).to_vec()?;
         let want = plain(shape, &xs, &xs, 0.0, |sum, x, y| sum + x.into() * y.into());
-        assert!(got.len() == want.len() && got.into_iter().zip(want).all(|(got, want)| (got.into() - want).abs() < tolerance));
+        assert!(
+            got.len() == want.len()
+                && got.into_iter().zip(want).all(|(got, want)| (got.into() - want).abs() < tolerance)
+        );
         Ok(())
     }
     each_device(|dev| check::<f32>(dev, 1e-5).and(check::<f64>(dev, 1e-13)));
@@ -78,8 +102,11 @@ fn tensordot_and_outer_match_plain_rust() {
         let (left, right, xs) = ([3, 20, 4], [4, 2, 3, 9], ordinary::<i32>(1, 240));
         let (a, b) = (dev.array(&xs)?.reshape(left), dev.array(&xs[..216])?.reshape(right));
         let got: Array<i32, 3> = a.tensordot([2, 0], b, [0, 2]);
-        let term = |[i, j, k]: [usize; 3], [p, q]: [usize; 2]| xs[flat([q, i, p], left)].wrapping_mul(xs[flat([p, j, q, k], right)]);
-        let want = indices([20, 2, 9]).map(|at| indices([4, 3]).fold(0i32, |sum, summed| sum.wrapping_add(term(at, summed))));
+        let term = |[i, j, k]: [usize; 3], [p, q]: [usize; 2]| {
+            xs[flat([q, i, p], left)].wrapping_mul(xs[flat([p, j, q, k], right)])
+        };
+        let want =
+            indices([20, 2, 9]).map(|at| indices([4, 3]).fold(0i32, |sum, summed| sum.wrapping_add(term(at, summed))));
         assert_eq!((got.shape(), got.to_vec()?), ([20, 2, 9], want.collect()));
         assert_eq!(dev.array(&[1, 2])?.outer(dev.array(&[3, 4, 5])?).to_vec()?, [3, 4, 5, 6, 8, 10]);
         Ok(())

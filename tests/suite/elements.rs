@@ -67,7 +67,9 @@ fn complex_arithmetic_matches_num_complex() {
         let pairs = awkward::<[Complex<f32>; 2]>(seed, 500);
         macro_rules! formulas {
             () => {
-                |[a, b]| ([a + b, a - b, a * b, a / b, -a.conj(), a.inv(), (a + b.re) * 2.5, (a - 1.0) / b.im], a.norm_sqr())
+                |[a, b]| {
+                    ([a + b, a - b, a * b, a / b, -a.conj(), a.inv(), (a + b.re) * 2.5, (a - 1.0) / b.im], a.norm_sqr())
+                }
             };
         }
         let want: Vec<_> = pairs.iter().copied().map(formulas!()).collect();

@@ -32,7 +32,8 @@ fn partition_takes_any_element() {
 #[test]
 fn maps_on_both_sides_join_the_pass_and_see_only_what_is_kept() {
     each_device(|dev| {
-        let quotients = dev.range(100_000).map(|i| i % 1000).filter(|k| k.eq(1) | k.eq(2)).map(|k| 6 / k).map(|q| q + 1);
+        let quotients =
+            dev.range(100_000).map(|i| i % 1000).filter(|k| k.eq(1) | k.eq(2)).map(|k| 6 / k).map(|q| q + 1);
         assert_eq!(dev.stats().passes, 0);
         assert_eq!((quotients.len(), quotients.to_vec()?, dev.stats().passes), (200, [7, 4].repeat(100), 1));
         assert_eq!(dev.stats().bytes_in_use, 200 * 8);

@@ -4,7 +4,9 @@ use foldwork::ErrorKind::NotAssociative;
 use foldwork::prelude::*;
 use proptest::prelude::*;
 
-use crate::support::{assert_fails_here, assert_same, each_device, hash, traced_hash, lengths, ordinary, property, tree_fold};
+use crate::support::{
+    assert_fails_here, assert_same, each_device, hash, lengths, ordinary, property, traced_hash, tree_fold,
+};
 
 #[test]
 fn float_sums_have_the_one_grouping() {

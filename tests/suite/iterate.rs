@@ -8,16 +8,18 @@ use crate::support::*;
 #[test]
 fn each_stream_fills_a_bounded_row() {
     let next = |k: usize| if k.is_multiple_of(2) { k / 2 } else { 3 * k + 1 };
-    let orbit = |start| std::iter::successors(Some(start), |&k| Some(next(k))).take_while(|&k| k > 1).map(|k| (k, k % 2 == 0));
+    let orbit =
+        |start| std::iter::successors(Some(start), |&k| Some(next(k))).take_while(|&k| k > 1).map(|k| (k, k % 2 == 0));
     property(15, (lengths(10), 0..30usize), |dev, (n, capacity)| {
-        let streams = dev.range(n).unfold(capacity, |k| {
-            maybe(k.gt(1), || ((k, (k % 2).eq(0)), select((k % 2).eq(0), k / 2, 3 * k + 1)))
-        });
+        let streams = dev
+            .range(n)
+            .unfold(capacity, |k| maybe(k.gt(1), || ((k, (k % 2).eq(0)), select((k % 2).eq(0), k / 2, 3 * k + 1))));
         let rows = (0..n).flat_map(|start| orbit(start).chain(std::iter::repeat((0, false))).take(capacity));
         assert_eq!(passes(dev, || streams.lengths.eval())?, u64::from(n > 0));
         assert_eq!(passes(dev, || eval((&streams.items, &streams.overflowed)))?, 0);
         assert_same(&streams.items.to_vec()?, &rows.collect::<Vec<_>>());
-        let want: Vec<_> = (0..n).map(|start| orbit(start).count()).map(|len| (len.min(capacity), len > capacity)).collect();
+        let want: Vec<_> =
+            (0..n).map(|start| orbit(start).count()).map(|len| (len.min(capacity), len > capacity)).collect();
         assert_same(&zip(streams.lengths, streams.overflowed).to_vec()?, &want);
         Ok(())
     });
@@ -47,7 +49,10 @@ fn a_wave_with_receivers_runs_in_flat_memory() {
         assert_same(&traces.to_vec()?, &want);
         assert_same(&last.to_vec()?, &now);
         let stats = dev.stats();
-        assert!(stats.peak_bytes_in_use < 4 * (4 * N + 2 * STEPS) as u64 && stats.launches <= 3 * STEPS as u64 + 1, "{stats:?}");
+        assert!(
+            stats.peak_bytes_in_use < 4 * (4 * N + 2 * STEPS) as u64 && stats.launches <= 3 * STEPS as u64 + 1,
+            "{stats:?}"
+        );
         Ok(())
     });
 }
@@ -56,7 +61,9 @@ fn a_wave_with_receivers_runs_in_flat_memory() {
 fn a_loop_stops_at_its_condition_or_its_limit() {
     each_device(|dev| {
         let count_up = |limit| {
-            iterate_until(limit, dev.array(&[0usize, 1])?, |step, a| (&a + step, a.max(), a.sum().map(|sum| sum.gt(300_000))))
+            iterate_until(limit, dev.array(&[0usize, 1])?, |step, a| {
+                (&a + step, a.max(), a.sum().map(|sum| sum.gt(300_000)))
+            })
         };
         for (limit, steps) in [(usize::MAX, 550), (5, 5), (0, 0)] {
             let (last, records) = count_up(limit)?;
@@ -71,7 +78,11 @@ fn a_loop_stops_at_its_condition_or_its_limit() {
 fn a_mistake_in_any_step_is_an_error() {
     each_device(|dev| {
         let a = dev.array(&[1, 2, 3])?;
-        assert_fails(iterate(200, a.clone(), |step, a| (a.clone(), a.gather(dev.full(1, step % 5)))), IndexOutOfBounds, "length of 3");
+        assert_fails(
+            iterate(200, a.clone(), |step, a| (a.clone(), a.gather(dev.full(1, step % 5)))),
+            IndexOutOfBounds,
+            "length of 3",
+        );
         assert_fails(iterate(3, a, |step, a| (a.clone(), a.slice(..step))), ShapeMismatch, "cannot take values");
         Ok(())
     });

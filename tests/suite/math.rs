@@ -75,7 +75,9 @@ fn ulps<T: Float + Into<f64>>(got: T, high: f64, low: f64) -> f64 {
 /// Awkward arguments, and ordinary ones at each of the scales where some function has its range.
 fn arguments<T: Float>(seed: u64, len: usize) -> Vec<[T; 2]> {
     let mut arguments = awkward::<[T; 2]>(seed, len);
-    for (k, (x_scale, y_scale)) in (1..).zip([(1e-4, 1e-5), (1.0, 1.0), (4.0, 100.0), (100.0, 20.0), (1100.0, 90.0), (1e9, 3.0)]) {
+    for (k, (x_scale, y_scale)) in
+        (1..).zip([(1e-4, 1e-5), (1.0, 1.0), (4.0, 100.0), (100.0, 20.0), (1100.0, 90.0), (1e9, 3.0)])
+    {
         let scaled = |[x, y]: [T; 2]| [x * T::of(x_scale), y * T::of(y_scale)];
         arguments.extend(ordinary(seed ^ k, len).into_iter().map(scaled));
     }
@@ -125,7 +127,11 @@ fn perfect_powers_give_whole_numbers() {
     assert!((-22..=22).all(|n| Real::log10(format!("1e{n}").parse::<f64>().unwrap()) == f64::from(n)));
     assert!((-10..=10).all(|n| Real::log10(format!("1e{n}").parse::<f32>().unwrap()) == n as f32));
     assert!((-200_000..200_000).map(f64::from).all(|n| Real::cbrt(n * n * n) == n));
-    assert!((-256i16..256).map(f32::from).all(|n| Real::cbrt(n * n * n) == n && Real::hypot(3.0 * n, 4.0 * n) == 5.0 * n.abs()));
+    assert!(
+        (-256i16..256)
+            .map(f32::from)
+            .all(|n| Real::cbrt(n * n * n) == n && Real::hypot(3.0 * n, 4.0 * n) == 5.0 * n.abs())
+    );
 }
 
 const EXPONENTS: [i32; 16] = [0, 1, -1, 2, -2, 3, -3, 4, 6, -13, 255, -256, 257, (1 << 24) + 1, i32::MAX, i32::MIN];
@@ -155,7 +161,11 @@ fn devices_match_the_host<T: Float + Debug>() {
     property(3, any::<u64>(), |dev, seed| {
         let arguments = arguments::<T>(seed, 3000);
         let want: Vec<_> = arguments.iter().map(|&args| (ours(args), whole_powers(args))).collect();
-        assert_same_for(&dev.array(&arguments)?.map(|args| (ours(args), whole_powers(args))).to_vec()?, &want, |index| arguments[index]);
+        assert_same_for(
+            &dev.array(&arguments)?.map(|args| (ours(args), whole_powers(args))).to_vec()?,
+            &want,
+            |index| arguments[index],
+        );
         Ok(())
     });
 }

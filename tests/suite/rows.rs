@@ -64,7 +64,8 @@ fn matvec_is_one_pass_of_row_folds() {
         let (matrix, x) = (ordinary::<f32>(seed, rows * width), ordinary::<f32>(!seed, width));
         let got = dev.array(&matrix)?.reshape([rows, width]).matvec(dev.array(&x)?);
         assert_eq!(passes(dev, || got.eval())?, 1);
-        let dot = |row: &[f32]| tree_fold(&row.iter().zip(&x).map(|(a, b)| a * b).collect::<Vec<_>>(), 0.0, |a, b| a + b);
+        let dot =
+            |row: &[f32]| tree_fold(&row.iter().zip(&x).map(|(a, b)| a * b).collect::<Vec<_>>(), 0.0, |a, b| a + b);
         assert_same(&got.to_vec()?, &matrix.chunks(width).map(dot).collect::<Vec<_>>());
         Ok(())
     });
@@ -83,7 +84,8 @@ fn each_segment_is_folded_as_an_array_of_its_own() {
         let offsets: Vec<u32> = uneven_offsets(seed, segments).into_iter().map(|k| (k + skipped) as u32).collect();
         let xs = ordinary::<u64>(seed, offsets[offsets.len() - 1] as usize + skipped);
         let got = dev.array(&xs)?.fold_segments(dev.array(&offsets)?, 5, traced_hash).to_vec()?;
-        let want: Vec<_> = offsets.windows(2).map(|at| tree_fold(&xs[at[0] as usize..at[1] as usize], 5, hash)).collect();
+        let want: Vec<_> =
+            offsets.windows(2).map(|at| tree_fold(&xs[at[0] as usize..at[1] as usize], 5, hash)).collect();
         assert_same(&got, &want);
         Ok(())
     });

@@ -32,11 +32,15 @@ fn compound_items_fuse_with_maps_on_both_sides() {
     property(25, (any::<u64>(), lengths(17)), |dev, (seed, len)| {
         let xs = ordinary::<Item<f32, u8>>(seed, len + 1);
         let a = dev.array(&xs)?;
-        let got = zip(a.map(|(a, b, c)| (1.0 + a / 64.0, b, c)).scan((1.0, 0.5, 3), compose), &a).map(|(sum, x)| (sum.1 + x.0, sum.2));
+        let got = zip(a.map(|(a, b, c)| (1.0 + a / 64.0, b, c)).scan((1.0, 0.5, 3), compose), &a)
+            .map(|(sum, x)| (sum.1 + x.0, sum.2));
         assert_eq!(passes(dev, || got.eval())?, 1);
         let items: Vec<_> = xs.iter().map(|&(a, b, c)| (1.0 + a / 64.0, b, c)).collect();
         let sums = prefixes(&items, (1.0, 0.5, 3), |l, r| (l.0 * r.0, l.1 * r.0 + r.1, l.2 ^ r.2));
-        assert_same(&got.to_vec()?, &sums[1..].iter().zip(&xs).map(|(sum, x)| (sum.1 + x.0, sum.2)).collect::<Vec<_>>());
+        assert_same(
+            &got.to_vec()?,
+            &sums[1..].iter().zip(&xs).map(|(sum, x)| (sum.1 + x.0, sum.2)).collect::<Vec<_>>(),
+        );
         Ok(())
     });
 }
@@ -59,7 +63,9 @@ fn a_scan_never_varies_and_needs_little_scratch() {
 #[test]
 fn every_ragged_length_is_scanned() {
     each_device(|dev| {
-        for n in (0..300).chain((8..19).flat_map(|power| (1..4).flat_map(move |k| (0..3).map(move |d| (k << power) + d - 1)))) {
+        for n in (0..300)
+            .chain((8..19).flat_map(|power| (1..4).flat_map(move |k| (0..3).map(move |d| (k << power) + d - 1))))
+        {
             assert!(dev.full(n, 1u32).scan(0, add).to_vec()?.into_iter().eq(1..=n as u32), "{n}");
         }
         Ok(())

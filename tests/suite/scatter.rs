@@ -22,7 +22,10 @@ fn each_bin_is_folded_as_an_array_of_its_own() {
         let mut updates = vec![Vec::new(); bins];
         keys.iter().zip(&values).for_each(|(&key, &value)| updates[key].push(value));
         let got = dev.array(&base)?.scatter(dev.array(&keys)?, dev.array(&values)?, traced_hash).to_vec()?;
-        assert_same(&got, &updates.iter().zip(base).map(|(updates, init)| tree_fold(updates, init, hash)).collect::<Vec<_>>());
+        assert_same(
+            &got,
+            &updates.iter().zip(base).map(|(updates, init)| tree_fold(updates, init, hash)).collect::<Vec<_>>(),
+        );
         Ok(())
     });
 }
@@ -38,7 +41,8 @@ fn exact_operators_take_any_order() {
         assert_eq!(passes(dev, || got.eval())?, 2);
         for (&key, b) in keys.iter().zip(values) {
             let a = want[key];
-            want[key] = (a.0.wrapping_add(b.0), a.1.wrapping_add(b.1), a.2.min(b.2), a.3.max(b.3), a.4 & b.4, a.5 ^ b.5);
+            want[key] =
+                (a.0.wrapping_add(b.0), a.1.wrapping_add(b.1), a.2.min(b.2), a.3.max(b.3), a.4 & b.4, a.5 ^ b.5);
         }
         assert_same(&got.to_vec()?, &want);
         Ok(())
@@ -79,7 +83,9 @@ fn bad_keys_and_bins_are_errors() {
         assert_fails_here(keys.bincount(3).to_vec(), IndexOutOfBounds, "length of 3");
         assert_fails_here(three.scatter(&keys, &two, add).to_vec(), IndexOutOfBounds, "length of 3");
         assert_fails_here(three.scatter(&keys, &three, add).to_vec(), ShapeMismatch, "[2] and [3]");
-        for (low, high, bins) in [(0.0, 1.0, 0), (1.0, 1.0, 4), (1.0, 0.0, 4), (0.0, f64::INFINITY, 4), (f64::NAN, 1.0, 4)] {
+        for (low, high, bins) in
+            [(0.0, 1.0, 0), (1.0, 1.0, 4), (1.0, 0.0, 4), (0.0, f64::INFINITY, 4), (f64::NAN, 1.0, 4)]
+        {
             assert_fails_here(two.histogram(low, high, bins).to_vec(), InvalidArgument, "a histogram cannot");
         }
         Ok(())

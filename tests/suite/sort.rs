@@ -70,7 +70,10 @@ fn a_sort_fuses_with_maps_and_needs_one_more_copy() {
 fn any_comparator_sorts_stably() {
     property(25, (any::<u64>(), lengths(13)), |dev, (seed, len)| {
         let xs = ordinary::<(u8, f32)>(seed, len);
-        assert_same(&dev.array(&xs)?.sort_by(|a, b| (a.0 / 8).gt(b.0 / 8)).to_vec()?, &sorted(&xs, |x| -i32::from(x.0 / 8)));
+        assert_same(
+            &dev.array(&xs)?.sort_by(|a, b| (a.0 / 8).gt(b.0 / 8)).to_vec()?,
+            &sorted(&xs, |x| -i32::from(x.0 / 8)),
+        );
         Ok(())
     });
 }
@@ -85,7 +88,9 @@ fn an_inconsistent_comparator_loses_nothing() {
                 assert_same(&got, &on_cpu);
                 assert_same(&sorted(&got, |&x| ordinal(x)), &sorted(&xs, |&x| ordinal(x)));
             }
-            (got, on_cpu) => [got, on_cpu].into_iter().for_each(|result| _ = assert_fails(result, InvalidArgument, "consistent order")),
+            (got, on_cpu) => [got, on_cpu]
+                .into_iter()
+                .for_each(|result| _ = assert_fails(result, InvalidArgument, "consistent order")),
         }
         Ok(())
     });

@@ -12,7 +12,8 @@ fn convolution_matches_plain_rust_and_compiles_once() {
     property(5, any::<u64>(), |dev, seed| {
         let (shape, xs, weights) = ([9, 16], ordinary::<f64>(seed, 9 * 16), ordinary::<f64>(!seed, 15));
         let got = convolve(&dev.array(&xs)?.reshape(shape), Boundary::Periodic, &weights, [3, 5]).to_vec()?;
-        let term = |[i, j]: [usize; 2], [p, q]: [usize; 2]| weights[p * 5 + q] * xs[(i + 10 - p) % 9 * 16 + (j + 18 - q) % 16];
+        let term =
+            |[i, j]: [usize; 2], [p, q]: [usize; 2]| weights[p * 5 + q] * xs[(i + 10 - p) % 9 * 16 + (j + 18 - q) % 16];
         for (at, got) in indices(shape).zip(got) {
             assert!((got - indices([3, 5]).map(|offset| term(at, offset)).sum::<f64>()).abs() < 1e-14);
         }
@@ -27,7 +28,8 @@ fn differences_are_of_second_order() {
         let errors = |n: usize| -> foldwork::Result<Vec<f64>> {
             let (h, edges) = (std::f64::consts::TAU / n as f64, Boundary::Periodic);
             let points = dev.indices([n, n]).map(|index| index.map(|i| i.cast::<f64>() * h));
-            let waves = points.map(|[y, x]| [x.sin() * (2.0 * y).sin(), x.cos() * (2.0 * y).sin(), x.cos() * (2.0 * y).cos()]);
+            let waves =
+                points.map(|[y, x]| [x.sin() * (2.0 * y).sin(), x.cos() * (2.0 * y).sin(), x.cos() * (2.0 * y).cos()]);
             let [u, u_x, u_xy] = [0, 1, 2].map(|k| waves.map(|wave| wave[k]));
             let (u, u_x, u_xy) = eval((u, u_x, u_xy))?;
             let cases = [
@@ -60,7 +62,9 @@ fn the_median_filter_matches_a_sort() {
         Ok(())
     }
     property(5, any::<u64>(), |dev, seed| check(dev, seed, [3, 3]));
-    on(&foldwork::device::cpu(), |dev| [[1, 1], [1, 7], [5, 5], [3, 11]].into_iter().try_for_each(|window| check(dev, 1, window)));
+    on(&foldwork::device::cpu(), |dev| {
+        [[1, 1], [1, 7], [5, 5], [3, 11]].into_iter().try_for_each(|window| check(dev, 1, window))
+    });
 }
 
 #[test]

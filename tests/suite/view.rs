@@ -15,7 +15,10 @@ fn assert_shows<const R: usize, const N: usize>(
     source: impl Fn([usize; N]) -> [usize; R],
 ) {
     assert_eq!(view.shape(), want_shape);
-    assert_same(&view.to_vec().unwrap(), &indices(want_shape).map(|index| flat(source(index), shape)).collect::<Vec<_>>());
+    assert_same(
+        &view.to_vec().unwrap(),
+        &indices(want_shape).map(|index| flat(source(index), shape)).collect::<Vec<_>>(),
+    );
 }
 
 #[test]
@@ -26,9 +29,12 @@ fn views_show_the_right_elements() {
         assert_shows(sliced, [p, q - 1, (r - 1).div_ceil(step)], shape, |[i, j, k]| [i, j + 1, 1 + k * step]);
         assert_shows(a.transpose(), [r, q, p], shape, |[i, j, k]| [k, j, i]);
         assert_shows(a.permute([1, 2, 0]), [q, r, p], shape, |[i, j, k]| [k, i, j]);
-        let mirrored = |index: [usize; 3]| std::array::from_fn(|k| if k == axis { shape[k] - 1 - index[k] } else { index[k] });
+        let mirrored =
+            |index: [usize; 3]| std::array::from_fn(|k| if k == axis { shape[k] - 1 - index[k] } else { index[k] });
         assert_shows(a.reverse(axis), shape, shape, mirrored);
-        assert_shows(a.slice([0..p, 0..1, 0..r]).broadcast([2, p, 3, r]), [2, p, 3, r], shape, |[_, i, _, k]| [i, 0, k]);
+        assert_shows(a.slice([0..p, 0..1, 0..r]).broadcast([2, p, 3, r]), [2, p, 3, r], shape, |[_, i, _, k]| {
+            [i, 0, k]
+        });
         let (first, second) = (a.slice([0..p, 0..1, 0..r]), a.slice([0..p, 1..q, 0..r]));
         assert_shows(second.concatenate(1, first), shape, shape, |[i, j, k]| [i, (j + 1) % q, k]);
         Ok(())
@@ -39,7 +45,14 @@ fn views_show_the_right_elements() {
 fn a_chain_of_views_copies_nothing() {
     each_device(|dev| {
         let a = dev.range(1 << 16).eval()?.reshape([256, 256]);
-        let viewed = (&a * 2).transpose().reverse(0).slice((every(2, ..), ..)).concatenate(0, &a).chunks::<4>().flatten().enumerate();
+        let viewed = (&a * 2)
+            .transpose()
+            .reverse(0)
+            .slice((every(2, ..), ..))
+            .concatenate(0, &a)
+            .chunks::<4>()
+            .flatten()
+            .enumerate();
         let (before, (positions, values)) = (dev.stats(), viewed.unzip());
         let odd_columns: usize = (0..1 << 16).filter(|k| k % 2 == 1).sum();
         assert_eq!((positions + values).sum().get()?, (0..3 << 15).chain(0..1 << 16).sum::<usize>() + 2 * odd_columns);
@@ -54,7 +67,12 @@ fn a_chain_of_views_copies_nothing() {
 fn one_call_of_a_closure_makes_several_elements() {
     property(15, (any::<u64>(), lengths(12)), |dev, (seed, n)| {
         let xs = ordinary::<(u8, f64)>(seed, 3 * n);
-        let got = dev.array(&xs)?.chunks().map(|[a, b, c]| [(a.1 + b.1, c.0), (b.1 * c.1, a.0)]).flatten().map(|(x, k)| (k, -x));
+        let got = dev
+            .array(&xs)?
+            .chunks()
+            .map(|[a, b, c]| [(a.1 + b.1, c.0), (b.1 * c.1, a.0)])
+            .flatten()
+            .map(|(x, k)| (k, -x));
         assert_eq!(passes(dev, || got.eval())?, u64::from(n > 0));
         let plain = |x: &[(u8, f64)]| [(x[2].0, -(x[0].1 + x[1].1)), (x[0].0, -(x[1].1 * x[2].1))];
         assert_same(&got.to_vec()?, &xs.chunks(3).flat_map(plain).collect::<Vec<_>>());
@@ -68,14 +86,20 @@ fn replacing_matches_plain_rust() {
         let mut xs = ordinary::<(i16, f32)>(seed, rows * width);
         let (a, shape) = (dev.array(&xs)?, [rows - 1, width.div_ceil(2)]);
         let values = ordinary(!seed, shape[0] * shape[1]);
-        let got = a.reshape([rows, width]).with_slice((1.., every(2, ..)), dev.array(&values)?.reshape(shape)).reshape(xs.len());
+        let got = a
+            .reshape([rows, width])
+            .with_slice((1.., every(2, ..)), dev.array(&values)?.reshape(shape))
+            .reshape(xs.len());
         let places: Vec<usize> = ordinary::<usize>(seed, values.len()).into_iter().map(|k| k % xs.len()).collect();
         let got = got.with_indices(dev.array(&places)?, dev.array(&values)?).to_vec()?;
         assert_same(&a.to_vec()?, &xs);
         indices(shape).zip(&values).for_each(|([i, j], &value)| xs[(i + 1) * width + 2 * j] = value);
         places.iter().zip(&values).for_each(|(&k, &value)| xs[k] = value);
         assert_same(&got, &xs);
-        assert_same(&dev.array(&xs)?.gather(dev.array(&places)?).to_vec()?, &places.iter().map(|&k| xs[k]).collect::<Vec<_>>());
+        assert_same(
+            &dev.array(&xs)?.gather(dev.array(&places)?).to_vec()?,
+            &places.iter().map(|&k| xs[k]).collect::<Vec<_>>(),
+        );
         Ok(())
     });
 }

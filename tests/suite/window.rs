@@ -31,7 +31,12 @@ fn cell<const R: usize>(xs: &[u32], shape: [usize; R], rules: [Boundary<u32, R>;
 }
 
 /// Hashes each window with the index of its centre.
-fn check<const R: usize>(dev: &Device, shape: [usize; R], window: [usize; R], rules: [Boundary<u32, R>; R]) -> Result<()> {
+fn check<const R: usize>(
+    dev: &Device,
+    shape: [usize; R],
+    window: [usize; R],
+    rules: [Boundary<u32, R>; R],
+) -> Result<()> {
     let trim: [usize; R] = std::array::from_fn(|k| if matches!(rules[k], Boundary::Valid) { window[k] / 2 } else { 0 });
     let (full, xs) = (std::array::from_fn(|k| shape[k] + 2 * trim[k]), ordinary::<u32>(1, 400_000));
     let a = dev.array(&xs[..full.iter().product()])?.reshape(full);
@@ -87,7 +92,8 @@ fn a_large_grid_spans_many_tasks() {
 #[test]
 fn windows_may_be_wider_than_the_data() {
     each_device(|dev| {
-        let sums = |xs: &[i32]| dev.array(xs)?.sliding_map(Boundary::Periodic, |[a, b, c, d, e]| a + b + c + d + e).to_vec();
+        let sums =
+            |xs: &[i32]| dev.array(xs)?.sliding_map(Boundary::Periodic, |[a, b, c, d, e]| a + b + c + d + e).to_vec();
         assert_eq!((sums(&[1, 2])?, sums(&[])?), (vec![7, 8], vec![]));
         Ok(())
     });
@@ -98,8 +104,14 @@ fn edge_cells_may_have_a_closure_of_their_own() {
     each_device(|dev| {
         let (shape, rules) = ([20, 24], [Boundary::Valid, Boundary::Periodic]);
         let grid = dev.indices(shape).map(|[i, j]| (i.cast::<f64>(), j.gt(3))).eval()?;
-        let got = grid.sliding_map_else(rules, |[[_, n, _], [w, _, _], _]| (n.0, w.1), |[i, _], (x, flag)| (x + i.cast::<f64>(), !flag));
-        let plain = |[i, j]: [usize; 2]| if i % 19 == 0 { (2.0 * i as f64, j <= 3) } else { (i as f64 - 1.0, (j + 23) % 24 > 3) };
+        let got = grid.sliding_map_else(
+            rules,
+            |[[_, n, _], [w, _, _], _]| (n.0, w.1),
+            |[i, _], (x, flag)| (x + i.cast::<f64>(), !flag),
+        );
+        let plain = |[i, j]: [usize; 2]| {
+            if i % 19 == 0 { (2.0 * i as f64, j <= 3) } else { (i as f64 - 1.0, (j + 23) % 24 > 3) }
+        };
         assert_same(&got.to_vec()?, &indices(shape).map(plain).collect::<Vec<_>>());
         Ok(())
     });
@@ -110,13 +122,16 @@ fn cheap_maps_and_other_windows_share_the_pass() {
     each_device(|dev| {
         let (xs, n) = (ordinary::<f32>(1, 40 * 40), 40);
         let a = dev.array(&xs)?.reshape([n, n]);
-        let across = (2.0 * &a).sliding_map_indexed(Boundary::Clamp, |[_, j], [[w, _, _, _, e]]| e - w + j.cast::<f32>());
+        let across =
+            (2.0 * &a).sliding_map_indexed(Boundary::Clamp, |[_, j], [[w, _, _, _, e]]| e - w + j.cast::<f32>());
         let down = a.sliding_map(Boundary::Clamp, |[[n], _, [s]]| s - n);
         let got = across * down + &a;
         assert_eq!(passes(dev, || got.eval())?, 1);
         let at = |i: usize, j: usize| xs[i.min(n - 1) * n + j.min(n - 1)];
         let plain = |[i, j]: [usize; 2]| {
-            (2.0 * at(i, j + 2) - 2.0 * at(i, j.saturating_sub(2)) + j as f32) * (at(i + 1, j) - at(i.saturating_sub(1), j)) + at(i, j)
+            (2.0 * at(i, j + 2) - 2.0 * at(i, j.saturating_sub(2)) + j as f32)
+                * (at(i + 1, j) - at(i.saturating_sub(1), j))
+                + at(i, j)
         };
         assert_same(&got.to_vec()?, &indices([n, n]).map(plain).collect::<Vec<_>>());
         Ok(())
@@ -127,7 +142,9 @@ fn cheap_maps_and_other_windows_share_the_pass() {
 fn a_costly_map_is_computed_once_and_a_fold_follows_in_the_same_pass() {
     each_device(|dev| {
         let a = dev.array(&ordinary::<f32>(1, 900))?.reshape([30, 30]);
-        let total = |a: Array<f32, 2>| a.sliding_map(Boundary::Mirror, |rows: [[_; 3]; 3]| rows.concat().into_iter().reduce(add).unwrap()).sum();
+        let total = |a: Array<f32, 2>| {
+            a.sliding_map(Boundary::Mirror, |rows: [[_; 3]; 3]| rows.concat().into_iter().reduce(add).unwrap()).sum()
+        };
         let got = total(a.map(costly));
         assert_eq!(passes(dev, || got.get())?, 2);
         assert_eq!(got.get()?, total(a.map(costly).eval()?).get()?);
@@ -139,7 +156,11 @@ fn a_costly_map_is_computed_once_and_a_fold_follows_in_the_same_pass() {
 fn a_long_time_loop_has_flat_memory_and_one_kernel() {
     let step = |u: &Array<u32>| u.sliding_map(Boundary::Periodic, |[l, c, r]| l + 2 * c + r * 5);
     let start = ordinary::<u32>(1, 64);
-    let plain = |u: Vec<u32>, _| (0..64).map(|i| u[(i + 63) % 64].wrapping_add(u[i] << 1).wrapping_add(u[(i + 1) % 64].wrapping_mul(5))).collect();
+    let plain = |u: Vec<u32>, _| {
+        (0..64)
+            .map(|i| u[(i + 63) % 64].wrapping_add(u[i] << 1).wrapping_add(u[(i + 1) % 64].wrapping_mul(5)))
+            .collect()
+    };
     let want = (0..10_000).fold(start.clone(), plain);
     each_device(|dev| {
         let lazy = (0..10_000).fold(dev.array(&start)?, |u, _| step(&u));

@@ -59,21 +59,20 @@ pub trait Loop {
 }
 
 impl<O: Op> Loop for O {
-#[inline(always)]
-unsafe fn run(slots: *const *mut u8, places: &[Place; 4], chunks: usize) {
-    // SAFETY: the caller vouches for each slot.
-    let [out, a, b, c] = places.map(|place| (unsafe { *slots.add(place.slot as usize) }, place.stride as usize));
-    for chunk in 0..chunks {
-        // SAFETY: the caller vouches for each place. The sources are plain data, and are no longer borrowed when
-        // the destination is written.
-        unsafe {
-            let at = |(start, stride): (*mut u8, usize)| start.add(chunk * stride);
-            let result = O::chunk(&*at(a).cast(), &*at(b).cast(), &*at(c).cast());
-            at(out).cast::<Chunk<O::Out>>().write(result);
+    #[inline(always)]
+    unsafe fn run(slots: *const *mut u8, places: &[Place; 4], chunks: usize) {
+        // SAFETY: the caller vouches for each slot.
+        let [out, a, b, c] = places.map(|place| (unsafe { *slots.add(place.slot as usize) }, place.stride as usize));
+        for chunk in 0..chunks {
+            // SAFETY: the caller vouches for each place. The sources are plain data, and are no longer borrowed when
+            // the destination is written.
+            unsafe {
+                let at = |(start, stride): (*mut u8, usize)| start.add(chunk * stride);
+                let result = O::chunk(&*at(a).cast(), &*at(b).cast(), &*at(c).cast());
+                at(out).cast::<Chunk<O::Out>>().write(result);
+            }
         }
     }
-}
-
 }
 
 /// An instruction set that this processor has.

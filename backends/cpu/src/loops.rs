@@ -207,7 +207,11 @@ impl InstructionSet {
 
     pub fn cast(self, from: Ty, to: Ty) -> VectorLoop {
         fn typed<T: Operand, U: Primitive>(set: InstructionSet) -> VectorLoop {
-            if const { !(U::TY.is_signed() || T::TY.is_float() && U::TY.is_integer()) } { set.vector_loop::<CastOp<T, U>>() } else { unreachable!() }
+            if const { !(U::TY.is_signed() || T::TY.is_float() && U::TY.is_integer()) } {
+                set.vector_loop::<CastOp<T, U>>()
+            } else {
+                unreachable!()
+            }
         }
         if from.is_float() && to.is_integer() {
             return with_type!(to, U => {
@@ -244,7 +248,11 @@ impl InstructionSet {
     /// The loop for [`reduce`], if the order of `op` never matters.
     pub fn in_any_order(self, op: Binary, ty: Ty) -> Option<VectorLoop> {
         fn typed<T: Operand, K: Known<Binary>>(set: InstructionSet) -> Option<VectorLoop> {
-            if const { has_loop(K::VALUE, T::TY) && !T::TY.is_float() } { Some(set.vector_loop::<Reduce<T, K>>()) } else { None }
+            if const { has_loop(K::VALUE, T::TY) && !T::TY.is_float() } {
+                Some(set.vector_loop::<Reduce<T, K>>())
+            } else {
+                None
+            }
         }
         with_known!(op, Binary [Add Min Max And Or Xor], K => with_operand!(shared_type(op, ty), T => typed::<T, K>(self)); _ => None)
     }

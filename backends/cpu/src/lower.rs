@@ -188,7 +188,12 @@ impl Lowerer<'_> {
                 return self.regs[id.index()] = self.reg(value);
             }
             Expr::Write { column, index, value } => {
-                self.code.body.push(Inst::Scatter { output: column, index: self.reg(index), value: self.reg(value), mask });
+                self.code.body.push(Inst::Scatter {
+                    output: column,
+                    index: self.reg(index),
+                    value: self.reg(value),
+                    mask,
+                });
                 return self.regs[id.index()] = self.reg(value);
             }
             Expr::Const(_, word) => return self.load(id, |to| Inst::Const(to, word)),

@@ -57,7 +57,13 @@ fn ask_for_huge_pages<T>(cells: &[T]) {
     if bytes >= 2 * HUGE_PAGE {
         let skipped = start.addr().next_multiple_of(HUGE_PAGE) - start.addr();
         // SAFETY: the range lies within the cells, and the advice changes none of them.
-        unsafe { libc::madvise(start.add(skipped).cast_mut().cast(), (bytes - skipped) / HUGE_PAGE * HUGE_PAGE, libc::MADV_HUGEPAGE) };
+        unsafe {
+            libc::madvise(
+                start.add(skipped).cast_mut().cast(),
+                (bytes - skipped) / HUGE_PAGE * HUGE_PAGE,
+                libc::MADV_HUGEPAGE,
+            )
+        };
     }
 }
 

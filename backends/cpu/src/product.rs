@@ -80,9 +80,10 @@ impl Product {
             [Stmt::Let { id, expr: Expr::MulAdd(x, y, z), .. }] if id == result && z == sum && are([x, y], a, b) => {
                 Self::new::<Fused>(step.ty(sum), set)
             }
-            [Stmt::Let { id: term, expr: Expr::Binary(times, x, y), .. }, Stmt::Let { id, expr: Expr::Binary(plus, z, w), .. }]
-                if id == result && are([x, y], a, b) && are([z, w], sum, term) =>
-            {
+            [
+                Stmt::Let { id: term, expr: Expr::Binary(times, x, y), .. },
+                Stmt::Let { id, expr: Expr::Binary(plus, z, w), .. },
+            ] if id == result && are([x, y], a, b) && are([z, w], sum, term) => {
                 with_known!(plus, Binary [Add Min Max], Sum => {
                     with_known!(times, Binary [Add Mul], Times => Self::new::<(Sum, Times)>(step.ty(sum), set); _ => None)
                 }; _ => None)

@@ -23,7 +23,11 @@ unsafe impl Sync for Blas {}
 
 fn check<T>(result: Result<T, CublasError>) -> Result<T> {
     result.map_err(|CublasError(code)| {
-        let kind = if code == sys::cublasStatus_t::CUBLAS_STATUS_ALLOC_FAILED { ErrorKind::OutOfMemory } else { ErrorKind::Driver };
+        let kind = if code == sys::cublasStatus_t::CUBLAS_STATUS_ALLOC_FAILED {
+            ErrorKind::OutOfMemory
+        } else {
+            ErrorKind::Driver
+        };
         Error::new(kind, format!("cuBLAS failed: {code:?}"))
     })
 }
@@ -52,10 +56,21 @@ impl Blas {
             ($function:ident) => {{
                 let (handle, op) = (self.handle.lock(), CUBLAS_OP_N);
                 // SAFETY: the context is current, and each buffer's length was checked.
-                unsafe { sys::$function(*handle, op, op, n, m, k, &1.0, b as _, n, sb, a as _, k, sa, &0.0, c as _, n, sc, batch) }
+                unsafe {
+                    sys::$function(
+                        *handle, op, op, n, m, k, &1.0, b as _, n, sb, a as _, k, sa, &0.0, c as _, n, sc, batch,
+                    )
+                }
             }};
         }
-        check(if ty == Ty::F32 { multiply!(cublasSgemmStridedBatched_64) } else { multiply!(cublasDgemmStridedBatched_64) }.result())
+        check(
+            if ty == Ty::F32 {
+                multiply!(cublasSgemmStridedBatched_64)
+            } else {
+                multiply!(cublasDgemmStridedBatched_64)
+            }
+            .result(),
+        )
     }
 }
 

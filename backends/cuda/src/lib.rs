@@ -214,6 +214,10 @@ impl Driver for Cuda {
     }
 
     fn multiply(&self, ty: Ty, shape: [usize; 4], buffers: [&Memory; 3]) -> Result<()> {
-        self.blas.get_or_init(|| Blas::new(self.context.clone())).as_ref().map_err(Error::clone)?.multiply(ty, shape, buffers)
+        self.blas
+            .get_or_init(|| Blas::new(self.context.clone()))
+            .as_ref()
+            .map_err(Error::clone)?
+            .multiply(ty, shape, buffers)
     }
 }

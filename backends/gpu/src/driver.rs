@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use foldwork_core::internal::ir::Ty;
-use foldwork_core::{Error, ErrorKind, Result};
 use foldwork_core::internal::{Backend, Description, Kernel, Memory, Program};
+use foldwork_core::{Error, ErrorKind, Result};
 
 use crate::program;
 

@@ -21,9 +21,21 @@ pub fn compile<D: Driver>(driver: Arc<D>, mut target: Target, kernel: &Kernel) -
         let operands = [&kernel.feed, &contraction.right].map(|feed| feed.streams[0].0 as usize);
         return Ok(Box::new(LibraryProduct { driver, ty: kernel.inputs[0], operands }));
     }
-    if let Ok(dir) = std::env::var("FW_DUMP") { // TUNE
-        let cuda = Target { dialect: crate::Dialect::Cuda, max_threads: 1024, max_groups: i32::MAX as u64, shared_bytes: 48 << 10, max_args: 512, orders_zeros: true }; // TUNE
-        std::fs::write(format!("{dir}/k{}.cu", std::fs::read_dir(&dir).unwrap().count()), crate::source(kernel, &cuda)?).unwrap(); // TUNE
+    if let Ok(dir) = std::env::var("FW_DUMP") {
+        // TUNE
+        let cuda = Target {
+            dialect: crate::Dialect::Cuda,
+            max_threads: 1024,
+            max_groups: i32::MAX as u64,
+            shared_bytes: 48 << 10,
+            max_args: 512,
+            orders_zeros: true,
+        }; // TUNE
+        std::fs::write(
+            format!("{dir}/k{}.cu", std::fs::read_dir(&dir).unwrap().count()),
+            crate::source(kernel, &cuda)?,
+        )
+        .unwrap(); // TUNE
     } // TUNE
     loop {
         let Skeleton { entries, conductor } = Skeleton::of(kernel, &target)?;
@@ -37,7 +49,11 @@ pub fn compile<D: Driver>(driver: Arc<D>, mut target: Target, kernel: &Kernel) -
             continue;
         }
         let entries = entries.iter().zip(functions).zip(signatures);
-        let entries = entries.map(|((entry, (function, _)), signature)| CompiledEntry { function, signature, threads: entry.threads });
+        let entries = entries.map(|((entry, (function, _)), signature)| CompiledEntry {
+            function,
+            signature,
+            threads: entry.threads,
+        });
         return Ok(Box::new(Compiled { driver, max_groups: target.max_groups, entries: entries.collect(), conductor }));
     }
 }
@@ -121,6 +137,10 @@ impl<D: Driver> Program for LibraryProduct<D> {
     fn run(&self, launch: &Launch) -> Result<()> {
         let [left, right] = self.operands.map(|input| &launch.inputs[input]);
         launch.device.count_launch();
-        self.driver.multiply(self.ty, launch.shape, [left, right, &launch.outputs[0]].map(|buffer| native::<D>(buffer.memory())))
+        self.driver.multiply(
+            self.ty,
+            launch.shape,
+            [left, right, &launch.outputs[0]].map(|buffer| native::<D>(buffer.memory())),
+        )
     }
 }

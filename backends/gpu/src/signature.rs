@@ -36,7 +36,9 @@ impl Signature {
         }
         entry.function.body.walk(&mut |stmt| match *stmt {
             Stmt::Let { expr: Expr::Param(_, position), .. } => signature.note_word(Word::Param(position)),
-            Stmt::Let { expr: Expr::Read { ty, array, .. }, .. } => signature.note_buffer(Global::Input(array), ty, true, false),
+            Stmt::Let { expr: Expr::Read { ty, array, .. }, .. } => {
+                signature.note_buffer(Global::Input(array), ty, true, false)
+            }
             Stmt::Let { id, expr: Expr::Write { column, .. }, .. } => {
                 signature.note_buffer(Global::Output(column), entry.function.ty(id), false, true);
             }
@@ -45,12 +47,19 @@ impl Signature {
                 Effect::Load(column) | Effect::Poll(column) => signature.note_column(column, true, false),
                 Effect::Store(column) | Effect::Publish(column) => signature.note_column(column, false, true),
                 Effect::Atomic(column, _) => signature.note_column(column, true, true),
-                Effect::ThreadId | Effect::GroupId | Effect::Barrier | Effect::WarpBarrier | Effect::Ballot | Effect::Shuffle => {}
+                Effect::ThreadId
+                | Effect::GroupId
+                | Effect::Barrier
+                | Effect::WarpBarrier
+                | Effect::Ballot
+                | Effect::Shuffle => {}
             },
             _ => {}
         });
         entry.function.body.each_expr(|_, expr| match expr {
-            Expr::Const(Ty::F64, bits) if bits as u32 != 0 && signature.len() < max_args => signature.note_word(Word::Literal(bits)),
+            Expr::Const(Ty::F64, bits) if bits as u32 != 0 && signature.len() < max_args => {
+                signature.note_word(Word::Literal(bits))
+            }
             _ => {}
         });
         let (buffers, has_table) = (signature.buffers.len(), signature.len() > max_args);

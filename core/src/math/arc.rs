@@ -22,7 +22,8 @@ pub(super) fn atan2<M: Machine, F: Float>(y: Num<M, F>, x: Num<M, F>) -> Num<M, 
     let is_steep = (rise + rise).gt(run) | (is_diagonal & run.gt(0.0));
     // Halving keeps the sum finite.
     let scale = Num::<M, F>::of(1.0).or_if(run.gt(1.0), 0.5);
-    let (above, below) = (rise.or_if(is_steep, (rise - run) * scale), run.or_if(is_steep, rise.mul_add(scale, run * scale)));
+    let (above, below) =
+        (rise.or_if(is_steep, (rise - run) * scale), run.or_if(is_steep, rise.mul_add(scale, run * scale)));
     let t = (above / below).or_if(is_diagonal, 0.0);
 
     let eighths = Num::<M, F>::of(0.0).or_if(is_steep, 1.0);

@@ -18,7 +18,10 @@ pub(super) fn cbrt<M: Machine, F: Float>(x: Num<M, F>) -> Num<M, F> {
     let rest = thirds.mul_add(-3.0, e);
     let r = m.polynomial(F::CONSTANTS.inverse_cbrt);
     let [down, up] = F::CONSTANTS.cbrt_of_half_and_two;
-    let (m, r) = (m.or_if(rest.gt(0.0), m * 2.0).or_if(rest.lt(0.0), m * 0.5), r.or_if(rest.gt(0.0), r * down).or_if(rest.lt(0.0), r * up));
+    let (m, r) = (
+        m.or_if(rest.gt(0.0), m * 2.0).or_if(rest.lt(0.0), m * 0.5),
+        r.or_if(rest.gt(0.0), r * down).or_if(rest.lt(0.0), r * up),
+    );
     let r = (r * (1.0 / 3.0)).mul_add((m * r).mul_add(-(r * r), 1.0), r);
 
     let root = m * (r * r);
@@ -34,7 +37,8 @@ pub(super) fn hypot<M: Machine, F: Float>(x: Num<M, F>, y: Num<M, F>) -> Num<M, 
     let is_swapped = y.abs().gt(x.abs());
     let (long, short) = (x.abs().or_if(is_swapped, y.abs()), y.abs().or_if(is_swapped, x.abs()));
     let (limit, shift) = (F::BIAS / 3 - 2, F::BIAS * 3 / 4 + 5);
-    let (is_huge, is_small) = (long.gt(Num::<M, F>::power_of_two(Num::of(limit))), long.lt(Num::<M, F>::power_of_two(Num::of(-limit))));
+    let (is_huge, is_small) =
+        (long.gt(Num::<M, F>::power_of_two(Num::of(limit))), long.lt(Num::<M, F>::power_of_two(Num::of(-limit))));
     let n = Num::<M, F::Int>::of(0).or_if(is_huge, -shift).or_if(is_small, shift);
     let (long, short) = (long * Num::<M, F>::power_of_two(n), short * Num::<M, F>::power_of_two(n));
     let length = long.mul_add(long, short * short).unary(Unary::Sqrt) * Num::<M, F>::power_of_two(-n);
@@ -55,7 +59,11 @@ pub(super) fn powi<M: Machine, F: Float>(x: Num<M, F>, n: i32) -> Num<M, F> {
             // An `f32` holds either part exactly.
             let (few, many) = (n % MAX_MULTIPLIED as i32, n - n % MAX_MULTIPLIED as i32);
             let is_exact = count >> (F::FRACTION + 1).min(31) == 0;
-            return if is_exact { x.math(Math::Pow, Num::of(n)) } else { x.math(Math::Pow, Num::of(many)) * powi(x, few) };
+            return if is_exact {
+                x.math(Math::Pow, Num::of(n))
+            } else {
+                x.math(Math::Pow, Num::of(many)) * powi(x, few)
+            };
         }
         _ => {}
     }

@@ -145,6 +145,8 @@ impl<T: Integer> Val<T> {
     #[track_caller]
     pub fn pow(self, exponent: u32) -> Self {
         let Some(bits) = exponent.checked_ilog2() else { return lit(T::from_word(1)) };
-        (0..bits).rev().fold(self, |power, bit| if exponent >> bit & 1 == 1 { power * power * self } else { power * power })
+        (0..bits)
+            .rev()
+            .fold(self, |power, bit| if exponent >> bit & 1 == 1 { power * power * self } else { power * power })
     }
 }

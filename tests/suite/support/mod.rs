@@ -33,9 +33,20 @@ pub fn property_with_low_limits<S: Strategy>(cases: u32, strategy: S, test: impl
     property_on(devices().into_iter().chain(cramped()).collect(), cases, strategy, test);
 }
 
-fn property_on<S: Strategy>(devices: Vec<Device>, cases: u32, strategy: S, test: impl Fn(&Device, S::Value) -> Result<()>) {
+fn property_on<S: Strategy>(
+    devices: Vec<Device>,
+    cases: u32,
+    strategy: S,
+    test: impl Fn(&Device, S::Value) -> Result<()>,
+) {
     for (number, dev) in devices.iter().enumerate() {
-        let config = Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, max_shrink_time: 20_000, ..Config::default() };
+        let config = Config {
+            cases,
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            max_shrink_time: 20_000,
+            ..Config::default()
+        };
         let outcome = TestRunner::new(config).run(&strategy, |value| Ok(test(dev, value)?));
         outcome.unwrap_or_else(|failure| panic!("on {dev}, device {number} of the list: {failure}"));
     }

@@ -39,7 +39,9 @@ fn unrolled(step: &Function, [sum, left]: [usize; 2], count: usize, set: Instruc
     let types = step.arg_types();
     let (args, pair) = ([&types[..sum], &types[sum..].repeat(count)].concat(), types.len() - sum);
     let function = trace::function(&args, |args| {
-        let take = |total: Vec<_>, k: usize| trace::inline(step, &[&total, &args[sum + k * pair..][..pair]].concat(), &mut keep);
+        let take = |total: Vec<_>, k: usize| {
+            trace::inline(step, &[&total, &args[sum + k * pair..][..pair]].concat(), &mut keep)
+        };
         (0..count).fold(args[..sum].to_vec(), take)
     });
     Tape::new(&function, &(sum..args.len()).filter(|k| (k - sum) % pair < left).collect::<Vec<_>>(), set)
@@ -90,26 +92,41 @@ impl Skeleton for Contract {
     fn run(&self, pass: &Pass) -> Result<(), Stop> {
         let [batch, m, k, n] = pass.shape;
         let row_bytes = self.right.item.iter().map(|ty| ty.size() * PITCH).sum::<usize>().max(PITCH);
-        let slab = if self.product.is_some() { PRODUCT_SLAB } else { (SLAB_BYTES / row_bytes).max(1).next_multiple_of(UNROLLED) };
+        let slab = if self.product.is_some() {
+            PRODUCT_SLAB
+        } else {
+            (SLAB_BYTES / row_bytes).max(1).next_multiple_of(UNROLLED)
+        };
         let (down, across) = (m.div_ceil(BLOCK_ROWS), n.div_ceil(MAX_LANES));
         let state = || {
             let steps: Vec<_> = self.steps.iter().map(|(count, tape)| (*count, pass.machine(tape))).collect();
             let rows = BLOCK_ROWS.min(m.next_multiple_of(product::ROWS));
             let table = |(types, rows): (&Vec<Ty>, usize)| Table::local(types, rows * PITCH);
             let tables = [(&self.sum, rows), (&pass.feed.item, rows), (&self.right.item, slab.min(k))].map(table);
-            ([pass.feed.start(pass), self.right.start(pass)], steps, pass.machine(&self.finish), tables, [(&self.sum, 1); 2].map(table))
+            (
+                [pass.feed.start(pass), self.right.start(pass)],
+                steps,
+                pass.machine(&self.finish),
+                tables,
+                [(&self.sum, 1); 2].map(table),
+            )
         };
         Ok(for_each(batch * down * across, 1, state, |(feeders, steps, finish, [sums, left, right], spare), task| {
-            let (matrix, top, first) = (task.start / across / down, task.start / across % down * BLOCK_ROWS, task.start % across * MAX_LANES);
+            let (matrix, top, first) =
+                (task.start / across / down, task.start / across % down * BLOCK_ROWS, task.start % across * MAX_LANES);
             let (height, width, top) = (BLOCK_ROWS.min(m - top), MAX_LANES.min(n - first), matrix * m + top);
             pass.fill(sums, height * PITCH, &self.init);
             for along in stretches(0..k, slab) {
                 let depth = along.len();
-                (0..height).try_for_each(|i| feeders[0].run((top + i) * k + along.start, depth, from_row(left, i * PITCH)))?;
-                (0..depth).try_for_each(|i| feeders[1].run((matrix * k + along.start + i) * n + first, width, from_row(right, i * PITCH)))?;
+                (0..height)
+                    .try_for_each(|i| feeders[0].run((top + i) * k + along.start, depth, from_row(left, i * PITCH)))?;
+                (0..depth).try_for_each(|i| {
+                    feeders[1].run((matrix * k + along.start + i) * n + first, width, from_row(right, i * PITCH))
+                })?;
                 match self.product {
                     Some(product) => product.add([sums[0], left[0], right[0]], PITCH, [height, depth, width]),
-                    None => (0..height).try_for_each(|row| advance(steps, [sums, left, right], spare, [row, depth, width]))?,
+                    None => (0..height)
+                        .try_for_each(|row| advance(steps, [sums, left, right], spare, [row, depth, width]))?,
                 }
             }
             (0..height).try_for_each(|i| pass.finish(finish, (top + i) * n + first, width, from_row(sums, i * PITCH)))

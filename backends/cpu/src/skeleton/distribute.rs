@@ -65,16 +65,27 @@ impl Skeleton for Distribute {
         })?;
         table[0].accumulate(DIGITS * tasks);
 
-        let state = || (reader(), pass.machine(&self.finish), [&[Ty::U64], &self.results[..]].map(|types| Table::local(types, BATCH)));
+        let state = || {
+            (
+                reader(),
+                pass.machine(&self.finish),
+                [&[Ty::U64], &self.results[..]].map(|types| Table::local(types, BATCH)),
+            )
+        };
         Ok(for_each(pass.len, step, state, |(reader, finish, [places, results]), range| {
-            let mut next: [usize; DIGITS] = std::array::from_fn(|digit| table[0].get(cell(range.start, digit)).expect("in bounds"));
+            let mut next: [usize; DIGITS] =
+                std::array::from_fn(|digit| table[0].get(cell(range.start, digit)).expect("in bounds"));
             stretches(range, BATCH).try_for_each(|batch| {
                 let (count, places) = (batch.len(), places[0]);
                 for (row, digit) in reader.read(batch.start, count)?.enumerate() {
                     places.set(row, next[digit]);
                     next[digit] += 1;
                 }
-                finish.run(count, [places].into_iter().chain(from_row(&reader.items, 0)).map(Arg::Lanes), from_row(results, 0))?;
+                finish.run(
+                    count,
+                    [places].into_iter().chain(from_row(&reader.items, 0)).map(Arg::Lanes),
+                    from_row(results, 0),
+                )?;
                 for (&to, &values) in pass.results().iter().zip(results.iter()) {
                     with_width!(to.size, T => deal::<T>(to, places, values, count));
                 }

@@ -28,10 +28,21 @@ impl Feed {
             let leads = !feed.streams.iter().any(|&(other, further)| other == input && further > at);
             (input as usize, at, leads && at != Index::Column)
         };
-        let (body, streams) = (&feed.function.body, feed.function.body.args[feed.indices.len()..].iter().zip(&feed.streams));
-        let input = |id| streams.clone().find(|&(arg, &(_, at))| arg == id && at == Index::Own).map(|(_, &(input, _))| input as usize);
+        let (body, streams) =
+            (&feed.function.body, feed.function.body.args[feed.indices.len()..].iter().zip(&feed.streams));
+        let input = |id| {
+            streams
+                .clone()
+                .find(|&(arg, &(_, at))| arg == id && at == Index::Own)
+                .map(|(_, &(input, _))| input as usize)
+        };
         Self {
-            copied: body.results.iter().map(input).collect::<Option<_>>().filter(|_| stores == 0 && body.stmts.is_empty()),
+            copied: body
+                .results
+                .iter()
+                .map(input)
+                .collect::<Option<_>>()
+                .filter(|_| stores == 0 && body.stmts.is_empty()),
             tape: Tape::new(&feed.function, &row, set),
             indices: feed.indices.clone(),
             streams: feed.streams.iter().map(stream).collect(),
@@ -77,7 +88,9 @@ impl Feeder<'_> {
         items: impl IntoIterator<Item = Column>,
     ) -> Result<(), Fault> {
         let (Feed { indices, streams, stores, .. }, bindings) = (self.feed, &self.pass.bindings);
-        let index = |&index: &Index| if index == Index::Row { Arg::Same(first(index) as u64) } else { Arg::Counting(first(index)) };
+        let index = |&index: &Index| {
+            if index == Index::Row { Arg::Same(first(index) as u64) } else { Arg::Counting(first(index)) }
+        };
         let stream = |&(input, at, leads): &(usize, Index, bool)| {
             let column = bindings.inputs[input].from(first(at));
             if leads { Arg::Stream(column) } else { Arg::Lanes(column) }

@@ -37,29 +37,41 @@ impl Skeleton for Filter {
         let step = task_len(pass.len, pass.work);
         let tasks = pass.len.div_ceil(step);
         let counts = Table::local(&[Ty::U64], tasks);
-        for_each(pass.len, step, || (self.flags.start(pass), Table::local(&[Ty::Bool], BATCH)), |(feeder, flags), range| {
-            let mut kept = 0;
-            for batch in stretches(range.clone(), BATCH) {
-                feeder.run(batch.start, batch.len(), from_row(flags, 0))?;
-                kept += count_flags(flags[0], batch.len());
-            }
-            counts[0].set(range.start / step, kept);
-            Ok(())
-        })?;
+        for_each(
+            pass.len,
+            step,
+            || (self.flags.start(pass), Table::local(&[Ty::Bool], BATCH)),
+            |(feeder, flags), range| {
+                let mut kept = 0;
+                for batch in stretches(range.clone(), BATCH) {
+                    feeder.run(batch.start, batch.len(), from_row(flags, 0))?;
+                    kept += count_flags(flags[0], batch.len());
+                }
+                counts[0].set(range.start / step, kept);
+                Ok(())
+            },
+        )?;
 
         let (count, outputs) = pass.results().split_last().expect("the count is last");
         count.set(0, counts[0].accumulate(tasks));
-        Ok(for_each(pass.len, step, || (pass.feed.start(pass), Table::local(&pass.feed.item, BATCH)), |(feeder, items), range| {
-            let mut next: usize = counts[0].get(range.start / step).expect("each task has a count");
-            stretches(range, BATCH).try_for_each(|batch| {
-                feeder.run(batch.start, batch.len(), from_row(items, 0))?;
-                let (flags, values) = (items[0], &items[1..]);
-                values.iter().for_each(|&cells| with_width!(cells.size, T => compact::<T>(cells, flags, batch.len())));
-                let kept = count_flags(flags, batch.len());
-                copy_rows(from_row(outputs, next), from_row(values, 0), kept);
-                next += kept;
-                Ok(())
-            })
-        })?)
+        Ok(for_each(
+            pass.len,
+            step,
+            || (pass.feed.start(pass), Table::local(&pass.feed.item, BATCH)),
+            |(feeder, items), range| {
+                let mut next: usize = counts[0].get(range.start / step).expect("each task has a count");
+                stretches(range, BATCH).try_for_each(|batch| {
+                    feeder.run(batch.start, batch.len(), from_row(items, 0))?;
+                    let (flags, values) = (items[0], &items[1..]);
+                    values
+                        .iter()
+                        .for_each(|&cells| with_width!(cells.size, T => compact::<T>(cells, flags, batch.len())));
+                    let kept = count_flags(flags, batch.len());
+                    copy_rows(from_row(outputs, next), from_row(values, 0), kept);
+                    next += kept;
+                    Ok(())
+                })
+            },
+        )?)
     }
 }

@@ -140,7 +140,8 @@ impl Worker<'_> {
     /// Makes `items` these places of these rows, one row after another.
     pub fn fetch(&mut self, rows: Range<usize>, places: Range<usize>) -> Result<(), Fault> {
         let Level { pass, width, .. } = self.level;
-        let together = if places.len() == width && (self.stored.is_some() || pass.feed.is_flat()) { rows.len() } else { 1 };
+        let together =
+            if places.len() == width && (self.stored.is_some() || pass.feed.is_flat()) { rows.len() } else { 1 };
         self.items.clear();
         if let Some(stored) = self.stored.as_ref().filter(|_| together == rows.len()) {
             self.items.extend(from_row(stored, rows.start * width + places.start));
@@ -172,7 +173,9 @@ impl Worker<'_> {
         let mut found = 0;
         while len > 0 {
             if len % 2 == 1 {
-                for ((items, &room), to) in self.items.iter_mut().zip(self.room.iter()).zip(from_row(blocks, found * rows)) {
+                for ((items, &room), to) in
+                    self.items.iter_mut().zip(self.room.iter()).zip(from_row(blocks, found * rows))
+                {
                     to.copy_strided(items.from(len - 1), len, rows);
                     for row in (0..rows).take_while(|_| len > 1) {
                         room.from(row * (len - 1)).copy_from(items.from(row * len), len - 1);

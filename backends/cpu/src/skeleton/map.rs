@@ -14,7 +14,12 @@ pub struct Map;
 impl Skeleton for Map {
     fn run(&self, pass: &Pass) -> Result<(), Stop> {
         let step = task_len(pass.len, pass.work);
-        Ok(for_each(pass.len, step, || pass.feed.start(pass), |feeder, range| feeder.run(range.start, range.len(), []))?)
+        Ok(for_each(
+            pass.len,
+            step,
+            || pass.feed.start(pass),
+            |feeder, range| feeder.run(range.start, range.len(), []),
+        )?)
     }
 }
 

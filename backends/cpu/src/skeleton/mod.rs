@@ -83,8 +83,18 @@ impl Pass<'_> {
     }
 
     /// Runs `finish` on `count` rows of `values`, and stores its results from `start` on.
-    fn finish(&self, finish: &mut Machine, start: usize, count: usize, values: impl Iterator<Item = Column>) -> Result<(), Fault> {
-        finish.run(count, [Arg::Counting(start)].into_iter().chain(values.map(Arg::Lanes)), crate::memory::from_row(self.results(), start))
+    fn finish(
+        &self,
+        finish: &mut Machine,
+        start: usize,
+        count: usize,
+        values: impl Iterator<Item = Column>,
+    ) -> Result<(), Fault> {
+        finish.run(
+            count,
+            [Arg::Counting(start)].into_iter().chain(values.map(Arg::Lanes)),
+            crate::memory::from_row(self.results(), start),
+        )
     }
 }
 

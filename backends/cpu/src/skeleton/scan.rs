@@ -58,7 +58,8 @@ impl Scan {
                 }
                 copy_rows(from_row(prefixes, 1), from_row(&upper, number), usize::from(len == tile));
                 for depth in depths.rev() {
-                    let (left, right) = (from_row(prefixes, 0).map(Arg::Lanes), from_row(totals(depth), 0).map(Arg::Alternate));
+                    let (left, right) =
+                        (from_row(prefixes, 0).map(Arg::Lanes), from_row(totals(depth), 0).map(Arg::Alternate));
                     // Whole chunks are quicker, and a total operator does not mind what fills them.
                     let count = (len >> depth).div_ceil(2);
                     let count = if operator.is_total && depth > 0 { count.next_multiple_of(CHUNK) } else { count };

@@ -17,7 +17,14 @@ pub struct Tally(pub Vec<Binary>);
 
 /// Combines `values` into the cells of `bins` that `keys` name. With `is_shared`, other threads may do so too.
 #[inline(always)]
-fn combine(op: Binary, ty: Ty, bins: Column, is_shared: bool, keys: impl ExactSizeIterator<Item = usize>, values: Column) {
+fn combine(
+    op: Binary,
+    ty: Ty,
+    bins: Column,
+    is_shared: bool,
+    keys: impl ExactSizeIterator<Item = usize>,
+    values: Column,
+) {
     #[inline(always)]
     fn each<T: Pod + Primitive>(op: Binary, bins: Column, is_shared: bool, updates: impl Iterator<Item = (T, usize)>) {
         for (value, bin) in updates {
@@ -36,20 +43,31 @@ impl Skeleton for Tally {
         let (bins, types) = (pass.shape[0], &pass.feed.item[1..]);
         let columns = || self.0.iter().copied().zip(types.iter().copied()).enumerate();
         let clear = |table: &[Column]| {
-            columns().for_each(|(k, (op, ty))| table[k].fill(bins, op.identity(ty).expect("a tally's operation has one")));
+            columns()
+                .for_each(|(k, (op, ty))| table[k].fill(bins, op.identity(ty).expect("a tally's operation has one")));
         };
         clear(pass.results());
         let has_own = bins <= MAX_OWN_BINS && bins * ITEMS_PER_BIN <= pass.len;
         let step = task_len(pass.len, pass.work).max(if has_own { bins * ITEMS_PER_BIN } else { 0 });
-        let state = || (pass.feed.start(pass), Table::local(&pass.feed.item, BATCH), has_own.then(|| Table::local(types, bins)));
+        let state = || {
+            (pass.feed.start(pass), Table::local(&pass.feed.item, BATCH), has_own.then(|| Table::local(types, bins)))
+        };
         Ok(for_each(pass.len, step, state, |(feeder, items, own), range| {
             own.iter().for_each(|own| clear(own));
             for batch in stretches(range, BATCH) {
                 feeder.run(batch.start, batch.len(), from_row(items, 0))?;
                 for (k, (op, ty)) in columns() {
-                    let (to, is_shared) = own.as_ref().map_or((pass.results()[k].first(bins), true), |own| (own[k], false));
+                    let (to, is_shared) =
+                        own.as_ref().map_or((pass.results()[k].first(bins), true), |own| (own[k], false));
                     match items[0].size {
-                        4 => combine(op, ty, to, is_shared, items[0].iter::<u32>(batch.len()).map(|bin| bin as usize), items[k + 1]),
+                        4 => combine(
+                            op,
+                            ty,
+                            to,
+                            is_shared,
+                            items[0].iter::<u32>(batch.len()).map(|bin| bin as usize),
+                            items[k + 1],
+                        ),
                         _ => combine(op, ty, to, is_shared, items[0].iter(batch.len()), items[k + 1]),
                     }
                 }

@@ -32,10 +32,17 @@ impl Operator {
         let (combine, init) = (&operator.function, operator.init.clone());
         let types = combine.result_types();
         let batch = 1 << (BATCH_BYTES / types.iter().map(|ty| ty.size()).sum::<usize>().max(1)).max(MIN_BATCH).ilog2();
-        let [on_pairs, in_any_order] = [InstructionSet::on_pairs, InstructionSet::in_any_order].map(|find| {
-            combine.componentwise()?.into_iter().zip(&types).map(|(op, &ty)| find(set, op, ty)).collect()
-        });
-        Self { types, init, is_total: combine.cost().is_total(), batch, tape: Tape::new(combine, &[], set), on_pairs, in_any_order }
+        let [on_pairs, in_any_order] = [InstructionSet::on_pairs, InstructionSet::in_any_order]
+            .map(|find| combine.componentwise()?.into_iter().zip(&types).map(|(op, &ty)| find(set, op, ty)).collect());
+        Self {
+            types,
+            init,
+            is_total: combine.cost().is_total(),
+            batch,
+            tape: Tape::new(combine, &[], set),
+            on_pairs,
+            in_any_order,
+        }
     }
 
     pub fn start<'a>(&'a self, pass: &'a Pass) -> Combiner<'a> {

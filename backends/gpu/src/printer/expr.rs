@@ -47,7 +47,9 @@ impl Body<'_> {
             Expr::Math(op, a, b) if op.arity() == 2 => format!("{}({a}, {b})", helper_name(op, self.ty(a))),
             Expr::Math(op, a, _) => format!("{}({a})", helper_name(op, self.ty(a))),
             Expr::Read { array, index, .. } => format!("{}[{index}]", buffer_name(Global::Input(array))),
-            Expr::Write { column, index, value } => format!("{}[{index}] = {value}", buffer_name(Global::Output(column))),
+            Expr::Write { column, index, value } => {
+                format!("{}[{index}] = {value}", buffer_name(Global::Output(column)))
+            }
             Expr::Check { value, .. } | Expr::After(value, _) => value.to_string(),
         }
     }

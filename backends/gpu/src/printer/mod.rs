@@ -41,8 +41,10 @@ pub fn print(entries: &[Entry], guarded: bool, target: &Target) -> (String, Vec<
             let start = if stmt::has_user_loop(&entry.function.body) { dialect.is_fault_free() } else { "true" };
             locals += &format!("  bool alive = {start};\n");
         }
-        let (head, body) =
-            (dialect.entry_qualifiers(entry.threads, entry.resident), Body::print(&entry.function, Some((entry, signature)), target));
+        let (head, body) = (
+            dialect.entry_qualifiers(entry.threads, entry.resident),
+            Body::print(&entry.function, Some((entry, signature)), target),
+        );
         source += &format!("\n{head} {}({}) {{\n{locals}{body}}}\n", entry.name, args.join(", "));
     }
     (source, signatures)

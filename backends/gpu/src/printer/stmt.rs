@@ -156,7 +156,10 @@ impl<'a> Body<'a> {
             (Effect::Atomic(column, op), ..) => {
                 let ((function, qualifier), (name, space)) = (self.dialect.atomic(op), self.array(column));
                 let (word, value) = (args[0], args[1]);
-                self.define(results[0], format!("{function}(({qualifier}{space}{}*){name} + {word}, {value})", self.ty(value)));
+                self.define(
+                    results[0],
+                    format!("{function}(({qualifier}{space}{}*){name} + {word}, {value})", self.ty(value)),
+                );
             }
             (Effect::Load(column), _, &[result]) => self.define(result, self.cells(column, args[0], 1, "")),
             (Effect::Load(column), ..) => {

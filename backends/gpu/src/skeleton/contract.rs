@@ -37,18 +37,27 @@ impl Blocking {
         let (step, side) = (&contraction.step.function, 1 << (threads(THREADS, target).ilog2() / 2));
         let work = step.cost().work.max(step.cost().size).max(1);
         let finish_work = contraction.finish.cost().size.max(1);
-        let mut blocking = Self { side, square: [if contraction.sizes.large { 8 } else { 4 }; 2], depth: tune("FW_CD", MAX_DEPTH.into()) as u32, run: 1 };
+        let mut blocking = Self {
+            side,
+            square: [if contraction.sizes.large { 8 } else { 4 }; 2],
+            depth: tune("FW_CD", MAX_DEPTH.into()) as u32,
+            run: 1,
+        };
         let shared_bytes = |blocking: Self| {
             let each = |k: usize| 2 * bytes_of(&operands[k].item) * (blocking.depth * blocking.pitch(k)) as usize;
             (0..2).map(|k| each(k) + VECTOR_BYTES * operands[k].item.len()).sum::<usize>()
         };
         loop {
             let cells = u64::from(blocking.square[0] * blocking.square[1]);
-            let is_crowded = cells as usize * bytes_of(&step.result_types()) > SUM_BYTES || cells * finish_work > UNROLLED_WORK;
-            let is_large = (cells * u64::from(blocking.depth)).saturating_mul(work) > UNROLLED_WORK || shared_bytes(blocking) > target.shared_bytes;
+            let is_crowded =
+                cells as usize * bytes_of(&step.result_types()) > SUM_BYTES || cells * finish_work > UNROLLED_WORK;
+            let is_large = (cells * u64::from(blocking.depth)).saturating_mul(work) > UNROLLED_WORK
+                || shared_bytes(blocking) > target.shared_bytes;
             match (is_crowded, is_large) {
                 (false, true) if blocking.depth > 4 => blocking.depth /= 2,
-                (true, _) | (_, true) if cells > 1 => blocking.square[usize::from(blocking.square[1] >= blocking.square[0])] /= 2,
+                (true, _) | (_, true) if cells > 1 => {
+                    blocking.square[usize::from(blocking.square[1] >= blocking.square[0])] /= 2
+                }
                 (_, true) if blocking.depth > 1 => blocking.depth /= 2,
                 _ => break,
             }
@@ -106,7 +115,8 @@ impl Tile<'_> {
                     0 => (self.matrix * m + across.min(m - lit(1))) * k + at.min(k - wide(run)),
                     _ => (self.matrix * k + at.min(k - lit(1))) * n + across.min(n - wide(run)),
                 });
-                let items = self.operands[axis].apply(self.group, index, self.operands[axis].load(self.group, index, run));
+                let items =
+                    self.operands[axis].apply(self.group, index, self.operands[axis].load(self.group, index, run));
                 let is_mine = if runs < blocking.threads() { self.thread.lt(lit(runs)) } else { lit(true) };
                 (is_mine, layer * lit(blocking.pitch(axis)) + position, items)
             };
@@ -122,7 +132,9 @@ impl Tile<'_> {
     fn put(&self, [left, right]: [Vec<Load>; 2], parity: Val<u32>) {
         for (is_mine, place, items) in left {
             let layer = |k: u32| self.slab(0, parity) + place + lit(k * self.blocking.pitch(0));
-            when(is_mine, || (0..).zip(&items).for_each(|(k, item)| self.group.store_row(&self.slabs[0], layer(k), item)));
+            when(is_mine, || {
+                (0..).zip(&items).for_each(|(k, item)| self.group.store_row(&self.slabs[0], layer(k), item))
+            });
         }
         for (is_mine, place, items) in right {
             when(is_mine, || self.group.store(&self.slabs[1], self.slab(1, parity) + place, &items));
@@ -133,17 +145,24 @@ impl Tile<'_> {
     /// those of a warp are consecutive.
     fn runs(&self, axis: usize) -> impl Iterator<Item = (Val<u32>, u32)> {
         let len = self.blocking.square[axis].min(VECTOR_LANES);
-        (0..self.blocking.square[axis] / len).map(move |k| (self.seat[axis] * lit(len) + lit(k * len * self.blocking.side), len))
+        (0..self.blocking.square[axis] / len)
+            .map(move |k| (self.seat[axis] * lit(len) + lit(k * len * self.blocking.side), len))
     }
 
     /// Takes each of `sums` one step, with a `layer` of the slabs.
     fn step(&self, sums: Item, parity: Val<u32>, layer: Val<u32>) -> Item {
         let [left, right] = [0, 1].map(|axis| {
             let start = self.slab(axis, parity) + layer * lit(self.blocking.pitch(axis));
-            self.runs(axis).flat_map(|(first, len)| self.group.load(&self.slabs[axis], start + first, len)).collect::<Vec<_>>()
+            self.runs(axis)
+                .flat_map(|(first, len)| self.group.load(&self.slabs[axis], start + first, len))
+                .collect::<Vec<_>>()
         });
-        let (step, pairs) = (&self.contraction.step.function, left.iter().flat_map(|a| right.iter().map(move |b| (a, b))));
-        sums.chunks(step.body.results.len()).zip(pairs).flat_map(|(sum, (a, b))| call(step, &[sum, a, b].concat())).collect()
+        let (step, pairs) =
+            (&self.contraction.step.function, left.iter().flat_map(|a| right.iter().map(move |b| (a, b))));
+        sums.chunks(step.body.results.len())
+            .zip(pairs)
+            .flat_map(|(sum, (a, b))| call(step, &[sum, a, b].concat()))
+            .collect()
     }
 
     /// The thread's results, in row-major order.
@@ -166,12 +185,18 @@ impl Tile<'_> {
 
     fn store(&self, outputs: &[Column], sums: &[trace::Handle]) {
         let ([m, _, n], finish) = (self.shape, &self.contraction.finish);
-        let lines = |axis: usize| self.runs(axis).flat_map(move |(first, len)| (0..len).map(move |k| self.corner[axis] + (first + lit(k)).cast::<u64>()));
+        let lines = |axis: usize| {
+            self.runs(axis)
+                .flat_map(move |(first, len)| (0..len).map(move |k| self.corner[axis] + (first + lit(k)).cast::<u64>()))
+        };
         // Where rows are aligned, a run of columns exists as a whole or not at all.
         let (run, columns) = (self.blocking.run.min(self.blocking.square[1]), lines(1).collect::<Vec<_>>());
         let mut sums = sums.chunks(self.contraction.step.init.len());
-        for (row, &column) in lines(0).flat_map(|row| columns.iter().step_by(run as usize).map(move |column| (row, column))) {
-            let (index, sums): (_, Vec<_>) = ((self.matrix * m + row) * n + column, sums.by_ref().take(run as usize).collect());
+        for (row, &column) in
+            lines(0).flat_map(|row| columns.iter().step_by(run as usize).map(move |column| (row, column)))
+        {
+            let (index, sums): (_, Vec<_>) =
+                ((self.matrix * m + row) * n + column, sums.by_ref().take(run as usize).collect());
             when(row.lt(m) & column.lt(n), || {
                 let rows: Vec<Item> = (0..).zip(sums).map(|(k, sum)| finished(finish, index + wide(k), sum)).collect();
                 self.group.store(outputs, index, &rows);
@@ -195,7 +220,8 @@ pub fn skeleton(kernel: &Kernel, contraction: &Contraction, target: &Target) -> 
         };
         let corner = [row * wide(blocking.tile(0)), column * wide(blocking.tile(1))];
         let slabs = [0, 1].map(|axis| group.shared(&operands[axis].item, 2 * blocking.depth * blocking.pitch(axis)));
-        let tile = Tile { group, contraction, operands, blocking, thread, seat, shape: [m, k, n], matrix, corner, slabs };
+        let tile =
+            Tile { group, contraction, operands, blocking, thread, seat, shape: [m, k, n], matrix, corner, slabs };
         tile.store(&results(kernel), &tile.sums());
     });
     Skeleton::new(vec![Entry { resident: Some(tune("FW_CR", 2) as u32), ..entry }], move |host| {

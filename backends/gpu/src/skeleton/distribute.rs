@@ -87,13 +87,19 @@ impl Pass<'_> {
                 let tile = Tile::between(group, tiling, start, end);
                 for (start, items) in tile.runs().zip(self.source.fetch(group, &tile)) {
                     for (k, item) in (0..).zip(&items) {
-                        when((start + lit(k)).lt(tile.filled), || _ = group.atomic(counts, Binary::Add, self.digit(item), lit(1u32).handle()));
+                        when((start + lit(k)).lt(tile.filled), || {
+                            _ = group.atomic(counts, Binary::Add, self.digit(item), lit(1u32).handle())
+                        });
                     }
                 }
             });
             group.barrier();
             share(group.thread_id(), tiling.threads, DIGITS, |digit| {
-                group.set(table(COUNTS), digit.cast::<u64>() * spans + group.id(), group.get::<u32>(counts, digit).cast::<u64>());
+                group.set(
+                    table(COUNTS),
+                    digit.cast::<u64>() * spans + group.id(),
+                    group.get::<u32>(counts, digit).cast::<u64>(),
+                );
             });
         })
     }
@@ -101,7 +107,8 @@ impl Pass<'_> {
     /// Each group replaces a row of counts by the sums before them, and writes the row's total.
     fn scan_entry(&self) -> Entry {
         Entry::trace("scan_counts", self.threads, |group| {
-            let ([len, each], thread, sums) = (group.words(), group.thread_id(), group.shared(&[Ty::U64], self.threads)[0]);
+            let ([len, each], thread, sums) =
+                (group.words(), group.thread_id(), group.shared(&[Ty::U64], self.threads)[0]);
             let [start, end] = [0, 1].map(|k| group.id() * len + (each * (thread + lit(k)).cast::<u64>()).min(len));
             let sum_over = |column, [start, end]: [Val<u64>; 2], first: Val<u64>, writes: bool| {
                 let last = fold_over(start, end, lit(1), vec![first.handle()], |cell, sum| {
@@ -113,7 +120,8 @@ impl Pass<'_> {
             };
             group.set(sums, thread, sum_over(table(COUNTS), [start, end], lit(0), false));
             group.barrier();
-            let after = sum_over(table(COUNTS), [start, end], sum_over(sums, [lit(0), thread.cast()], lit(0), false), true);
+            let after =
+                sum_over(table(COUNTS), [start, end], sum_over(sums, [lit(0), thread.cast()], lit(0), false), true);
             when(thread.eq(lit(self.threads - 1)), || group.set(table(TOTALS), group.id(), after));
         })
     }
@@ -125,18 +133,25 @@ impl Pass<'_> {
         let fetch = |is_full: bool| {
             let item = |k: u32| {
                 let (offset, position) = (wide(k * self.warp()), first + lit(k * self.warp()));
-                let index = if is_full { start + first.cast::<u64>() + offset } else { start + position.min(filled - lit(1)).cast::<u64>() };
+                let index = if is_full {
+                    start + first.cast::<u64>() + offset
+                } else {
+                    start + position.min(filled - lit(1)).cast::<u64>()
+                };
                 (Position::flat(index), self.source.load(group, Position::flat(index), 1), position)
             };
             let columns = |(at, rows, position): (Position, Vec<Item>, Val<u32>)| {
                 let item = self.source.apply(group, at, rows).remove(0);
-                let digit: Val<u32> = select(if is_full { lit(true) } else { position.lt(filled) }, self.digit(&item), lit(DIGITS - 1));
+                let digit: Val<u32> =
+                    select(if is_full { lit(true) } else { position.lt(filled) }, self.digit(&item), lit(DIGITS - 1));
                 [item, vec![digit.handle()]].concat()
             };
             (0..self.items).map(item).collect::<Vec<_>>().into_iter().flat_map(columns).collect()
         };
         let columns = branch(filled.eq(lit(self.threads * self.items)).handle(), || fetch(true), || fetch(false));
-        let split = |row: &[_]| row.split_last().map(|(&digit, item)| (item.to_vec(), Val::from_handle(digit))).expect("it has a digit");
+        let split = |row: &[_]| {
+            row.split_last().map(|(&digit, item)| (item.to_vec(), Val::from_handle(digit))).expect("it has a digit")
+        };
         columns.chunks(self.source.item.len() + 1).map(split).collect()
     }
 
@@ -171,13 +186,21 @@ impl Pass<'_> {
         let cells = |digit: Val<u32>| (0..self.threads / self.warp()).map(move |warp| digit + lit(warp * DIGITS));
         let sum_before = |column: Column, start: Val<u32>, count: Val<u32>| {
             let terms = (0..).zip(group.load(&[column], start, PARTS));
-            terms.fold(lit(0u32), |sum, (k, term)| sum + select::<Val<u32>>(lit(k).lt(count), Val::<u32>::from_handle(term[0]), lit(0)))
+            terms.fold(lit(0u32), |sum, (k, term)| {
+                sum + select::<Val<u32>>(lit(k).lt(count), Val::<u32>::from_handle(term[0]), lit(0))
+            })
         };
         share(room.thread, self.threads, DIGITS, |digit| {
-            group.set(totals, digit, cells(digit).fold(lit(0u32), |sum, cell| sum + group.get::<u32>(room.counts, cell)));
+            group.set(
+                totals,
+                digit,
+                cells(digit).fold(lit(0u32), |sum, cell| sum + group.get::<u32>(room.counts, cell)),
+            );
         });
         group.barrier();
-        share(room.thread, self.threads, PARTS, |part| group.set(parts, part, sum_before(totals, part * lit(PARTS), lit(PARTS))));
+        share(room.thread, self.threads, PARTS, |part| {
+            group.set(parts, part, sum_before(totals, part * lit(PARTS), lit(PARTS)))
+        });
         group.barrier();
         share(room.thread, self.threads, DIGITS, |digit| {
             let (part, within) = div_rem(digit, lit(PARTS));
@@ -196,7 +219,8 @@ impl Pass<'_> {
     fn entry(&self) -> Entry {
         let (size, cells) = (self.threads * self.items, self.threads / self.warp() * DIGITS);
         let entry = Entry::trace("distribute", self.threads, |group| {
-            let ([start, end, spans], thread, shared) = (Self::span(group), group.thread_id(), |ty, len| group.shared(&[ty], len)[0]);
+            let ([start, end, spans], thread, shared) =
+                (Self::span(group), group.thread_id(), |ty, len| group.shared(&[ty], len)[0]);
             let room = Room {
                 thread,
                 lane: thread % lit(self.warp()),
@@ -206,7 +230,9 @@ impl Pass<'_> {
                 next: shared(Ty::U64, DIGITS),
                 shifts: shared(Ty::U64, DIGITS),
             };
-            let clear = |column: Column| (0..cells / self.threads).for_each(|k| group.set(column, thread + lit(k * self.threads), lit(0u32)));
+            let clear = |column: Column| {
+                (0..cells / self.threads).for_each(|k| group.set(column, thread + lit(k * self.threads), lit(0u32)))
+            };
             let ordered = group.shared(&self.source.item, size);
             room.marks.into_iter().chain([room.counts]).for_each(clear);
             share(thread, self.threads, DIGITS, |digit| {
@@ -227,7 +253,9 @@ impl Pass<'_> {
                 group.barrier();
                 clear(room.counts);
                 for position in (0..self.items).map(|k| thread + lit(k * self.threads)) {
-                    when(position.lt(filled), || self.write(group, &room, position, &group.load_row(&ordered, position)));
+                    when(position.lt(filled), || {
+                        self.write(group, &room, position, &group.load_row(&ordered, position))
+                    });
                 }
             });
         });
@@ -248,7 +276,8 @@ pub fn skeleton(kernel: &Kernel, digit: &Function, finish: &Function, target: &T
     let arrays = threads.div_ceil(WARP) * if has_ballots { 1 } else { 2 } + 6;
     let spare = target.shared_bytes.saturating_sub((arrays * DIGITS) as usize * 4 + VECTOR_BYTES * source.item.len());
     let work = kernel.functions().fold(1, |work: u64, function| work.saturating_add(function.cost().work));
-    let items = (tune("FW_DB", THREAD_BYTES as u64) as usize).min(spare / threads as usize) / bytes_of(&source.item).max(1);
+    let items =
+        (tune("FW_DB", THREAD_BYTES as u64) as usize).min(spare / threads as usize) / bytes_of(&source.item).max(1);
     let items = items.min((UNROLLED_WORK / work) as usize).clamp(1, tune("FW_DI", MAX_ITEMS as u64) as usize) as u32;
     let pass = Pass { kernel, source, digit, finish, threads, items, has_ballots };
     Skeleton::new(vec![pass.count_entry(target), pass.scan_entry(), pass.entry()], move |host| {

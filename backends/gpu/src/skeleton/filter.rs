@@ -26,13 +26,17 @@ fn addition(ty: Ty) -> Function {
 
 /// A bit for each of a thread's items, which says whether it is kept. A GPU has few registers for `bool`s.
 fn flags(runs: &[Vec<Item>]) -> Val<u32> {
-    let bits = (0..).zip(runs.iter().flatten()).map(|(k, item)| Val::<bool>::from_handle(item[0]).cast::<u32>() << lit::<u32>(k));
+    let bits = (0..)
+        .zip(runs.iter().flatten())
+        .map(|(k, item)| Val::<bool>::from_handle(item[0]).cast::<u32>() << lit::<u32>(k));
     bits.fold(lit(0), |flags, bit| flags | bit)
 }
 
 /// How many items each run keeps.
 fn counts(flags: Val<u32>, Tiling { run, rounds, .. }: Tiling) -> Vec<Vec<Item>> {
-    (0..rounds).map(|round| vec![vec![(flags & lit(((1 << run) - 1) << (round * run))).count_ones().handle()]]).collect()
+    (0..rounds)
+        .map(|round| vec![vec![(flags & lit(((1 << run) - 1) << (round * run))).count_ones().handle()]])
+        .collect()
 }
 
 /// The entry that writes how many items each tile keeps.
@@ -40,7 +44,12 @@ fn count_entry(kernel: &Kernel, tiling: Tiling) -> Entry {
     let (feed, add) = (kernel.feed.truncated(1), addition(Ty::U32));
     Entry::trace("count_kept", tiling.threads, |group| {
         let tile = Tile::of(group, tiling, group.words::<1>()[0]);
-        let sweep = Sweep::up(group, &add, &tile, &counts(flags(&Source::with_feed(kernel, &feed).fetch(group, &tile)), tiling));
+        let sweep = Sweep::up(
+            group,
+            &add,
+            &tile,
+            &counts(flags(&Source::with_feed(kernel, &feed).fetch(group, &tile)), tiling),
+        );
         let total = || vec![cast(sweep.tile_total(&sweep.tops())[0], Ty::U64)];
         when(tile.thread.eq(lit(0)), || group.store_row(&scratch(UPPER, &[Ty::U64]), group.id(), &total()));
     })
@@ -54,11 +63,14 @@ fn place(group: &Group, tile: &Tile, sweep: &Sweep, room: Option<Val<u64>>) -> i
         let total = sweep.tile_total(&tops);
         let prefix = match room {
             Some(room) => {
-                let prefix = LookBack { group, op: &add, lane, table: UPPER, room }.prefix(zero(), vec![cast(total[0], Ty::U64)]);
+                let prefix = LookBack { group, op: &add, lane, table: UPPER, room }
+                    .prefix(zero(), vec![cast(total[0], Ty::U64)]);
                 group.warp_barrier();
                 prefix
             }
-            None => branch(group.id().eq(lit(0)).handle(), zero, || group.load_row(&scratch(UPPER, &[Ty::U64]), group.id() - lit(1))),
+            None => branch(group.id().eq(lit(0)).handle(), zero, || {
+                group.load_row(&scratch(UPPER, &[Ty::U64]), group.id() - lit(1))
+            }),
         };
         when(lane.eq(lit(0)), || {
             group.store_row(&[before], lit(0u32), &prefix);
@@ -73,7 +85,9 @@ pub fn skeleton(kernel: &Kernel, target: &Target) -> Skeleton {
     let (source, add) = (Source::of(kernel), addition(Ty::U32));
     let types = &source.item[1..];
     let shared_bytes = |tiling: Tiling| {
-        bytes_of(types) * tiling.tile() as usize + VECTOR_BYTES * types.len() + tree_bytes(&[Ty::U32], tiling.runs()) * 2 / 3
+        bytes_of(types) * tiling.tile() as usize
+            + VECTOR_BYTES * types.len()
+            + tree_bytes(&[Ty::U32], tiling.runs()) * 2 / 3
     };
     let tiling = Tiling::new(&source, 4, tune("FW_LTB", THREAD_BYTES), target).shrunk(target, shared_bytes);
     let looks_back = look_back::is_possible(&add, tiling.threads, target);
@@ -82,7 +96,8 @@ pub fn skeleton(kernel: &Kernel, target: &Target) -> Skeleton {
         let tile = Tile::of(group, tiling, len);
         let runs = source.fetch(group, &tile);
         let flags = flags(&runs);
-        let (sweep, packed) = (Sweep::up(group, &add, &tile, &counts(flags, tiling)), group.shared(types, tiling.tile()));
+        let (sweep, packed) =
+            (Sweep::up(group, &add, &tile, &counts(flags, tiling)), group.shared(types, tiling.tile()));
         let before = place(group, &tile, &sweep, looks_back.then_some(room));
         sweep.down();
         for ((start, items), first) in tile.runs().zip(&runs).zip((0..).step_by(tiling.run as usize)) {

@@ -44,7 +44,12 @@ struct Teams {
 
 impl Teams {
     fn new(source: &Source, op: &Function, rows: Option<Rows>, target: &Target) -> Self {
-        let whole = Tiling::new(source, op.cost().work, tune(if rows.is_some() { "FW_RB" } else { "FW_FB" }, THREAD_BYTES), target);
+        let whole = Tiling::new(
+            source,
+            op.cost().work,
+            tune(if rows.is_some() { "FW_RB" } else { "FW_FB" }, THREAD_BYTES),
+            target,
+        );
         let whole = if rows.is_some_and(|rows| !rows.aligned) { whole.unaligned() } else { whole };
         // Each team also sets aside a block of each size, which is fewer than its runs hold items.
         let asides = if rows.is_some() { 2 } else { 1 };
@@ -57,7 +62,13 @@ impl Teams {
     }
 }
 
-pub fn skeleton(kernel: &Kernel, operator: &Operator, finish: &Function, rows: Option<Rows>, target: &Target) -> Skeleton {
+pub fn skeleton(
+    kernel: &Kernel,
+    operator: &Operator,
+    finish: &Function,
+    rows: Option<Rows>,
+    target: &Target,
+) -> Skeleton {
     let types = kernel.item();
     let entry = |name, source: Source, rows| {
         let teams = Teams::new(&source, &operator.function, rows, target);
@@ -65,7 +76,8 @@ pub fn skeleton(kernel: &Kernel, operator: &Operator, finish: &Function, rows: O
             let stage = Stage::new(group, &operator.function, &types, teams);
             let total = stage.total(&source);
             when(stage.tile.thread.eq(lit(0)) & stage.is_active, || {
-                let conclude = |sum: Item| group.store_row(&results(kernel), stage.row(), &finished(finish, stage.row(), &sum));
+                let conclude =
+                    |sum: Item| group.store_row(&results(kernel), stage.row(), &finished(finish, stage.row(), &sum));
                 stage.conclude(total(), || conclude(stage.fold_blocks(init(operator))));
             });
         });
@@ -78,13 +90,19 @@ pub fn skeleton(kernel: &Kernel, operator: &Operator, finish: &Function, rows: O
     let (entries, teams): (_, Vec<Teams>) = stages.into_iter().unzip();
     Skeleton::new(entries, move |host| {
         let [rows, width, ..] = host.shape();
-        let blocks = host.table(&types, if width > teams[0].tiling.tile().into() { rows * BLOCKS_PER_ROW } else { 0 })?;
+        let blocks =
+            host.table(&types, if width > teams[0].tiling.tile().into() { rows * BLOCKS_PER_ROW } else { 0 })?;
         let (mut stage, mut count, mut level, mut items) = (0, width, 0, blocks.clone());
         loop {
             let Teams { count: per_group, tiling, .. } = teams[stage];
             let (tiles, full_tiles) = (tiling.cover(count).max(1), count / u64::from(tiling.tile()));
             let totals = host.table(&types, if tiles > 1 { rows * full_tiles } else { 0 })?;
-            host.start(stage, (rows * tiles).div_ceil(per_group.into()), &[count, level, width, rows, tiles], &[&items, &totals, &blocks])?;
+            host.start(
+                stage,
+                (rows * tiles).div_ceil(per_group.into()),
+                &[count, level, width, rows, tiles],
+                &[&items, &totals, &blocks],
+            )?;
             if tiles == 1 {
                 return Ok(());
             }
@@ -114,7 +132,11 @@ struct Stage<'a> {
 impl<'a> Stage<'a> {
     fn new(group: &'a Group, op: &'a Function, types: &'a [Ty], teams: Teams) -> Self {
         let ([count, level, width, rows, tiles], tiling) = (group.words(), teams.tiling);
-        let (team, thread) = if teams.count == 1 { (lit(0), group.thread_id()) } else { div_rem(group.thread_id(), lit(tiling.threads)) };
+        let (team, thread) = if teams.count == 1 {
+            (lit(0), group.thread_id())
+        } else {
+            div_rem(group.thread_id(), lit(tiling.threads))
+        };
         let unit = group.id() * wide(teams.count) + team.cast::<u64>();
         let is_active = if teams.count == 1 { lit(true) } else { unit.lt(rows * tiles) };
         let unit: Val<u64> = select(is_active, unit, lit(0));
@@ -150,7 +172,11 @@ impl<'a> Stage<'a> {
         let mut levels = vec![(size, totals)];
         while let Some((size, totals)) = levels.last().filter(|(_, totals)| totals.len() > 1) {
             let pair = |(k, [left, right]): (u32, &[Item; 2])| {
-                let exists = if self.op.cost().is_total() { lit(true) } else { (position + lit(2 * k * size)).le(self.tile.filled) };
+                let exists = if self.op.cost().is_total() {
+                    lit(true)
+                } else {
+                    (position + lit(2 * k * size)).le(self.tile.filled)
+                };
                 branch(exists.handle(), || self.combine(left, right), || left.clone())
             };
             levels.push((2 * size, (1..).zip(totals.as_chunks().0).map(pair).collect()));
@@ -159,7 +185,8 @@ impl<'a> Stage<'a> {
         when(rest.lt(lit(whole)), || {
             for (size, totals) in &levels {
                 let later = (1..).zip(totals.iter().step_by(2).skip(1));
-                let block = later.fold(totals[0].clone(), |block, (k, left)| choose(rest.ge(lit(2 * k * size)), left, &block));
+                let block =
+                    later.fold(totals[0].clone(), |block, (k, left)| choose(rest.ge(lit(2 * k * size)), left, &block));
                 when((rest & lit(*size)).ne(lit(0)), || self.set_aside(&block, *size));
             }
         });
@@ -179,7 +206,8 @@ impl<'a> Stage<'a> {
             let fewer = group.shared(self.types, self.teams.count * count / radix);
             share(tile.thread, tiling.threads, count / radix, |slot| {
                 let place = *team * lit(count / radix) + slot;
-                let total = self.subtree(group.load(&totals, place * lit(radix), radix), size, slot * lit(radix * size));
+                let total =
+                    self.subtree(group.load(&totals, place * lit(radix), radix), size, slot * lit(radix * size));
                 group.store_row(&fewer, place, &total);
             });
             group.barrier();
@@ -198,7 +226,9 @@ impl<'a> Stage<'a> {
         let pass_on_blocks = || {
             for_each(lit(0), lit(size.ilog2()), lit(1), |bit: Val<u32>| {
                 let place = self.row() * lit(BLOCKS_PER_ROW) + self.level + bit.cast::<u64>();
-                let copy = || group.store_row(&scratch(BLOCKS, self.types), place, &group.load_row(&self.blocks, self.block(bit)));
+                let copy = || {
+                    group.store_row(&scratch(BLOCKS, self.types), place, &group.load_row(&self.blocks, self.block(bit)))
+                };
                 when((self.tile.filled >> bit & lit(1)).ne(lit(0)), copy);
             });
         };

@@ -35,7 +35,10 @@ pub fn is_possible(op: &Function, threads: u32, target: &Target) -> bool {
 /// A cleared table for `tiles` tiles, and the word that an entry needs to find its way in it.
 pub fn table(host: &dyn Host, types: &[Ty], tiles: u64) -> Result<(Vec<Buffer>, u64)> {
     if tiles >= 1 << (LEVELS * LEVEL_BITS) {
-        return Err(foldwork_core::Error::new(foldwork_core::ErrorKind::Unsupported, "an array is too long for one scan; split it"));
+        return Err(foldwork_core::Error::new(
+            foldwork_core::ErrorKind::Unsupported,
+            "an array is too long for one scan; split it",
+        ));
     }
     let room = 2 * tiles.next_multiple_of(WARP.into());
     let table = host.table(&[Ty::U64], room * words_in(types) as u64)?;
@@ -49,7 +52,8 @@ fn bitcast(value: Handle, ty: Ty) -> Handle {
 fn to_words(item: &Item) -> Vec<Val<u32>> {
     let column = |&value: &Handle| {
         let ty = value.ty();
-        let bits = Val::<u64>::from_handle(cast(if ty.is_float() { bitcast(value, ty.unsigned()) } else { value }, Ty::U64));
+        let bits =
+            Val::<u64>::from_handle(cast(if ty.is_float() { bitcast(value, ty.unsigned()) } else { value }, Ty::U64));
         (0..ty.size().div_ceil(4) as u32).map(move |k| (bits >> lit(32 * k)).cast())
     };
     item.iter().flat_map(column).collect()
@@ -90,7 +94,11 @@ impl LookBack<'_> {
 
     fn publish(&self, level: u32, number: Val<u32>, total: &Item) {
         for (k, word) in to_words(total).into_iter().enumerate() {
-            self.group.publish(scratch(self.table, &[Ty::U64])[0], self.cell(level, number, k), word.cast::<u64>() | lit(1 << 32));
+            self.group.publish(
+                scratch(self.table, &[Ty::U64])[0],
+                self.cell(level, number, k),
+                word.cast::<u64>() | lit(1 << 32),
+            );
         }
     }
 
@@ -118,11 +126,15 @@ impl LookBack<'_> {
         let is_needed = |level: u32| ((tile + lit(1)) >> lit(level * LEVEL_BITS)).ne(lit(0));
         let poll = |level: u32| -> Item {
             let cell = |word| self.cell(level, number(level) - digit(level) + self.lane, word);
-            (0..words_in(&types)).map(|word| self.group.poll(scratch(self.table, &[Ty::U64])[0], cell(word)).handle()).collect()
+            (0..words_in(&types))
+                .map(|word| self.group.poll(scratch(self.table, &[Ty::U64])[0], cell(word)).handle())
+                .collect()
         };
         when(self.lane.eq(lit(0)), || self.publish(0, tile, &total));
         let arrived = vec![lit(1u64 << 32).handle(); words_in(&types)];
-        let polled: Vec<Item> = (0..LEVELS).map(|level| branch(self.lane.lt(digit(level)).handle(), || poll(level), || arrived.clone())).collect();
+        let polled: Vec<Item> = (0..LEVELS)
+            .map(|level| branch(self.lane.lt(digit(level)).handle(), || poll(level), || arrived.clone()))
+            .collect();
 
         let (mut own, mut is_last, mut levels) = (total, lit(true), Vec::new());
         for (level, polled) in (0..).zip(polled) {
@@ -130,7 +142,9 @@ impl LookBack<'_> {
             let await_totals = || {
                 let cells = trace::repeat(&polled, |cells| {
                     let is_missing = |&cell: &Handle| Val::<u64>::from_handle(cell).lt(lit(1 << 32));
-                    trace::proceed_while(cells.iter().map(is_missing).fold(lit(false), |any, missing| any | missing).handle());
+                    trace::proceed_while(
+                        cells.iter().map(is_missing).fold(lit(false), |any, missing| any | missing).handle(),
+                    );
                     poll(level)
                 });
                 let item = from_words(&types, cells.into_iter().map(|cell| Val::<u64>::from_handle(cell).cast()));

@@ -119,7 +119,8 @@ fn cast(value: Handle, ty: Ty) -> Handle {
 
 /// The quotient and the remainder. `divisor` must not be zero.
 fn div_rem<I: Integer>(dividend: Val<I>, divisor: Val<I>) -> (Val<I>, Val<I>) {
-    let quotient = Val::from_handle(trace::emit([dividend.handle(), divisor.handle()], |[a, b]| Expr::Binary(Binary::Div, a, b)));
+    let quotient =
+        Val::from_handle(trace::emit([dividend.handle(), divisor.handle()], |[a, b]| Expr::Binary(Binary::Div, a, b)));
     (quotient, dividend - quotient * divisor)
 }
 
@@ -129,7 +130,13 @@ fn wide(number: u32) -> Val<u64> {
 }
 
 /// Folds `body` over `start`, `start + step`, ... while they are below `end`.
-fn fold_over<I: Integer>(start: Val<I>, end: Val<I>, step: Val<I>, init: Item, body: impl FnOnce(Val<I>, Item) -> Item) -> Item {
+fn fold_over<I: Integer>(
+    start: Val<I>,
+    end: Val<I>,
+    step: Val<I>,
+    init: Item,
+    body: impl FnOnce(Val<I>, Item) -> Item,
+) -> Item {
     let mut last = trace::repeat(&[vec![start.handle()], init].concat(), |mut state| {
         let position = Val::<I>::from_handle(state.remove(0));
         trace::proceed_while(position.lt(end).handle());

@@ -37,7 +37,8 @@ struct Scan<'a> {
 
 fn tiling_for(source: &Source, op: &Function, finish: Option<&Function>, target: &Target) -> Tiling {
     let extra_work = op.cost().work.saturating_mul(2).saturating_add(finish.map_or(0, |finish| finish.cost().work));
-    Tiling::new(source, extra_work, tune("FW_SB", THREAD_BYTES), target).shrunk(target, |tiling| tree_bytes(&source.item, tiling.runs()))
+    Tiling::new(source, extra_work, tune("FW_SB", THREAD_BYTES), target)
+        .shrunk(target, |tiling| tree_bytes(&source.item, tiling.runs()))
 }
 
 impl Scan<'_> {
@@ -68,7 +69,8 @@ impl Scan<'_> {
                 });
             } else {
                 let after = |tile: Val<u64>| group.load_row(&scratch(UPPER, &self.source.item), tile);
-                let before = || branch(group.id().eq(lit(0)).handle(), || init(self.operator), || after(group.id() - lit(1)));
+                let before =
+                    || branch(group.id().eq(lit(0)).handle(), || init(self.operator), || after(group.id() - lit(1)));
                 share(tile.thread, threads, 1, |_| {
                     sweep.begin(&sweep.tops(), before());
                     when(tile.is_full(), || sweep.end(&after(group.id())));
@@ -93,10 +95,14 @@ impl Scan<'_> {
         let result = |(k, sum): (u32, Item)| match self.finish {
             None => sum,
             Some(finish) if finish.cost().is_total() => finished(finish, index(k), &sum),
-            Some(finish) => branch(exists(k).handle(), || finished(finish, index(k), &sum), || trace::zeros(&finish.result_types())),
+            Some(finish) => {
+                branch(exists(k).handle(), || finished(finish, index(k), &sum), || trace::zeros(&finish.result_types()))
+            }
         };
         let (rows, last): (Vec<Item>, _) = ((0..).zip(sums).map(result).collect(), self.tiling.run - 1);
-        let one_by_one = || (0..last).zip(&rows).for_each(|(k, row)| when(exists(k), || group.store_row(&self.outputs, index(k), row)));
+        let one_by_one = || {
+            (0..last).zip(&rows).for_each(|(k, row)| when(exists(k), || group.store_row(&self.outputs, index(k), row)))
+        };
         either(exists(last), || group.store(&self.outputs, index(0), &rows), one_by_one);
     }
 }

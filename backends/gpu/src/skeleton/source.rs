@@ -51,7 +51,8 @@ impl<'a> Source<'a> {
     }
 
     pub fn with_feed(kernel: &Kernel, feed: &'a Feed) -> Self {
-        let column = |input: u32| Column { space: Space::Global(Global::Input(input)), ty: kernel.inputs[input as usize] };
+        let column =
+            |input: u32| Column { space: Space::Global(Global::Input(input)), ty: kernel.inputs[input as usize] };
         let mut stored = feed.function.result_types();
         let item = stored.split_off(kernel.stores);
         let streams = feed.streams.iter().map(|&(input, at)| (column(input), at)).collect();
@@ -60,7 +61,12 @@ impl<'a> Source<'a> {
 
     pub fn table(columns: Vec<Column>) -> Self {
         let item = columns.iter().map(|column| column.ty).collect();
-        Self { streams: columns.into_iter().map(|column| (column, Index::Own)).collect(), feed: None, stores: Vec::new(), item }
+        Self {
+            streams: columns.into_iter().map(|column| (column, Index::Own)).collect(),
+            feed: None,
+            stores: Vec::new(),
+            item,
+        }
     }
 
     pub fn cost(&self) -> Cost {
@@ -112,7 +118,8 @@ impl<'a> Source<'a> {
 
         let is_harmless = self.cost().is_total() && self.stores.is_empty();
         let items = |(start, rows): (Val<u32>, Vec<Item>)| {
-            let (complete, rest) = (|| self.apply(group, tile.at(start), rows).concat(), || choose(start.eq(cut), &cut_run, &zeros));
+            let (complete, rest) =
+                (|| self.apply(group, tile.at(start), rows).concat(), || choose(start.eq(cut), &cut_run, &zeros));
             let columns = if is_harmless {
                 choose(is_complete(start), &complete(), &rest())
             } else {

@@ -64,7 +64,11 @@ impl<'a> Sweep<'a> {
     /// The operator, if the tile reaches `end` or nobody could tell that it does not.
     fn combine(&self, left: &Item, right: &Item, end: Val<u32>) -> Item {
         let apply = || call(self.op, &[&left[..], right].concat());
-        if self.op.cost().is_total() { apply() } else { branch(end.le(self.tile.filled).handle(), apply, || left.clone()) }
+        if self.op.cost().is_total() {
+            apply()
+        } else {
+            branch(end.le(self.tile.filled).handle(), apply, || left.clone())
+        }
     }
 
     /// The total of neighbours from `start` on, which each stand for `size` items.
@@ -115,7 +119,11 @@ impl<'a> Sweep<'a> {
             share(self.tile.thread, self.tile.tiling.threads, upper.len, |slot| {
                 let (radix, before) = (lower.len / upper.len, self.group.load_row(&upper.columns, slot));
                 let totals = self.group.load(&lower.columns, slot * lit(radix), radix);
-                self.group.store(&lower.columns, slot * lit(radix), &self.prefixes(&totals, lower.size, slot * lit(upper.size), before));
+                self.group.store(
+                    &lower.columns,
+                    slot * lit(radix),
+                    &self.prefixes(&totals, lower.size, slot * lit(upper.size), before),
+                );
             });
             self.group.barrier();
         }

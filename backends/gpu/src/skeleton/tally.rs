@@ -73,7 +73,8 @@ fn shared_entry(kernel: &Kernel, ops: &[Binary], source: &Source, tiling: Tiling
     };
     let words: Vec<Vec<Ty>> = outputs.iter().zip(&function.body.results[1..]).map(words).collect();
     Entry::trace("tally_shared", tiling.threads, |group| {
-        let (bins, own): (_, Vec<_>) = (group.words::<2>()[1].cast::<u32>(), words.iter().map(|types| group.shared(types, capacity)).collect());
+        let (bins, own): (_, Vec<_>) =
+            (group.words::<2>()[1].cast::<u32>(), words.iter().map(|types| group.shared(types, capacity)).collect());
         let each_bin = |f: &dyn Fn(Val<u32>)| for_each(group.thread_id(), bins, lit(tiling.threads), f);
         each_bin(&|bin| {
             own.iter().zip(ops).for_each(|(words, &op)| group.store_row(words, bin, &[identity(op, words[0].ty); 2]));
@@ -82,7 +83,9 @@ fn shared_entry(kernel: &Kernel, ops: &[Binary], source: &Source, tiling: Tiling
         each_item(group, source, tiling, |bin, values| {
             for ((words, &op), &value) in own.iter().zip(ops).zip(values) {
                 match words[..] {
-                    [low, high] => add_wide(group, [low, high].map(|column| (column, bin.cast::<u32>())), to_u64(value)),
+                    [low, high] => {
+                        add_wide(group, [low, high].map(|column| (column, bin.cast::<u32>())), to_u64(value))
+                    }
                     _ => _ = group.atomic(words[0], op, bin.cast::<u32>(), cast(value, words[0].ty)),
                 }
             }

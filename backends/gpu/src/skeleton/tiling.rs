@@ -32,7 +32,8 @@ pub fn threads(wanted: u32, target: &Target) -> u32 {
     floor_power(target.max_threads.min(wanted).into())
 }
 
-pub fn tune(name: &str, default: u64) -> u64 { // TUNE
+pub fn tune(name: &str, default: u64) -> u64 {
+    // TUNE
     std::env::var(name).map_or(default, |v| v.parse().unwrap()) // TUNE
 } // TUNE
 
@@ -41,11 +42,16 @@ impl Tiling {
     pub fn new(source: &Source, extra_work: u64, bytes: u64, target: &Target) -> Self {
         let cost = source.cost();
         let items = floor_power(UNROLLED_WORK / cost.work.max(cost.size).saturating_add(extra_work).max(1));
-        let sizes = source.streams.iter().map(|(column, _)| column).chain(&source.stores).map(|column| column.ty.size());
+        let sizes =
+            source.streams.iter().map(|(column, _)| column).chain(&source.stores).map(|column| column.ty.size());
         let run = ((VECTOR_BYTES / sizes.clone().max().unwrap_or(1)) as u32).min(VECTOR_LANES).min(items);
         let run_bytes = sizes.sum::<usize>().max(bytes_of(&source.item) / 2) as u64 * u64::from(run);
         let rounds = floor_power(bytes / run_bytes.max(1)).min(items / run).min(tune("FW_R", MAX_ROUNDS.into()) as u32);
-        Self { threads: threads(if items == 1 { COSTLY_THREADS } else { tune("FW_T", THREADS.into()) as u32 }, target), run, rounds }
+        Self {
+            threads: threads(if items == 1 { COSTLY_THREADS } else { tune("FW_T", THREADS.into()) as u32 }, target),
+            run,
+            rounds,
+        }
     }
 
     /// The same, without vectors.

@@ -37,8 +37,14 @@ impl Patch {
         let types: Vec<_> = inputs.into_iter().map(|column| column.ty).collect();
         let widest = types.iter().chain(source.stores.iter().map(|column| &column.ty)).map(|ty| ty.size()).max();
         let cost = source.cost();
-        let cells = floor_power((UNROLLED_SIZE / cost.work.max(cost.size).max(1)).min(THREAD_BYTES / bytes_of(&types).max(1) as u64));
-        let run = if interior.aligned { ((VECTOR_BYTES / widest.unwrap_or(1)) as u32).min(VECTOR_LANES).min(cells) } else { 1 };
+        let cells = floor_power(
+            (UNROLLED_SIZE / cost.work.max(cost.size).max(1)).min(THREAD_BYTES / bytes_of(&types).max(1) as u64),
+        );
+        let run = if interior.aligned {
+            ((VECTOR_BYTES / widest.unwrap_or(1)) as u32).min(VECTOR_LANES).min(cells)
+        } else {
+            1
+        };
         let spans_rows = interior.margin[1] + interior.trim[1] > 0;
         Self { run, strip: if spans_rows { (cells / run).min(tune("FW_STRIP", MAX_STRIP.into()) as u32) } else { 1 } }
     }
@@ -65,7 +71,9 @@ fn ravel([z, y, x]: Axes, [_, rows, width]: Axes) -> Val<u64> {
 /// The cell of the frame that has this `number`. The frame is three slabs: in the `k`-th, the axes before `k` are
 /// within the box, and axis `k` is not.
 fn frame_cell(number: Val<u64>, shape: Axes, first: Axes, lengths: Axes) -> Axes {
-    let slab = |k: usize| -> Axes { std::array::from_fn(|a| if a < k { lengths[a] } else { shape[a] - if a == k { lengths[a] } else { lit(0) } }) };
+    let slab = |k: usize| -> Axes {
+        std::array::from_fn(|a| if a < k { lengths[a] } else { shape[a] - if a == k { lengths[a] } else { lit(0) } })
+    };
     let (mut rest, mut own, mut axis) = (number, slab(0), lit(0u32));
     for k in 1..3 {
         let size = own[0] * own[1] * own[2];
@@ -99,7 +107,9 @@ fn patch_cells(group: &Group, interior: &Interior, source: &Source, patch: Patch
         let (is_neighbour, [z, y, x]) = moved(at, row, column);
         ((y, z, input, is_neighbour, x.div_euclid(patch.run as i32) * patch.run as i32), x)
     };
-    for (stream, cell) in (0..source.streams.len()).flat_map(|stream| (0..patch.strip * patch.run).map(move |cell| (stream, cell))) {
+    for (stream, cell) in
+        (0..source.streams.len()).flat_map(|stream| (0..patch.strip * patch.run).map(move |cell| (stream, cell)))
+    {
         let (run, x) = key(stream, cell / patch.run, cell % patch.run);
         wanted.entry(run).or_default().push(x);
     }
@@ -123,20 +133,28 @@ fn patch_cells(group: &Group, interior: &Interior, source: &Source, patch: Patch
 
 pub fn skeleton(kernel: &Kernel, interior: &Interior, target: &Target) -> Skeleton {
     let (general, quick) = (Source::of(kernel), Source::with_feed(kernel, &interior.feed));
-    let (patch, margin, threads) = (Patch::of(interior, &quick), interior.margin, threads(tune("FW_WT", THREADS.into()) as u32, target));
+    let (patch, margin, threads) =
+        (Patch::of(interior, &quick), interior.margin, threads(tune("FW_WT", THREADS.into()) as u32, target));
     let entry = Entry::trace("map_windows", threads, |group| {
         let words: [Val<u64>; 11] = group.words();
-        let [shape, first, lengths]: [Axes; 3] = std::array::from_fn(|k| std::array::from_fn(|axis| words[3 * k + axis]));
-        let ([.., frame_cells, frame_threads], number) = (words, group.id() * wide(threads) + group.thread_id().cast::<u64>());
+        let [shape, first, lengths]: [Axes; 3] =
+            std::array::from_fn(|k| std::array::from_fn(|axis| words[3 * k + axis]));
+        let ([.., frame_cells, frame_threads], number) =
+            (words, group.id() * wide(threads) + group.thread_id().cast::<u64>());
         let in_frame = || {
             let cell = || ravel(frame_cell(number, shape, first, lengths), shape);
             when(number.lt(frame_cells), || drop(general.one(group, Position::flat(cell()))));
         };
         // Threads are numbered along whole rows, so that a warp starts where a line of the cache does.
         let in_box = || {
-            let [z, strip, run] = unravel(number - frame_threads, [lengths[0], lengths[1] / wide(patch.strip), shape[2] / wide(patch.run)]);
+            let [z, strip, run] = unravel(
+                number - frame_threads,
+                [lengths[0], lengths[1] / wide(patch.strip), shape[2] / wide(patch.run)],
+            );
             let corner = [first[0] + z, first[1] + strip * wide(patch.strip), run * wide(patch.run)];
-            when(z.lt(lengths[0]) & (corner[2] - first[2]).lt(lengths[2]), || patch_cells(group, interior, &quick, patch, corner, shape));
+            when(z.lt(lengths[0]) & (corner[2] - first[2]).lt(lengths[2]), || {
+                patch_cells(group, interior, &quick, patch, corner, shape)
+            });
         };
         either(number.lt(frame_threads), in_frame, in_box);
     });
