@@ -80,6 +80,29 @@ fn any_step_sees_each_pair_once_in_order() {
     });
 }
 
+/// The CPU has loops of its own for these steps.
+#[test]
+fn tropical_products_match_plain_rust() {
+    let lesser = |a: f32, b: f32| if a == b { f32::from_bits(a.to_bits() | b.to_bits()) } else { a.min(b) };
+    property(6, shapes(), |dev, shape| {
+        let (xs, ys) = (awkward::<f32>(1, 21_000), awkward::<f32>(2, 22_000));
+        let (a, b) = operands(dev, shape, &xs, &ys)?;
+        let got = a.contract(b, f32::INFINITY, |best, x, y| best.min(x + y)).to_vec()?;
+        assert_same(&got, &plain(shape, &xs, &ys, f32::INFINITY, |best, x, y| lesser(best, x + y)));
+
+        let (xs, ys) = (ordinary::<f64>(3, 21_000), ordinary::<f64>(4, 22_000));
+        let (a, b) = operands(dev, shape, &xs, &ys)?;
+        let got = a.contract(b, -9.0f64, |best, x, y| (x * y).max(best)).to_vec()?;
+        assert_same(&got, &plain(shape, &xs, &ys, -9.0, |best: f64, x, y| best.max(x * y)));
+
+        let (xs, ys) = (awkward::<i32>(5, 21_000), awkward::<i32>(6, 22_000));
+        let (a, b) = operands(dev, shape, &xs, &ys)?;
+        let got = a.contract(b, i32::MAX, |best, x, y| best.min(x + y)).to_vec()?;
+        assert_same(&got, &plain(shape, &xs, &ys, i32::MAX, |best, x, y| best.min(x.wrapping_add(y))));
+        Ok(())
+    });
+}
+
 #[test]
 fn a_fast_product_is_close() {
     fn check<T: foldwork::Float + Into<f64>>(dev: &Device, tolerance: f64) -> Result<()> {

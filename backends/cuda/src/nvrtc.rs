@@ -82,9 +82,6 @@ impl Compiler {
     }
 
     fn compile_with(&self, source: &str, options: &[&str]) -> Result<Vec<u8>> {
-        if let Ok(dir) = std::env::var("FW_DUMP2") {
-            std::fs::write(format!("{dir}/k{}.cu", std::fs::read_dir(&dir).unwrap().count()), source).unwrap();
-        } // TUNE
         let source = CString::new(source).expect("generated source has no zero byte");
         let program = Program(check(nvrtc::create_program(&source, None))?);
         let architecture =

@@ -86,7 +86,8 @@ static BACKENDS: LazyLock<Vec<Arc<dyn Backend>>> = LazyLock::new(|| {
     let absent: Vec<&str> = kinds.iter().filter(|(_, present)| !present).map(|&(kind, _)| kind).collect();
     let covered: Vec<String> = backends.iter().map(|backend| Device::new(backend.clone()).to_string()).collect();
     // The test harness would swallow `eprintln`.
-    writeln!(std::io::stderr(), "\ndevices covered: {}; absent and skipped: {absent:?}", covered.join(", ")).unwrap();
+    let report = format!("\ndevices covered: {}; absent and skipped: {absent:?}\n", covered.join(", "));
+    std::io::stderr().write_all(report.as_bytes()).unwrap();
     for kind in std::env::var("FOLDWORK_TEST_REQUIRE").unwrap_or_default().split_terminator(',') {
         assert!(kinds.contains(&(kind, true)), "FOLDWORK_TEST_REQUIRE asks for {kind}, which is absent");
     }

@@ -30,6 +30,7 @@ impl Dialect {
         let resident = resident.map_or(String::new(), |groups| format!(", {groups}"));
         match self {
             Self::Cuda => format!("extern \"C\" __global__ void __launch_bounds__({threads}{resident})"),
+            Self::OpenCl if crate::skeleton::tiling::tune("FW_CLLB", 0) == 1 => format!("__kernel __attribute__((launch_bounds({threads}{resident}))) __attribute__((reqd_work_group_size({threads}, 1, 1))) void"), // TUNE
             Self::OpenCl => format!("__kernel __attribute__((reqd_work_group_size({threads}, 1, 1))) void"),
         }
     }

@@ -1,6 +1,6 @@
 //! Statements in C.
 
-use foldwork_core::internal::ir::{Expr, Function, Id, Region, Stmt, Ty};
+use foldwork_core::internal::ir::{Binary, Expr, Function, Id, Region, Stmt, Ty};
 
 use super::{buffer_name, word_name};
 use crate::kernel::{Column, Effect, Entry, Space, Word};
@@ -129,9 +129,28 @@ impl<'a> Body<'a> {
         }
     }
 
+    /// An integer as a sum of values and a constant, looking through at most `depth` additions.
+    fn terms(&self, id: Id, depth: u32) -> (Vec<String>, u64) {
+        match self.definition(id) {
+            Some((Expr::Const(_, word), _)) => (Vec::new(), word),
+            Some((Expr::Binary(Binary::Add, a, b), _)) if depth > 0 && self.ty(id).size() >= 4 => {
+                let [(left, a), (right, b)] = [a, b].map(|id| self.terms(id, depth - 1));
+                ([left, right].concat(), a.wrapping_add(b))
+            }
+            _ => (vec![id.to_string()], 0),
+        }
+    }
+
     /// The `lanes` cells of `column` from `index` on, as something to read or assign.
     fn cells(&self, column: Column, index: Id, lanes: usize, qualifier: &str) -> String {
         let (name, space) = self.array(column);
+        let index = match (column.space, self.terms(index, 4)) {
+            // An unsigned sum might wrap, so the compiler would not make its constant part of the instruction.
+            (Space::Shared(_), (terms, offset @ 1..0x10_0000)) if !terms.is_empty() => {
+                format!("((i32)({}) + {offset})", terms.join(" + "))
+            }
+            _ => index.to_string(),
+        };
         match lanes {
             1 => format!("{name}[{index}]"),
             _ => format!("*({space}{qualifier}{}*)({name} + {index})", self.dialect.vector_type(column.ty, lanes)),
@@ -176,7 +195,15 @@ impl<'a> Body<'a> {
                     values.iter().zip(LANES).map(|(value, lane)| format!("v.{lane} = {value}; ")).collect();
                 let (ty, cells) =
                     (self.dialect.vector_type(column.ty, values.len()), self.cells(column, args[0], values.len(), ""));
-                self.line(&format!("{{ {ty} v; {lanes}{cells} = v; }}"));
+                let (name, index) = (self.array(column).0, args[0]);
+                let mode = if self.dialect == Dialect::Cuda && matches!(column.space, Space::Global(_)) { crate::skeleton::tiling::tune("FW_ST", 2) } else { 0 };
+                let store = match mode {
+                    0 => format!("{cells} = v"),
+                    1 => format!("(({ty}*){name})[{index} / {}] = v", values.len()),
+                    2 => format!("__stwb(({ty}*)({name} + {index}), v)"),
+                    _ => format!("__stcs(({ty}*)({name} + {index}), v)"),
+                };
+                self.line(&format!("{{ {ty} v; {lanes}{store}; }}"));
             }
         }
     }

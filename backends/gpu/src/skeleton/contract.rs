@@ -40,7 +40,8 @@ impl Blocking {
         let mut blocking = Self {
             side,
             square: [if contraction.sizes.large { 8 } else { 4 }; 2],
-            depth: tune("FW_CD", MAX_DEPTH.into()) as u32,
+            // Without vectors, each item on its way to a slab takes an address of its own.
+            depth: tune("FW_CD", if contraction.sizes.aligned { MAX_DEPTH } else { MAX_DEPTH / 2 }.into()) as u32,
             run: 1,
         };
         let shared_bytes = |blocking: Self| {
@@ -50,7 +51,7 @@ impl Blocking {
         loop {
             let cells = u64::from(blocking.square[0] * blocking.square[1]);
             let is_crowded =
-                cells as usize * bytes_of(&step.result_types()) > SUM_BYTES || cells * finish_work > UNROLLED_WORK;
+                cells as usize * bytes_of(&step.result_types()) > tune("FW_CS", SUM_BYTES as u64) as usize || cells * finish_work > UNROLLED_WORK;
             let is_large = (cells * u64::from(blocking.depth)).saturating_mul(work) > UNROLLED_WORK
                 || shared_bytes(blocking) > target.shared_bytes;
             match (is_crowded, is_large) {
@@ -101,19 +102,25 @@ struct Tile<'a> {
 type Load = (Val<bool>, Val<u32>, Vec<Item>);
 
 impl Tile<'_> {
-    /// Computes this thread's part of the slab that starts at `along`.
-    fn fetch(&self, along: Val<u64>) -> [Vec<Load>; 2] {
+    /// Computes this thread's part of the slab that starts at `along`. If the slab is known to be whole, its indices are
+    /// those of the first slab plus one offset.
+    fn fetch(&self, along: Val<u64>, is_whole: bool) -> [Vec<Load>; 2] {
         let ([m, k, n], blocking @ Blocking { depth, run, .. }) = (self.shape, self.blocking);
         [0, 1].map(|axis| {
-            let runs = depth * blocking.tile(axis) / run;
+            let (runs, line_runs) = (depth * blocking.tile(axis) / run, [depth, blocking.tile(1)][axis] / run);
             let load = |round: u32| {
-                let number = (self.thread + lit(round * blocking.threads())) % lit(runs);
-                let (line, within) = div_rem(number, lit([depth, blocking.tile(1)][axis] / run));
+                let (line, within) = div_rem(self.thread % lit(runs), lit(line_runs));
+                let done = round * blocking.threads();
+                let (line, within) = (line + lit(done / line_runs), within + lit(done % line_runs));
                 let [layer, position] = if axis == 0 { [within * lit(run), line] } else { [line, within * lit(run)] };
-                let (at, across) = (along + layer.cast::<u64>(), self.corner[axis] + position.cast::<u64>());
-                let index = Position::flat(match axis {
-                    0 => (self.matrix * m + across.min(m - lit(1))) * k + at.min(k - wide(run)),
-                    _ => (self.matrix * k + at.min(k - lit(1))) * n + across.min(n - wide(run)),
+                let (at, across) = (layer.cast::<u64>(), self.corner[axis] + position.cast::<u64>());
+                let (first, stride, last) = match axis {
+                    0 => ((self.matrix * m + across.min(m - lit(1))) * k, lit(1), k - wide(run)),
+                    _ => (self.matrix * k * n + across.min(n - wide(run)), n, k - lit(1)),
+                };
+                let index = Position::flat(match is_whole {
+                    true => first + at * stride + along * stride,
+                    false => first + (along + at).min(last) * stride,
                 });
                 let items =
                     self.operands[axis].apply(self.group, index, self.operands[axis].load(self.group, index, run));
@@ -168,19 +175,24 @@ impl Tile<'_> {
     /// The thread's results, in row-major order.
     fn sums(&self) -> Item {
         let (Blocking { depth, square, .. }, k) = (self.blocking, self.shape[1]);
-        let (slabs, rest) = div_rem(k, wide(depth));
+        let last = (k / wide(depth)).max(lit(1)) - lit(1);
         let parity = |number: Val<u64>| number.cast::<u32>() & lit(1);
-        self.put(self.fetch(lit(0)), lit(0));
+        self.put(self.fetch(lit(0), false), lit(0));
         let first = init(&self.contraction.step).repeat((square[0] * square[1]) as usize);
-        let sums = fold_over(lit(0), slabs, lit(1), first, |number, sums| {
+        let sums = fold_over(lit(0), last, lit(1), first, |number, sums| {
             self.group.barrier();
-            let next = self.fetch((number + lit(1)) * wide(depth));
+            let next = self.fetch((number + lit(1)) * wide(depth), true);
             let sums = (0..depth).fold(sums, |sums, layer| self.step(sums, parity(number), lit(layer)));
             self.put(next, parity(number) ^ lit(1));
             sums
         });
+        // What is left fits in the two slabs.
         self.group.barrier();
-        fold_over(lit(0), rest.cast(), lit(1), sums, |layer, sums| self.step(sums, parity(slabs), layer))
+        self.put(self.fetch((last + lit(1)) * wide(depth), false), parity(last) ^ lit(1));
+        self.group.barrier();
+        fold_over(lit(0), (k - last * wide(depth)).cast(), lit(1), sums, |layer: Val<u32>, sums| {
+            self.step(sums, parity(last) ^ (layer / lit(depth)), layer % lit(depth))
+        })
     }
 
     fn store(&self, outputs: &[Column], sums: &[trace::Handle]) {

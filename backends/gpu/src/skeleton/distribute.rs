@@ -6,7 +6,7 @@
 
 use foldwork_core::internal::Kernel;
 use foldwork_core::internal::ir::{Binary, Function, Ty};
-use foldwork_core::internal::trace::{branch, when};
+use foldwork_core::internal::trace::when;
 use foldwork_core::{Val, lit, select};
 
 use super::source::{Position, Source, Tile};
@@ -21,6 +21,8 @@ const PARTS: u32 = 16;
 /// The bytes of items that each thread holds, and the most items.
 const THREAD_BYTES: usize = 96;
 const MAX_ITEMS: usize = 24;
+/// What is left of a span after its full tiles goes in tiles with this many items to a thread.
+const LAST_ITEMS: u32 = 2;
 const UNROLLED_WORK: u64 = 1024;
 /// Spans are few, to keep their table small, yet enough to even out.
 const SPANS: u64 = 4096;
@@ -60,6 +62,25 @@ struct Room {
     next: Column,
     /// For each digit, the distance from a position in the ordered tile to its place.
     shifts: Column,
+    /// The tile's count of each digit, and of each part of the digits.
+    sums: [Column; 2],
+    ordered: Vec<Column>,
+}
+
+/// A tile of a span.
+#[derive(Clone, Copy)]
+struct Stretch {
+    start: Val<u64>,
+    /// The items that each thread takes.
+    items: u32,
+    /// How many items exist, unless all do.
+    filled: Option<Val<u32>>,
+}
+
+impl Stretch {
+    fn has(self, position: Val<u32>) -> Val<bool> {
+        self.filled.map_or(lit(true), |filled| position.lt(filled))
+    }
 }
 
 impl Pass<'_> {
@@ -128,31 +149,22 @@ impl Pass<'_> {
 
     /// The thread's items of the tile, and their digits. A warp has consecutive items, and takes them a row of lanes at
     /// a time. Those that do not exist get the last digit, which keeps them last.
-    fn fetch(&self, group: &Group, room: &Room, start: Val<u64>, filled: Val<u32>) -> Vec<(Item, Val<u32>)> {
-        let first = (room.thread - room.lane) * lit(self.items) + room.lane;
-        let fetch = |is_full: bool| {
-            let item = |k: u32| {
-                let (offset, position) = (wide(k * self.warp()), first + lit(k * self.warp()));
-                let index = if is_full {
-                    start + first.cast::<u64>() + offset
-                } else {
-                    start + position.min(filled - lit(1)).cast::<u64>()
-                };
-                (Position::flat(index), self.source.load(group, Position::flat(index), 1), position)
-            };
-            let columns = |(at, rows, position): (Position, Vec<Item>, Val<u32>)| {
-                let item = self.source.apply(group, at, rows).remove(0);
-                let digit: Val<u32> =
-                    select(if is_full { lit(true) } else { position.lt(filled) }, self.digit(&item), lit(DIGITS - 1));
-                [item, vec![digit.handle()]].concat()
-            };
-            (0..self.items).map(item).collect::<Vec<_>>().into_iter().flat_map(columns).collect()
+    fn fetch(&self, group: &Group, room: &Room, stretch: Stretch) -> Vec<(Item, Val<u32>)> {
+        let first = (room.thread - room.lane) * lit(stretch.items) + room.lane;
+        let load = |k: u32| {
+            let position = first + lit(k * self.warp());
+            let at = Position::flat(match stretch.filled {
+                None => stretch.start + first.cast::<u64>() + wide(k * self.warp()),
+                Some(filled) => stretch.start + position.min(filled - lit(1)).cast::<u64>(),
+            });
+            (at, self.source.load(group, at, 1), position)
         };
-        let columns = branch(filled.eq(lit(self.threads * self.items)).handle(), || fetch(true), || fetch(false));
-        let split = |row: &[_]| {
-            row.split_last().map(|(&digit, item)| (item.to_vec(), Val::from_handle(digit))).expect("it has a digit")
+        let compute = |(at, rows, position): (Position, Vec<Item>, Val<u32>)| {
+            let item = self.source.apply(group, at, rows).remove(0);
+            let digit = select(stretch.has(position), self.digit(&item), lit(DIGITS - 1));
+            (item, digit)
         };
-        columns.chunks(self.source.item.len() + 1).map(split).collect()
+        (0..stretch.items).map(load).collect::<Vec<_>>().into_iter().map(compute).collect()
     }
 
     /// How many of the warp's items before this one have its digit.
@@ -182,7 +194,7 @@ impl Pass<'_> {
 
     /// Turns the warps' counts into positions in the tile, and moves the span's places on.
     fn place_digits(&self, group: &Group, room: &Room) {
-        let [totals, parts] = [DIGITS, PARTS].map(|len| group.shared(&[Ty::U32], len)[0]);
+        let [totals, parts] = room.sums;
         let cells = |digit: Val<u32>| (0..self.threads / self.warp()).map(move |warp| digit + lit(warp * DIGITS));
         let sum_before = |column: Column, start: Val<u32>, count: Val<u32>| {
             let terms = (0..).zip(group.load(&[column], start, PARTS));
@@ -216,6 +228,29 @@ impl Pass<'_> {
         });
     }
 
+    /// Zeroes an array that has a cell for each warp and digit.
+    fn clear(&self, group: &Group, room: &Room, column: Column) {
+        (0..DIGITS / self.warp()).for_each(|k| group.set(column, room.thread + lit(k * self.threads), lit(0u32)));
+    }
+
+    /// Orders one tile by digit and writes it out.
+    fn distribute(&self, group: &Group, room: &Room, stretch: Stretch) {
+        let items = self.fetch(group, room, stretch);
+        group.barrier();
+        let ranks: Vec<_> = items.iter().map(|&(_, digit)| self.rank(group, room, digit)).collect();
+        group.barrier();
+        self.place_digits(group, room);
+        group.barrier();
+        for ((item, digit), rank) in items.iter().zip(ranks) {
+            group.store_row(&room.ordered, group.get::<u32>(room.counts, room.part + *digit) + rank, item);
+        }
+        group.barrier();
+        self.clear(group, room, room.counts);
+        for position in (0..stretch.items).map(|k| room.thread + lit(k * self.threads)) {
+            when(stretch.has(position), || self.write(group, room, position, &group.load_row(&room.ordered, position)));
+        }
+    }
+
     fn entry(&self) -> Entry {
         let (size, cells) = (self.threads * self.items, self.threads / self.warp() * DIGITS);
         let entry = Entry::trace("distribute", self.threads, |group| {
@@ -229,34 +264,21 @@ impl Pass<'_> {
                 marks: (!self.has_ballots).then(|| shared(Ty::U32, cells)),
                 next: shared(Ty::U64, DIGITS),
                 shifts: shared(Ty::U64, DIGITS),
+                sums: [DIGITS, PARTS].map(|len| shared(Ty::U32, len)),
+                ordered: group.shared(&self.source.item, size),
             };
-            let clear = |column: Column| {
-                (0..cells / self.threads).for_each(|k| group.set(column, thread + lit(k * self.threads), lit(0u32)))
-            };
-            let ordered = group.shared(&self.source.item, size);
-            room.marks.into_iter().chain([room.counts]).for_each(clear);
+            room.marks.into_iter().chain([room.counts]).for_each(|column| self.clear(group, &room, column));
             share(thread, self.threads, DIGITS, |digit| {
                 let before = group.get::<u64>(table(COUNTS), digit.cast::<u64>() * spans + group.id());
                 group.set(room.next, digit, group.get::<u64>(table(TOTALS), digit) + before);
             });
-            for_each(start, end, wide(size), |start| {
-                let filled = (end - start).min(wide(size)).cast::<u32>();
-                let items = self.fetch(group, &room, start, filled);
-                group.barrier();
-                let ranks: Vec<_> = items.iter().map(|&(_, digit)| self.rank(group, &room, digit)).collect();
-                group.barrier();
-                self.place_digits(group, &room);
-                group.barrier();
-                for ((item, digit), rank) in items.iter().zip(ranks) {
-                    group.store_row(&ordered, group.get::<u32>(room.counts, room.part + *digit) + rank, item);
-                }
-                group.barrier();
-                clear(room.counts);
-                for position in (0..self.items).map(|k| thread + lit(k * self.threads)) {
-                    when(position.lt(filled), || {
-                        self.write(group, &room, position, &group.load_row(&ordered, position))
-                    });
-                }
+            let (rest, items) = (end - (end - start) % wide(size), self.items.min(LAST_ITEMS));
+            for_each(start, rest, wide(size), |start| {
+                self.distribute(group, &room, Stretch { start, items: self.items, filled: None });
+            });
+            for_each(rest, end, wide(self.threads * items), |start| {
+                let filled = Some((end - start).min(wide(self.threads * items)).cast());
+                self.distribute(group, &room, Stretch { start, items, filled });
             });
         });
         Entry { resident: Some(tune("FW_DR", 3) as u32), ..entry }

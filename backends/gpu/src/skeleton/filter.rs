@@ -13,7 +13,7 @@ use super::sweep::{Sweep, tree_bytes};
 use super::tiling::{Tiling, tune};
 use super::{Item, Skeleton, bytes_of, cast, for_each, results, share};
 use crate::Target;
-use crate::kernel::{Entry, Group, VECTOR_BYTES, WARP, scratch};
+use crate::kernel::{Column, Entry, Group, VECTOR_BYTES, WARP, scratch};
 
 /// The bytes that each thread holds.
 const THREAD_BYTES: u64 = 128;
@@ -55,30 +55,16 @@ fn count_entry(kernel: &Kernel, tiling: Tiling) -> Entry {
     })
 }
 
-/// Has the first threads give `sweep` its ends. Returns, for use after a barrier, how many items come before the tile's.
-fn place(group: &Group, tile: &Tile, sweep: &Sweep, room: Option<Val<u64>>) -> impl Fn() -> Val<u64> {
-    let (before, add) = (group.shared(&[Ty::U64], 1)[0], addition(Ty::U64));
-    share(tile.thread, tile.tiling.threads, if room.is_some() { WARP } else { 1 }, |lane| {
-        let (tops, zero) = (sweep.tops(), || vec![lit(0u64).handle()]);
-        let total = sweep.tile_total(&tops);
-        let prefix = match room {
-            Some(room) => {
-                let prefix = LookBack { group, op: &add, lane, table: UPPER, room }
-                    .prefix(zero(), vec![cast(total[0], Ty::U64)]);
-                group.warp_barrier();
-                prefix
-            }
-            None => branch(group.id().eq(lit(0)).handle(), zero, || {
-                group.load_row(&scratch(UPPER, &[Ty::U64]), group.id() - lit(1))
-            }),
-        };
-        when(lane.eq(lit(0)), || {
-            group.store_row(&[before], lit(0u32), &prefix);
-            sweep.begin(&tops, vec![lit(0u32).handle()]);
-            sweep.end(&total);
-        });
-    });
-    move || group.get(before, lit(0u32))
+/// Packs the items that the tile keeps in shared memory.
+fn pack(group: &Group, tile: &Tile, sweep: &Sweep, flags: Val<u32>, runs: &[Vec<Item>], packed: &[Column]) {
+    for ((start, items), first) in tile.runs().zip(runs).zip((0..).step_by(tile.tiling.run as usize)) {
+        let mut rank = Val::<u32>::from_handle(sweep.before(start)[0]);
+        for (bit, item) in (first..).zip(items) {
+            let is_kept = (flags & lit(1u32 << bit)).ne(lit(0));
+            when(is_kept, || group.store_row(packed, rank, &item[1..]));
+            rank += is_kept.cast::<u32>();
+        }
+    }
 }
 
 pub fn skeleton(kernel: &Kernel, target: &Target) -> Skeleton {
@@ -86,7 +72,8 @@ pub fn skeleton(kernel: &Kernel, target: &Target) -> Skeleton {
     let types = &source.item[1..];
     let shared_bytes = |tiling: Tiling| {
         bytes_of(types) * tiling.tile() as usize
-            + VECTOR_BYTES * types.len()
+            + VECTOR_BYTES * (types.len() + 1)
+            + size_of::<u32>() * tiling.threads as usize
             + tree_bytes(&[Ty::U32], tiling.runs()) * 2 / 3
     };
     let tiling = Tiling::new(&source, 4, tune("FW_LTB", THREAD_BYTES), target).shrunk(target, shared_bytes);
@@ -95,24 +82,39 @@ pub fn skeleton(kernel: &Kernel, target: &Target) -> Skeleton {
         let [len, capacity, room] = group.words();
         let tile = Tile::of(group, tiling, len);
         let runs = source.fetch(group, &tile);
-        let flags = flags(&runs);
+        // Once the flags have been through memory, the compiler cannot turn them back into `bool`s.
+        let (flags, parked) = (flags(&runs), group.shared(&[Ty::U32], tiling.threads)[0]);
+        group.set(parked, tile.thread, flags);
         let (sweep, packed) =
             (Sweep::up(group, &add, &tile, &counts(flags, tiling)), group.shared(types, tiling.tile()));
-        let before = place(group, &tile, &sweep, looks_back.then_some(room));
-        sweep.down();
-        for ((start, items), first) in tile.runs().zip(&runs).zip((0..).step_by(tiling.run as usize)) {
-            let mut rank = Val::<u32>::from_handle(sweep.before(start)[0]);
-            for (bit, item) in (first..).zip(items) {
-                let is_kept = (flags & lit(1u32 << bit)).ne(lit(0));
-                when(is_kept, || group.store_row(&packed, rank, &item[1..]));
-                rank += is_kept.cast::<u32>();
+        let (before, wide_add) = (group.shared(&[Ty::U64], 1), addition(Ty::U64));
+        let warp = LookBack { group, op: &wide_add, lane: tile.thread, table: UPPER, room };
+        share(tile.thread, tiling.threads, 1, |_| {
+            let tops = sweep.tops();
+            let total = sweep.tile_total(&tops);
+            if looks_back {
+                warp.announce(&vec![cast(total[0], Ty::U64)]);
             }
-        }
+            sweep.begin(&tops, vec![lit(0u32).handle()]);
+            sweep.end(&total);
+        });
+        sweep.down();
+        pack(group, &tile, &sweep, group.get(parked, tile.thread), &runs, &packed);
+
+        // By now the tiles before have had time to announce their counts, and the items need no registers.
+        let (kept, zero) = (Val::<u32>::from_handle(sweep.before(lit(tiling.tile()))[0]), || vec![lit(0u64).handle()]);
+        share(tile.thread, tiling.threads, if looks_back { WARP } else { 1 }, |lane| {
+            let scanned = || group.load_row(&scratch(UPPER, &[Ty::U64]), group.id() - lit(1));
+            let prefix = match looks_back {
+                true => warp.prefix(zero(), vec![kept.cast::<u64>().handle()]),
+                false => branch(group.id().eq(lit(0)).handle(), zero, scanned),
+            };
+            when(lane.eq(lit(0)), || group.store_row(&before, lit(0u32), &prefix));
+        });
         group.barrier();
 
-        let (outputs, before) = (results(kernel), before());
+        let (outputs, before) = (results(kernel), group.get::<u64>(before[0], lit(0u32)));
         let (count, values) = outputs.split_last().expect("the count is last");
-        let kept = Val::<u32>::from_handle(sweep.before(lit(tiling.tile()))[0]);
         // After a fault, the flags may differ from those that were counted.
         let fitting = kept.cast::<u64>().min(capacity - before.min(capacity)).cast();
         for_each(tile.thread, fitting, lit(tiling.threads), |rank| {
@@ -121,6 +123,7 @@ pub fn skeleton(kernel: &Kernel, target: &Target) -> Skeleton {
         let is_last = tile.at(tile.filled).own.eq(len) & tile.thread.eq(lit(0));
         when(is_last, || group.set(*count, lit(0u32), before + kept.cast::<u64>()));
     })];
+    entries[0].resident = Some(tune("FW_SR", 0) as u32).filter(|&r| r > 0); // TUNE
     let totals = (!looks_back).then(|| {
         entries.push(count_entry(kernel, tiling));
         Totals::new(&Operator { init: Vec::new(), function: addition(Ty::U64) }, &mut entries, target)

@@ -16,6 +16,8 @@ use crate::{Dialect, Target};
 
 /// Enough for 2^30 tiles.
 const LEVELS: u32 = 6;
+/// These are polled all at once, which takes registers. Few scans reach the others.
+const EARLY_LEVELS: u32 = 3;
 const LEVEL_BITS: u32 = WARP.ilog2();
 /// The operator is inlined ten times for each level.
 const MAX_SIZE: u64 = 24;
@@ -83,7 +85,7 @@ impl LookBack<'_> {
         call(self.op, &[&left[..], right].concat())
     }
 
-    fn from_lane(&self, item: &Item, lane: Val<u32>) -> Item {
+    fn of_lane(&self, item: &Item, lane: Val<u32>) -> Item {
         from_words(&self.op.result_types(), to_words(item).into_iter().map(|word| self.group.shuffle(word, lane)))
     }
 
@@ -105,7 +107,7 @@ impl LookBack<'_> {
     /// Each lane gets the total of the largest aligned block of lanes that ends with it.
     fn totals(&self, item: Item) -> Item {
         (0..LEVEL_BITS).fold(item, |own, bit| {
-            let (left, ones) = (self.from_lane(&own, self.lane - lit(1 << bit)), lit((2 << bit) - 1));
+            let (left, ones) = (self.of_lane(&own, self.lane - lit(1 << bit)), lit((2 << bit) - 1));
             choose((self.lane & ones).eq(ones), &self.combine(&left, &own), &own)
         })
     }
@@ -113,12 +115,17 @@ impl LookBack<'_> {
     /// Folds onto `sum` the aligned blocks that cover the first `count` lanes, largest first.
     fn walk(&self, sum: Item, totals: &Item, count: Val<u32>) -> Item {
         (0..LEVEL_BITS).rev().fold(sum, |sum, bit| {
-            let block = self.from_lane(totals, (count & lit(!0 << bit)) - lit(1));
+            let block = self.of_lane(totals, (count & lit(!0 << bit)) - lit(1));
             choose((count & lit(1 << bit)).ne(lit(0)), &self.combine(&sum, &block), &sum)
         })
     }
 
-    /// Publishes the tile's `total`. Even lanes get the prefix before the tile, and odd ones that after it.
+    /// One thread tells the tiles that follow this one's `total`.
+    pub fn announce(&self, total: &Item) {
+        self.publish(0, self.group.id().cast(), total);
+    }
+
+    /// Takes the `total` that was announced. Even lanes get the prefix before the tile, and odd ones that after it.
     pub fn prefix(&self, init: Item, total: Item) -> Item {
         let (types, tile) = (self.op.result_types(), self.group.id().cast::<u32>());
         let number = |level: u32| tile >> lit(level * LEVEL_BITS);
@@ -130,16 +137,15 @@ impl LookBack<'_> {
                 .map(|word| self.group.poll(scratch(self.table, &[Ty::U64])[0], cell(word)).handle())
                 .collect()
         };
-        when(self.lane.eq(lit(0)), || self.publish(0, tile, &total));
         let arrived = vec![lit(1u64 << 32).handle(); words_in(&types)];
-        let polled: Vec<Item> = (0..LEVELS)
-            .map(|level| branch(self.lane.lt(digit(level)).handle(), || poll(level), || arrived.clone()))
-            .collect();
+        let first_poll = |level: u32| branch(self.lane.lt(digit(level)).handle(), || poll(level), || arrived.clone());
+        let polled: Vec<Item> = (0..super::tiling::tune("FW_PF", EARLY_LEVELS.into()) as u32).map(first_poll).collect();
 
         let (mut own, mut is_last, mut levels) = (total, lit(true), Vec::new());
-        for (level, polled) in (0..).zip(polled) {
+        for level in 0..LEVELS {
             is_last &= digit(level).eq(lit(WARP - 1));
             let await_totals = || {
+                let polled = polled.get(level as usize).cloned().unwrap_or_else(|| first_poll(level));
                 let cells = trace::repeat(&polled, |cells| {
                     let is_missing = |&cell: &Handle| Val::<u64>::from_handle(cell).lt(lit(1 << 32));
                     trace::proceed_while(
@@ -149,7 +155,7 @@ impl LookBack<'_> {
                 });
                 let item = from_words(&types, cells.into_iter().map(|cell| Val::<u64>::from_handle(cell).cast()));
                 let totals = self.totals(choose(self.lane.eq(digit(level)), &own, &item));
-                let all = self.from_lane(&totals, lit(WARP - 1));
+                let all = self.of_lane(&totals, lit(WARP - 1));
                 when(is_last & self.lane.eq(lit(0)), || self.publish(level + 1, number(level) / lit(WARP), &all));
                 [totals, all].concat()
             };

@@ -62,7 +62,9 @@ impl Scan<'_> {
             if looks_back {
                 when(tile.thread.lt(lit(WARP)), || {
                     let (tops, warp) = (sweep.tops(), LookBack { group, op, lane: tile.thread, table: UPPER, room });
-                    let prefix = warp.prefix(init(self.operator), sweep.tile_total(&tops));
+                    let total = sweep.tile_total(&tops);
+                    when(tile.thread.eq(lit(0)), || warp.announce(&total));
+                    let prefix = warp.prefix(init(self.operator), total);
                     group.warp_barrier();
                     when(tile.thread.eq(lit(0)), || sweep.begin(&tops, prefix.clone()));
                     when(tile.thread.eq(lit(1)), || sweep.end(&prefix));
