@@ -24,12 +24,17 @@ fn addition(ty: Ty) -> Function {
     trace::function(&[ty; 2], |args| vec![trace::emit([args[0], args[1]], |[a, b]| Expr::Binary(Binary::Add, a, b))])
 }
 
-/// A bit for each of a thread's items, which says whether it is kept. A GPU has few registers for `bool`s.
-fn flags(runs: &[Vec<Item>]) -> Val<u32> {
-    let bits = (0..)
-        .zip(runs.iter().flatten())
-        .map(|(k, item)| Val::<bool>::from_handle(item[0]).cast::<u32>() << lit::<u32>(k));
-    bits.fold(lit(0), |flags, bit| flags | bit)
+/// A bit for each of a thread's items, which says whether it is kept, and the values of each of its runs. A GPU has
+/// few registers for `bool`s, so they become bits at once.
+fn fetch(source: &Source, group: &Group, tile: &Tile) -> (Val<u32>, Vec<Item>) {
+    let digest = |items: Vec<Item>| {
+        let bits = (0u32..).zip(&items).map(|(k, item)| Val::<bool>::from_handle(item[0]).cast::<u32>() << lit(k));
+        let flags = bits.fold(lit(0), |flags, bit| flags | bit);
+        items.iter().flat_map(|item| &item[1..]).copied().chain([flags.handle()]).collect()
+    };
+    let mut runs = source.fetch_as(group, tile, digest);
+    let flags = runs.iter_mut().rev().filter_map(Vec::pop).map(Val::<u32>::from_handle);
+    (flags.fold(lit(0), |later, flags| later << lit(tile.tiling.run) | flags), runs)
 }
 
 /// How many items each run keeps.
@@ -48,7 +53,7 @@ fn count_entry(kernel: &Kernel, tiling: Tiling) -> Entry {
             group,
             &add,
             &tile,
-            &counts(flags(&Source::with_feed(kernel, &feed).fetch(group, &tile)), tiling),
+            &counts(fetch(&Source::with_feed(kernel, &feed), group, &tile).0, tiling),
         );
         let total = || vec![cast(sweep.tile_total(&sweep.tops())[0], Ty::U64)];
         when(tile.thread.eq(lit(0)), || group.store_row(&scratch(UPPER, &[Ty::U64]), group.id(), &total()));
@@ -56,12 +61,12 @@ fn count_entry(kernel: &Kernel, tiling: Tiling) -> Entry {
 }
 
 /// Packs the items that the tile keeps in shared memory.
-fn pack(group: &Group, tile: &Tile, sweep: &Sweep, flags: Val<u32>, runs: &[Vec<Item>], packed: &[Column]) {
-    for ((start, items), first) in tile.runs().zip(runs).zip((0..).step_by(tile.tiling.run as usize)) {
+fn pack(group: &Group, tile: &Tile, sweep: &Sweep, flags: Val<u32>, runs: &[Item], packed: &[Column]) {
+    for ((start, values), first) in tile.runs().zip(runs).zip((0..).step_by(tile.tiling.run as usize)) {
         let mut rank = Val::<u32>::from_handle(sweep.before(start)[0]);
-        for (bit, item) in (first..).zip(items) {
+        for (bit, item) in (first..).zip(values.chunks(packed.len().max(1))) {
             let is_kept = (flags & lit(1u32 << bit)).ne(lit(0));
-            when(is_kept, || group.store_row(packed, rank, &item[1..]));
+            when(is_kept, || group.store_row(packed, rank, item));
             rank += is_kept.cast::<u32>();
         }
     }
@@ -73,7 +78,7 @@ pub fn skeleton(kernel: &Kernel, target: &Target) -> Skeleton {
     let shared_bytes = |tiling: Tiling| {
         bytes_of(types) * tiling.tile() as usize
             + VECTOR_BYTES * (types.len() + 1)
-            + size_of::<u32>() * tiling.threads as usize
+            + look_back::shared_bytes(&[Ty::U64], target)
             + tree_bytes(&[Ty::U32], tiling.runs()) * 2 / 3
     };
     let tiling = Tiling::new(&source, 4, tune("FW_LTB", THREAD_BYTES), target).shrunk(target, shared_bytes);
@@ -81,10 +86,7 @@ pub fn skeleton(kernel: &Kernel, target: &Target) -> Skeleton {
     let mut entries = vec![Entry::trace("filter_elements", tiling.threads, |group| {
         let [len, capacity, room] = group.words();
         let tile = Tile::of(group, tiling, len);
-        let runs = source.fetch(group, &tile);
-        // Once the flags have been through memory, the compiler cannot turn them back into `bool`s.
-        let (flags, parked) = (flags(&runs), group.shared(&[Ty::U32], tiling.threads)[0]);
-        group.set(parked, tile.thread, flags);
+        let (flags, runs) = fetch(&source, group, &tile);
         let (sweep, packed) =
             (Sweep::up(group, &add, &tile, &counts(flags, tiling)), group.shared(types, tiling.tile()));
         let (before, wide_add) = (group.shared(&[Ty::U64], 1), addition(Ty::U64));
@@ -99,7 +101,7 @@ pub fn skeleton(kernel: &Kernel, target: &Target) -> Skeleton {
             sweep.end(&total);
         });
         sweep.down();
-        pack(group, &tile, &sweep, group.get(parked, tile.thread), &runs, &packed);
+        pack(group, &tile, &sweep, flags, &runs, &packed);
 
         // By now the tiles before have had time to announce their counts, and the items need no registers.
         let (kept, zero) = (Val::<u32>::from_handle(sweep.before(lit(tiling.tile()))[0]), || vec![lit(0u64).handle()]);

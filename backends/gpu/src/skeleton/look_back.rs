@@ -10,17 +10,17 @@ use foldwork_core::internal::ir::{Expr, Function, Ty};
 use foldwork_core::internal::trace::{self, Handle, branch, when};
 use foldwork_core::{Result, Val, lit};
 
-use super::{Host, Item, call, cast, choose, wide};
-use crate::kernel::{Group, WARP, scratch};
+use super::{Host, Item, bytes_of, call, cast, choose, wide};
+use crate::kernel::{Column, Group, WARP, scratch};
 use crate::{Dialect, Target};
 
 /// Enough for 2^30 tiles.
 const LEVELS: u32 = 6;
-/// These are polled all at once, which takes registers. Few scans reach the others.
-const EARLY_LEVELS: u32 = 3;
 const LEVEL_BITS: u32 = WARP.ilog2();
-/// The operator is inlined ten times for each level.
-const MAX_SIZE: u64 = 24;
+/// The flag beside a word.
+const ARRIVED: u64 = 1 << 32;
+/// The operator is inlined six times, and a tile waits for it.
+const MAX_SIZE: u64 = 128;
 const MAX_WORDS: usize = 8;
 
 fn words_in(types: &[Ty]) -> usize {
@@ -32,6 +32,12 @@ pub fn is_possible(op: &Function, threads: u32, target: &Target) -> bool {
     let is_small = op.cost().size <= MAX_SIZE && (1..=MAX_WORDS).contains(&words_in(&op.result_types()));
     super::tiling::tune("FW_LB", 1) == 1 && // TUNE
     target.dialect == Dialect::Cuda && threads >= WARP && op.cost().is_total() && is_small
+}
+
+/// At least the shared memory that a look back takes, if there is one.
+pub fn shared_bytes(types: &[Ty], target: &Target) -> usize {
+    let may_look_back = target.dialect == Dialect::Cuda && words_in(types) <= MAX_WORDS;
+    if may_look_back { (LEVELS * WARP) as usize * bytes_of(types) } else { 0 }
 }
 
 /// A cleared table for `tiles` tiles, and the word that an entry needs to find its way in it.
@@ -90,16 +96,16 @@ impl LookBack<'_> {
     }
 
     /// The cell of one word of the total that has this `number` on this `level`. Each level has half the room left.
-    fn cell(&self, level: u32, number: Val<u32>, word: usize) -> Val<u64> {
-        self.room * wide(word as u32 + 1) - (self.room >> lit(level)) + number.cast::<u64>()
+    fn cell(&self, level: Val<u32>, number: Val<u32>, word: usize) -> Val<u64> {
+        self.room * wide(word as u32 + 1) - (self.room >> level) + number.cast::<u64>()
     }
 
-    fn publish(&self, level: u32, number: Val<u32>, total: &Item) {
+    fn publish(&self, level: Val<u32>, number: Val<u32>, total: &Item) {
         for (k, word) in to_words(total).into_iter().enumerate() {
             self.group.publish(
                 scratch(self.table, &[Ty::U64])[0],
                 self.cell(level, number, k),
-                word.cast::<u64>() | lit(1 << 32),
+                word.cast::<u64>() | lit(ARRIVED),
             );
         }
     }
@@ -112,61 +118,68 @@ impl LookBack<'_> {
         })
     }
 
-    /// Folds onto `sum` the aligned blocks that cover the first `count` lanes, largest first.
-    fn walk(&self, sum: Item, totals: &Item, count: Val<u32>) -> Item {
-        (0..LEVEL_BITS).rev().fold(sum, |sum, bit| {
-            let block = self.of_lane(totals, (count & lit(!0 << bit)) - lit(1));
-            choose((count & lit(1 << bit)).ne(lit(0)), &self.combine(&sum, &block), &sum)
-        })
-    }
-
     /// One thread tells the tiles that follow this one's `total`.
     pub fn announce(&self, total: &Item) {
-        self.publish(0, self.group.id().cast(), total);
+        self.publish(lit(0), self.number(lit(0)), total);
+    }
+
+    /// The number of the total on `level` that holds this tile.
+    fn number(&self, level: Val<u32>) -> Val<u32> {
+        self.group.id().cast::<u32>() >> (level * lit(LEVEL_BITS))
+    }
+
+    /// The cells of this lane's total among the 32 on `level`. Only the lanes before the tile's wait for one.
+    fn poll(&self, level: Val<u32>) -> Item {
+        let (number, words) = (self.number(level), 0..words_in(&self.op.result_types()));
+        let cell = |word| self.cell(level, (number & lit(!(WARP - 1))) + self.lane, word);
+        let poll = |word| self.group.poll(scratch(self.table, &[Ty::U64])[0], cell(word)).handle();
+        let arrived = || vec![lit(ARRIVED).handle(); words.len()];
+        branch(self.lane.lt(number % lit(WARP)).handle(), || words.clone().map(poll).collect(), arrived)
+    }
+
+    /// Polls again until all of `cells` have arrived.
+    fn awaited(&self, level: Val<u32>, cells: &[Handle]) -> Item {
+        let cells = trace::repeat(cells, |cells| {
+            let flags = cells.into_iter().map(Val::<u64>::from_handle).fold(lit(ARRIVED), |all, cell| all & cell);
+            trace::proceed_while(flags.eq(lit(0)).handle());
+            self.poll(level)
+        });
+        from_words(&self.op.result_types(), cells.into_iter().map(|cell| Val::<u64>::from_handle(cell).cast()))
+    }
+
+    /// Fills `blocks` with the [totals](Self::totals) of each level, and publishes what this tile completes.
+    fn climb(&self, total: Item, blocks: &[Column]) {
+        let (width, after) = (total.len(), self.number(lit(0)) + lit(1));
+        trace::repeat(&[vec![lit(0u32).handle()], total, self.poll(lit(0))].concat(), |state| {
+            let (level, (own, cells)) = (Val::<u32>::from_handle(state[0]), state[1..].split_at(width));
+            trace::proceed_while((after >> (level * lit(LEVEL_BITS))).ne(lit(0)).handle());
+            let above = level + lit(1);
+            let next = self.poll(above);
+            let is_own = self.lane.eq(self.number(level) % lit(WARP));
+            let totals = self.totals(choose(is_own, own, &self.awaited(level, cells)));
+            self.group.store_row(blocks, level * lit(WARP) + self.lane, &totals);
+            let is_last = after.trailing_zeros().ge(above * lit(LEVEL_BITS));
+            when(is_last & self.lane.eq(lit(WARP - 1)), || self.publish(above, self.number(above), &totals));
+            [vec![above.handle()], self.of_lane(&totals, lit(WARP - 1)), next].concat()
+        });
     }
 
     /// Takes the `total` that was announced. Even lanes get the prefix before the tile, and odd ones that after it.
     pub fn prefix(&self, init: Item, total: Item) -> Item {
-        let (types, tile) = (self.op.result_types(), self.group.id().cast::<u32>());
-        let number = |level: u32| tile >> lit(level * LEVEL_BITS);
-        let digit = |level: u32| number(level) % lit(WARP);
-        let is_needed = |level: u32| ((tile + lit(1)) >> lit(level * LEVEL_BITS)).ne(lit(0));
-        let poll = |level: u32| -> Item {
-            let cell = |word| self.cell(level, number(level) - digit(level) + self.lane, word);
-            (0..words_in(&types))
-                .map(|word| self.group.poll(scratch(self.table, &[Ty::U64])[0], cell(word)).handle())
-                .collect()
-        };
-        let arrived = vec![lit(1u64 << 32).handle(); words_in(&types)];
-        let first_poll = |level: u32| branch(self.lane.lt(digit(level)).handle(), || poll(level), || arrived.clone());
-        let polled: Vec<Item> = (0..super::tiling::tune("FW_PF", EARLY_LEVELS.into()) as u32).map(first_poll).collect();
-
-        let (mut own, mut is_last, mut levels) = (total, lit(true), Vec::new());
-        for level in 0..LEVELS {
-            is_last &= digit(level).eq(lit(WARP - 1));
-            let await_totals = || {
-                let polled = polled.get(level as usize).cloned().unwrap_or_else(|| first_poll(level));
-                let cells = trace::repeat(&polled, |cells| {
-                    let is_missing = |&cell: &Handle| Val::<u64>::from_handle(cell).lt(lit(1 << 32));
-                    trace::proceed_while(
-                        cells.iter().map(is_missing).fold(lit(false), |any, missing| any | missing).handle(),
-                    );
-                    poll(level)
-                });
-                let item = from_words(&types, cells.into_iter().map(|cell| Val::<u64>::from_handle(cell).cast()));
-                let totals = self.totals(choose(self.lane.eq(digit(level)), &own, &item));
-                let all = self.of_lane(&totals, lit(WARP - 1));
-                when(is_last & self.lane.eq(lit(0)), || self.publish(level + 1, number(level) / lit(WARP), &all));
-                [totals, all].concat()
-            };
-            let mut totals = branch(is_needed(level).handle(), await_totals, || own.repeat(2));
-            own = totals.split_off(types.len());
-            levels.push((level, totals));
-        }
-        let tiles = tile + (self.lane & lit(1));
-        levels.into_iter().rev().fold(init, |sum, (level, totals)| {
-            let count = (tiles >> lit(level * LEVEL_BITS)) % lit(WARP);
-            branch(is_needed(level).handle(), || self.walk(sum.clone(), &totals, count), || sum.clone())
-        })
+        let blocks = self.group.shared(&self.op.result_types(), LEVELS * WARP);
+        self.climb(total, &blocks);
+        self.group.warp_barrier();
+        // Each bit of the count of tiles is an aligned block of them.
+        let tiles = self.number(lit(0)) + (self.lane & lit(1));
+        let mut last = trace::repeat(&[vec![lit(0u32).handle()], init].concat(), |state| {
+            let done = Val::<u32>::from_handle(state[0]);
+            trace::proceed_while(done.ne(tiles).handle());
+            let bit = lit(31) - (tiles - done).leading_zeros();
+            let (level, done) = (bit / lit(LEVEL_BITS), done + (lit(1u32) << bit));
+            let lane = (done >> (level * lit(LEVEL_BITS))) % lit(WARP) - lit(1);
+            let block = self.group.load_row(&blocks, level * lit(WARP) + lane);
+            [vec![done.handle()], self.combine(&state[1..].to_vec(), &block)].concat()
+        });
+        last.split_off(1)
     }
 }

@@ -99,33 +99,40 @@ impl<'a> Source<'a> {
     }
 
     /// The items of each of this thread's runs in `tile`. Those that do not exist are zeros.
+    pub fn fetch(&self, group: &Group, tile: &Tile) -> Vec<Vec<Item>> {
+        let width = self.item.len();
+        let split = |run: Item| (0..tile.tiling.run as usize).map(|k| run[k * width..][..width].to_vec()).collect();
+        self.fetch_as(group, tile, |items| items.concat()).into_iter().map(split).collect()
+    }
+
+    /// What `digest` makes of each of those runs.
     ///
     /// Every load is issued before any is used. One for a run that is not complete goes to the tile's start instead,
     /// and the one run that is cut short is fetched apart.
-    pub fn fetch(&self, group: &Group, tile: &Tile) -> Vec<Vec<Item>> {
-        let (run, width) = (tile.tiling.run, self.item.len());
+    pub fn fetch_as(&self, group: &Group, tile: &Tile, digest: impl Fn(Vec<Item>) -> Item) -> Vec<Item> {
+        let run = tile.tiling.run;
         let is_complete = |start: Val<u32>| (start + lit(run)).le(tile.filled);
         let load = |start| self.load(group, tile.at(select(is_complete(start), start, lit(0))), run);
         let loaded: Vec<_> = tile.runs().map(load).collect();
 
-        let (zeros, cut) = (trace::zeros(&self.item).repeat(run as usize), tile.filled & lit(!(run - 1)));
+        let (zero, cut) = (trace::zeros(&self.item), tile.filled & lit(!(run - 1)));
         let is_mine = (cut / lit(run) % lit(tile.tiling.threads)).eq(tile.thread);
         let cut_item = |offset: u32| {
             let exists = is_mine & (cut + lit(offset)).lt(tile.filled);
-            branch(exists.handle(), || self.one(group, tile.at(cut + lit(offset))), || zeros[..width].to_vec())
+            branch(exists.handle(), || self.one(group, tile.at(cut + lit(offset))), || zero.clone())
         };
-        let cut_run: Item = (0..run - 1).flat_map(cut_item).chain(trace::zeros(&self.item)).collect();
+        let cut_run = digest((0..run - 1).map(cut_item).chain([zero.clone()]).collect());
+        let zeros = digest(vec![zero; run as usize]);
 
         let is_harmless = self.cost().is_total() && self.stores.is_empty();
         let items = |(start, rows): (Val<u32>, Vec<Item>)| {
             let (complete, rest) =
-                (|| self.apply(group, tile.at(start), rows).concat(), || choose(start.eq(cut), &cut_run, &zeros));
-            let columns = if is_harmless {
+                (|| digest(self.apply(group, tile.at(start), rows)), || choose(start.eq(cut), &cut_run, &zeros));
+            if is_harmless {
                 choose(is_complete(start), &complete(), &rest())
             } else {
                 branch(is_complete(start).handle(), complete, rest)
-            };
-            (0..run as usize).map(|k| columns[k * width..][..width].to_vec()).collect()
+            }
         };
         tile.runs().zip(loaded).map(items).collect()
     }
