@@ -70,8 +70,6 @@ pub enum Effect {
     Barrier,
     /// The same for the thread's warp, at least, and shared memory. The whole group must come here.
     WarpBarrier,
-    /// CUDA only. Takes a `bool`, and gives a `u32` with a bit for that of each thread of the warp.
-    Ballot,
     /// CUDA only. Takes a `u32` and a lane, and gives that lane's `u32`.
     Shuffle,
     /// CUDA only. A load of one value that sees what other groups [`Publish`](Self::Publish).
@@ -144,10 +142,6 @@ impl Group {
 
     pub fn warp_barrier(&self) {
         self.effect(Effect::WarpBarrier, &[], &[]);
-    }
-
-    pub fn ballot(&self, vote: Val<bool>) -> Val<u32> {
-        self.value(Effect::Ballot, &[vote.handle()])
     }
 
     pub fn shuffle(&self, value: Val<u32>, lane: Val<u32>) -> Val<u32> {

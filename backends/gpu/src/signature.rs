@@ -51,7 +51,6 @@ impl Signature {
                 | Effect::GroupId
                 | Effect::Barrier
                 | Effect::WarpBarrier
-                | Effect::Ballot
                 | Effect::Shuffle => {}
             },
             _ => {}

@@ -27,7 +27,7 @@ pub fn has_user_loop(region: &Region) -> bool {
 pub struct Body<'a> {
     pub function: &'a Function,
     pub dialect: Dialect,
-    pub orders_zeros: bool,
+    pub is_nvidia: bool,
     /// `None` for an elementary function, which has neither effects nor checks.
     entry: Option<&'a Entry>,
     guarded: bool,
@@ -41,12 +41,12 @@ pub struct Body<'a> {
 
 impl<'a> Body<'a> {
     pub fn print(function: &'a Function, entry: Option<(&'a Entry, &'a Signature)>, target: &Target) -> String {
-        let Target { dialect, orders_zeros, .. } = *target;
+        let Target { dialect, is_nvidia, .. } = *target;
         let guarded = entry.is_some_and(|(_, signature)| signature.guarded);
         let (entry, words) = (entry.map(|(entry, _)| entry), entry.map_or(&[][..], |(_, signature)| &signature.words));
         let definitions = vec![None; function.types.len()];
         let mut body =
-            Self { function, dialect, orders_zeros, entry, guarded, words, definitions, text: String::new(), depth: 1 };
+            Self { function, dialect, is_nvidia, entry, guarded, words, definitions, text: String::new(), depth: 1 };
         body.statements(&function.body);
         body.text
     }
@@ -164,7 +164,6 @@ impl<'a> Body<'a> {
             (Effect::Word(word), ..) => self.define(results[0], word_name(word)),
             (Effect::Barrier, ..) => self.line(&format!("{};", self.dialect.barrier())),
             (Effect::WarpBarrier, ..) => self.line(&format!("{};", self.dialect.warp_barrier())),
-            (Effect::Ballot, ..) => self.define(results[0], format!("__ballot_sync(~0U, {})", args[0])),
             (Effect::Shuffle, ..) => self.define(results[0], format!("__shfl_sync(~0U, {}, {})", args[0], args[1])),
             (Effect::Poll(column), ..) => {
                 self.define(results[0], format!("((volatile {}*){})[{}]", column.ty, self.array(column).0, args[0]));
@@ -193,17 +192,13 @@ impl<'a> Body<'a> {
                 let values = &args[1..];
                 let lanes: String =
                     values.iter().zip(LANES).map(|(value, lane)| format!("v.{lane} = {value}; ")).collect();
-                let (ty, cells) =
-                    (self.dialect.vector_type(column.ty, values.len()), self.cells(column, args[0], values.len(), ""));
-                let (name, index) = (self.array(column).0, args[0]);
-                let mode = if self.dialect == Dialect::Cuda && matches!(column.space, Space::Global(_)) { crate::skeleton::tiling::tune("FW_ST", 2) } else { 0 };
-                let store = match mode {
-                    0 => format!("{cells} = v"),
-                    1 => format!("(({ty}*){name})[{index} / {}] = v", values.len()),
-                    2 => format!("__stwb(({ty}*)({name} + {index}), v)"),
-                    _ => format!("__stcs(({ty}*)({name} + {index}), v)"),
+                let (ty, (name, space)) = (self.dialect.vector_type(column.ty, values.len()), self.array(column));
+                let cells = match column.space {
+                    // NVRTC splits a store whose address it cannot prove to be aligned.
+                    Space::Global(_) => format!("(({space}{ty}*){name})[{} / {}]", args[0], values.len()),
+                    Space::Shared(_) => self.cells(column, args[0], values.len(), ""),
                 };
-                self.line(&format!("{{ {ty} v; {lanes}{store}; }}"));
+                self.line(&format!("{{ {ty} v; {lanes}{cells} = v; }}"));
             }
         }
     }

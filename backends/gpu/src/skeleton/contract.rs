@@ -15,7 +15,7 @@ use crate::Target;
 use crate::kernel::{Column, Entry, Group, VECTOR_BYTES, VECTOR_LANES, WARP};
 
 /// The bytes of sums that a thread keeps in registers.
-const SUM_BYTES: usize = 256;
+const SUM_BYTES: usize = 512;
 /// A slab is unrolled to at most this much work, which also bounds the compile time.
 const UNROLLED_WORK: u64 = 2048;
 const MAX_DEPTH: u32 = 16;
@@ -51,7 +51,7 @@ impl Blocking {
         loop {
             let cells = u64::from(blocking.square[0] * blocking.square[1]);
             let is_crowded =
-                cells as usize * bytes_of(&step.result_types()) > tune("FW_CS", SUM_BYTES as u64) as usize || cells * finish_work > UNROLLED_WORK;
+                cells as usize * bytes_of(&step.result_types()) > SUM_BYTES || cells * finish_work > UNROLLED_WORK;
             let is_large = (cells * u64::from(blocking.depth)).saturating_mul(work) > UNROLLED_WORK
                 || shared_bytes(blocking) > target.shared_bytes;
             match (is_crowded, is_large) {
@@ -236,7 +236,9 @@ pub fn skeleton(kernel: &Kernel, contraction: &Contraction, target: &Target) -> 
             Tile { group, contraction, operands, blocking, thread, seat, shape: [m, k, n], matrix, corner, slabs };
         tile.store(&results(kernel), &tile.sums());
     });
-    Skeleton::new(vec![Entry { resident: Some(tune("FW_CR", 2) as u32), ..entry }], move |host| {
+    let sum_bytes = (blocking.square[0] * blocking.square[1]) as usize * bytes_of(&contraction.step.function.result_types());
+    let resident = tune("FW_CR", if sum_bytes > SUM_BYTES / 2 { 1 } else { 2 }) as u32;
+    Skeleton::new(vec![Entry { resident: Some(resident), ..entry }], move |host| {
         let [batch, m, k, n] = host.shape();
         let (down, across) = (m.div_ceil(blocking.tile(0).into()), n.div_ceil(blocking.tile(1).into()));
         host.start(0, batch * down * across, &[m, k, n, down, across], &[])

@@ -12,10 +12,12 @@ use foldwork_core::{Val, lit, select};
 use super::source::{Position, Source, Tile};
 use super::tiling::{THREADS, Tiling, threads, tune};
 use super::{Item, Skeleton, bytes_of, call, div_rem, finished, fold_over, for_each, results, share, wide};
-use crate::kernel::{Column, Entry, Group, VECTOR_BYTES, WARP, scratch};
-use crate::{Dialect, Target};
+use crate::kernel::{Column, Entry, Group, VECTOR_BYTES, VECTOR_LANES, scratch};
+use crate::Target;
 
 const DIGITS: u32 = 256;
+/// The threads that rank their items together. They are half a warp, so that one word holds a count and a bit for each.
+const TEAM: u32 = 16;
 /// The digits' totals are scanned in this many parts.
 const PARTS: u32 = 16;
 /// The bytes of items that each thread holds, and the most items.
@@ -45,19 +47,17 @@ struct Pass<'a> {
     threads: u32,
     /// The items that a thread takes of each tile.
     items: u32,
-    has_ballots: bool,
 }
 
 /// A group's shared arrays, and a thread's place in it.
 struct Room {
     thread: Val<u32>,
     lane: Val<u32>,
-    /// Where the thread's warp has its part of `counts` and `marks`.
+    /// Where the thread's team has its part of `counts`.
     part: Val<u32>,
-    /// For each warp and digit, how many items it has seen, and then where in the tile the first of them goes.
+    /// For each team and digit, how many items it has seen in the upper half, and which lanes have it now in the lower.
+    /// Later, where in the tile the first of those items goes.
     counts: Column,
-    /// For each warp and digit, which lanes have it now. It stands in for ballots.
-    marks: Option<Column>,
     /// For each digit, the place of the span's next item.
     next: Column,
     /// For each digit, the distance from a position in the ordered tile to its place.
@@ -88,8 +88,8 @@ impl Pass<'_> {
         Val::<u8>::from_handle(call(self.digit, item)[0]).cast()
     }
 
-    fn warp(&self) -> u32 {
-        WARP.min(self.threads)
+    fn team(&self) -> u32 {
+        TEAM.min(self.threads)
     }
 
     /// The group's span, and the number of spans.
@@ -147,14 +147,14 @@ impl Pass<'_> {
         })
     }
 
-    /// The thread's items of the tile, and their digits. A warp has consecutive items, and takes them a row of lanes at
+    /// The thread's items of the tile, and their digits. A team has consecutive items, and takes them a row of lanes at
     /// a time. Those that do not exist get the last digit, which keeps them last.
     fn fetch(&self, group: &Group, room: &Room, stretch: Stretch) -> Vec<(Item, Val<u32>)> {
         let first = (room.thread - room.lane) * lit(stretch.items) + room.lane;
         let load = |k: u32| {
-            let position = first + lit(k * self.warp());
+            let position = first + lit(k * self.team());
             let at = Position::flat(match stretch.filled {
-                None => stretch.start + first.cast::<u64>() + wide(k * self.warp()),
+                None => stretch.start + first.cast::<u64>() + wide(k * self.team()),
                 Some(filled) => stretch.start + position.min(filled - lit(1)).cast::<u64>(),
             });
             (at, self.source.load(group, at, 1), position)
@@ -167,35 +167,24 @@ impl Pass<'_> {
         (0..stretch.items).map(load).collect::<Vec<_>>().into_iter().map(compute).collect()
     }
 
-    /// How many of the warp's items before this one have its digit.
+    /// The item's cell of `counts` in the upper half, and how many of the team's earlier items have it in the lower.
     fn rank(&self, group: &Group, room: &Room, digit: Val<u32>) -> Val<u32> {
-        let cell = room.part + digit;
-        let peers = match room.marks {
-            None => (0..DIGITS.ilog2()).fold(lit(u32::MAX), |peers, bit| {
-                let is_set = (digit & lit(1 << bit)).ne(lit(0));
-                let votes = group.ballot(is_set);
-                peers & select::<Val<u32>>(is_set, votes, !votes)
-            }),
-            Some(marks) => {
-                group.atomic(marks, Binary::Or, cell, (lit(1u32) << room.lane).handle());
-                group.warp_barrier();
-                group.get(marks, cell)
-            }
-        };
-        let rank = group.get::<u32>(room.counts, cell) + (peers & ((lit(1u32) << room.lane) - lit(1))).count_ones();
+        let (cell, mark) = (room.part + digit, lit(1u32) << room.lane);
+        group.atomic(room.counts, Binary::Or, cell, mark.handle());
         group.warp_barrier();
-        when((peers >> room.lane).eq(lit(1)), || {
-            group.set(room.counts, cell, rank + lit(1));
-            room.marks.into_iter().for_each(|marks| group.set(marks, cell, lit(0u32)));
-        });
+        let word = group.get::<u32>(room.counts, cell);
+        let rank = (word >> lit(TEAM)) + (word & (mark - lit(1))).count_ones();
         group.warp_barrier();
-        rank
+        let is_last = (word & (lit(1 << TEAM) - mark)).eq(mark);
+        when(is_last, || group.set(room.counts, cell, (rank + lit(1)) << lit(TEAM)));
+        group.warp_barrier();
+        (cell << lit(TEAM)) + rank
     }
 
-    /// Turns the warps' counts into positions in the tile, and moves the span's places on.
+    /// Turns the teams' counts into positions in the tile, and moves the span's places on.
     fn place_digits(&self, group: &Group, room: &Room) {
         let [totals, parts] = room.sums;
-        let cells = |digit: Val<u32>| (0..self.threads / self.warp()).map(move |warp| digit + lit(warp * DIGITS));
+        let cells = |digit: Val<u32>| (0..self.threads / self.team()).map(move |team| digit + lit(team * DIGITS));
         let sum_before = |column: Column, start: Val<u32>, count: Val<u32>| {
             let terms = (0..).zip(group.load(&[column], start, PARTS));
             terms.fold(lit(0u32), |sum, (k, term)| {
@@ -206,7 +195,7 @@ impl Pass<'_> {
             group.set(
                 totals,
                 digit,
-                cells(digit).fold(lit(0u32), |sum, cell| sum + group.get::<u32>(room.counts, cell)),
+                cells(digit).fold(lit(0u32), |sum, cell| sum + group.get::<u32>(room.counts, cell)) >> lit(TEAM),
             );
         });
         group.barrier();
@@ -218,7 +207,7 @@ impl Pass<'_> {
             let (part, within) = div_rem(digit, lit(PARTS));
             let first = sum_before(parts, lit(0), part) + sum_before(totals, digit - within, within);
             let end = cells(digit).fold(first, |position, cell| {
-                let count = group.get::<u32>(room.counts, cell);
+                let count = group.get::<u32>(room.counts, cell) >> lit(TEAM);
                 group.set(room.counts, cell, position);
                 position + count
             });
@@ -228,9 +217,11 @@ impl Pass<'_> {
         });
     }
 
-    /// Zeroes an array that has a cell for each warp and digit.
-    fn clear(&self, group: &Group, room: &Room, column: Column) {
-        (0..DIGITS / self.warp()).for_each(|k| group.set(column, room.thread + lit(k * self.threads), lit(0u32)));
+    fn clear_counts(&self, group: &Group, room: &Room) {
+        let zeros = vec![vec![lit(0u32).handle()]; VECTOR_LANES as usize];
+        for round in 0..DIGITS / self.team() / VECTOR_LANES {
+            group.store(&[room.counts], (room.thread + lit(round * self.threads)) * lit(VECTOR_LANES), &zeros);
+        }
     }
 
     /// Orders one tile by digit and writes it out.
@@ -241,33 +232,32 @@ impl Pass<'_> {
         group.barrier();
         self.place_digits(group, room);
         group.barrier();
-        for ((item, digit), rank) in items.iter().zip(ranks) {
-            group.store_row(&room.ordered, group.get::<u32>(room.counts, room.part + *digit) + rank, item);
+        for ((item, _), rank) in items.iter().zip(ranks) {
+            group.store_row(&room.ordered, group.get::<u32>(room.counts, rank >> lit(TEAM)) + rank % lit(1 << TEAM), item);
         }
         group.barrier();
-        self.clear(group, room, room.counts);
+        self.clear_counts(group, room);
         for position in (0..stretch.items).map(|k| room.thread + lit(k * self.threads)) {
             when(stretch.has(position), || self.write(group, room, position, &group.load_row(&room.ordered, position)));
         }
     }
 
     fn entry(&self) -> Entry {
-        let (size, cells) = (self.threads * self.items, self.threads / self.warp() * DIGITS);
+        let (size, cells) = (self.threads * self.items, self.threads / self.team() * DIGITS);
         let entry = Entry::trace("distribute", self.threads, |group| {
             let ([start, end, spans], thread, shared) =
                 (Self::span(group), group.thread_id(), |ty, len| group.shared(&[ty], len)[0]);
             let room = Room {
                 thread,
-                lane: thread % lit(self.warp()),
-                part: thread / lit(self.warp()) * lit(DIGITS),
+                lane: thread % lit(self.team()),
+                part: thread / lit(self.team()) * lit(DIGITS),
                 counts: shared(Ty::U32, cells),
-                marks: (!self.has_ballots).then(|| shared(Ty::U32, cells)),
                 next: shared(Ty::U64, DIGITS),
                 shifts: shared(Ty::U64, DIGITS),
                 sums: [DIGITS, PARTS].map(|len| shared(Ty::U32, len)),
                 ordered: group.shared(&self.source.item, size),
             };
-            room.marks.into_iter().chain([room.counts]).for_each(|column| self.clear(group, &room, column));
+            self.clear_counts(group, &room);
             share(thread, self.threads, DIGITS, |digit| {
                 let before = group.get::<u64>(table(COUNTS), digit.cast::<u64>() * spans + group.id());
                 group.set(room.next, digit, group.get::<u64>(table(TOTALS), digit) + before);
@@ -294,17 +284,16 @@ impl Pass<'_> {
 
 pub fn skeleton(kernel: &Kernel, digit: &Function, finish: &Function, target: &Target) -> Skeleton {
     let (source, threads) = (Source::of(kernel), threads(tune("FW_DT", THREADS.into()) as u32, target));
-    let has_ballots = target.dialect == Dialect::Cuda && threads >= WARP && tune("FW_BAL", 1) == 1;
-    let arrays = threads.div_ceil(WARP) * if has_ballots { 1 } else { 2 } + 6;
+    let arrays = threads.div_ceil(TEAM) + 6;
     let spare = target.shared_bytes.saturating_sub((arrays * DIGITS) as usize * 4 + VECTOR_BYTES * source.item.len());
     let work = kernel.functions().fold(1, |work: u64, function| work.saturating_add(function.cost().work));
     let items =
         (tune("FW_DB", THREAD_BYTES as u64) as usize).min(spare / threads as usize) / bytes_of(&source.item).max(1);
     let items = items.min((UNROLLED_WORK / work) as usize).clamp(1, tune("FW_DI", MAX_ITEMS as u64) as usize) as u32;
-    let pass = Pass { kernel, source, digit, finish, threads, items, has_ballots };
+    let pass = Pass { kernel, source, digit, finish, threads, items };
     Skeleton::new(vec![pass.count_entry(target), pass.scan_entry(), pass.entry()], move |host| {
         // A span starts where a vector can be loaded.
-        let (len, tile) = (host.len(), u64::from((threads * items).next_multiple_of(crate::kernel::VECTOR_LANES)));
+        let (len, tile) = (host.len(), u64::from((threads * items).next_multiple_of(VECTOR_LANES)));
         let span = len.div_ceil(tune("FW_DS", SPANS)).min(SPAN_ITEMS).next_multiple_of(tile);
         let (spans, digits) = (len.div_ceil(span), u64::from(DIGITS));
         let [counts, totals, all] = [digits * spans, digits, 1].map(|len| host.table(&[Ty::U64], len));

@@ -125,7 +125,7 @@ pub fn skeleton(kernel: &Kernel, target: &Target) -> Skeleton {
         let is_last = tile.at(tile.filled).own.eq(len) & tile.thread.eq(lit(0));
         when(is_last, || group.set(*count, lit(0u32), before + kept.cast::<u64>()));
     })];
-    entries[0].resident = Some(tune("FW_SR", 0) as u32).filter(|&r| r > 0); // TUNE
+    entries[0].resident = tiling.resident(types);
     let totals = (!looks_back).then(|| {
         entries.push(count_entry(kernel, tiling));
         Totals::new(&Operator { init: Vec::new(), function: addition(Ty::U64) }, &mut entries, target)

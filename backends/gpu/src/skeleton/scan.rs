@@ -54,7 +54,7 @@ impl Scan<'_> {
 
     fn entry(&self, name: &'static str, looks_back: bool) -> Entry {
         let (op, Tiling { threads, run, .. }) = (&self.operator.function, self.tiling);
-        let mut entry = Entry::trace(name, threads, |group| {
+        let entry = Entry::trace(name, threads, |group| {
             let [count, room] = group.words();
             let tile = Tile::of(group, self.tiling, count);
             let runs = self.source.fetch(group, &tile);
@@ -87,8 +87,7 @@ impl Scan<'_> {
                 self.store(group, &tile, start, prefixes);
             }
         });
-        entry.resident = Some(tune("FW_SR", 0) as u32).filter(|&r| r > 0); // TUNE
-        entry
+        Entry { resident: self.tiling.resident(&self.source.item), ..entry }
     }
 
     /// Finishes and stores the results of one run.

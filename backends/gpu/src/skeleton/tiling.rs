@@ -3,6 +3,8 @@
 //! Cheap elements are bound by memory, and want wide loads with many in flight. Costly ones want a thread each, in
 //! small groups, so that one slow element holds up few others.
 
+use foldwork_core::internal::ir::Ty;
+
 use super::bytes_of;
 use super::source::Source;
 use crate::Target;
@@ -12,6 +14,8 @@ use crate::kernel::{VECTOR_BYTES, VECTOR_LANES};
 const UNROLLED_WORK: u64 = 512;
 pub const THREADS: u32 = 256;
 const COSTLY_THREADS: u32 = 64;
+/// This leaves each 64 registers.
+const RESIDENT_THREADS: u32 = 1024;
 const MAX_ROUNDS: u32 = 8;
 
 /// A team takes `rounds` stretches, in each of which a thread takes `run` consecutive items. All are powers of two.
@@ -69,6 +73,13 @@ impl Tiling {
             self.threads /= 2;
         }
         Self { rounds: if self.tile() == 1 { 2 } else { self.rounds }, ..self }
+    }
+
+    /// How many groups a multiprocessor should keep going, if each thread holds items of these `types` while its group
+    /// waits for others. Costly or wide items are left all the registers that they want.
+    pub fn resident(self, types: &[Ty]) -> Option<u32> {
+        let is_light = self.run > 1 && self.rounds >= 4 && bytes_of(types) * (self.run * self.rounds) as usize <= 128;
+        is_light.then_some(tune("FW_SR", (RESIDENT_THREADS / self.threads).min(8).into()) as u32).filter(|&r| r > 0)
     }
 
     /// The number of runs in a tile.

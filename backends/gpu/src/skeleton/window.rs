@@ -45,8 +45,9 @@ impl Patch {
         } else {
             1
         };
-        let spans_rows = interior.margin[1] + interior.trim[1] > 0;
-        Self { run, strip: if spans_rows { (cells / run).min(tune("FW_STRIP", MAX_STRIP.into()) as u32) } else { 1 } }
+        // A strip about as tall as the window halves the loads. A taller one loses more in the cache than it saves.
+        let height = (2 * (interior.margin[1] + interior.trim[1])).next_power_of_two();
+        Self { run, strip: (cells / run).min(tune("FW_STRIP", height.min(MAX_STRIP).into()) as u32) }
     }
 
     /// The first corner of the box and its lengths, in whole patches.
