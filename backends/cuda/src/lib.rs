@@ -24,7 +24,7 @@ pub const TARGET: Target = Target {
     max_groups: i32::MAX as u64,
     shared_bytes: 48 << 10,
     max_args: 512,
-    is_nvidia: true,
+    orders_zeros: true,
 };
 
 fn unavailable(cause: impl std::fmt::Display) -> Error {

@@ -27,8 +27,8 @@ pub struct Target {
     pub shared_bytes: usize,
     /// The most kernel arguments, at eight bytes each.
     pub max_args: usize,
-    /// NVIDIA's `fmin` and `fmax` order -0 below +0, and its compilers take a budget of registers.
-    pub is_nvidia: bool,
+    /// Whether `fmin` and `fmax` are known to order -0 below +0, as NVIDIA's instructions do.
+    pub orders_zeros: bool,
 }
 
 /// Allocates, copies, compiles, launches and waits, on one queue that runs its work in order.

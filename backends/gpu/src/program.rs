@@ -29,7 +29,7 @@ pub fn compile<D: Driver>(driver: Arc<D>, mut target: Target, kernel: &Kernel) -
             max_groups: i32::MAX as u64,
             shared_bytes: 48 << 10,
             max_args: 512,
-            is_nvidia: true,
+            orders_zeros: true,
         }; // TUNE
         std::fs::write(
             format!("{dir}/k{}.cu", std::fs::read_dir(&dir).unwrap().count()),

@@ -47,11 +47,7 @@ impl Signature {
                 Effect::Load(column) | Effect::Poll(column) => signature.note_column(column, true, false),
                 Effect::Store(column) | Effect::Publish(column) => signature.note_column(column, false, true),
                 Effect::Atomic(column, _) => signature.note_column(column, true, true),
-                Effect::ThreadId
-                | Effect::GroupId
-                | Effect::Barrier
-                | Effect::WarpBarrier
-                | Effect::Shuffle => {}
+                Effect::ThreadId | Effect::GroupId | Effect::Barrier | Effect::WarpBarrier | Effect::Shuffle => {}
             },
             _ => {}
         });

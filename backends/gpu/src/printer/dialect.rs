@@ -26,14 +26,11 @@ impl Dialect {
         prelude
     }
 
-    /// Only NVIDIA's compilers understand `resident`.
     pub(super) fn entry_qualifiers(self, threads: u32, resident: Option<u32>) -> String {
-        let bounds = resident.map_or(threads.to_string(), |groups| format!("{threads}, {groups}"));
-        let size = format!("reqd_work_group_size({threads}, 1, 1)");
+        let resident = resident.map_or(String::new(), |groups| format!(", {groups}"));
         match self {
-            Self::Cuda => format!("extern \"C\" __global__ void __launch_bounds__({bounds})"),
-            Self::OpenCl if resident.is_some() => format!("__kernel __attribute__((launch_bounds({bounds}), {size})) void"),
-            Self::OpenCl => format!("__kernel __attribute__(({size})) void"),
+            Self::Cuda => format!("extern \"C\" __global__ void __launch_bounds__({threads}{resident})"),
+            Self::OpenCl => format!("__kernel __attribute__((reqd_work_group_size({threads}, 1, 1))) void"),
         }
     }
 

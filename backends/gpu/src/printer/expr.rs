@@ -97,7 +97,7 @@ impl Body<'_> {
         let (ty, dialect) = (self.ty(a), self.dialect);
         let call = |name: &str| format!("{}({a}, {b})", dialect.float_function(name, ty));
         let extreme = |name: &str, on_ties: &str| {
-            if self.is_nvidia || !self.may_be_opposite_zeros(a, b) {
+            if self.orders_zeros || !self.may_be_opposite_zeros(a, b) {
                 return call(name);
             }
             let [x, y] = [a, b].map(|id| dialect.float_to_bits(ty, &id.to_string()));

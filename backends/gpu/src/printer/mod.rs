@@ -42,7 +42,7 @@ pub fn print(entries: &[Entry], guarded: bool, target: &Target) -> (String, Vec<
             locals += &format!("  bool alive = {start};\n");
         }
         let (head, body) = (
-            dialect.entry_qualifiers(entry.threads, entry.resident.filter(|_| target.is_nvidia)),
+            dialect.entry_qualifiers(entry.threads, entry.resident),
             Body::print(&entry.function, Some((entry, signature)), target),
         );
         source += &format!("\n{head} {}({}) {{\n{locals}{body}}}\n", entry.name, args.join(", "));

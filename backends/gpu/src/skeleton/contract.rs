@@ -11,8 +11,8 @@ use foldwork_core::{Val, lit};
 use super::source::{Position, Source};
 use super::tiling::{THREADS, threads, tune};
 use super::{Item, Skeleton, bytes_of, call, div_rem, finished, fold_over, init, results, wide};
-use crate::Target;
 use crate::kernel::{Column, Entry, Group, VECTOR_BYTES, VECTOR_LANES, WARP};
+use crate::{Dialect, Target};
 
 /// The bytes of sums that a thread keeps in registers.
 const SUM_BYTES: usize = 512;
@@ -37,11 +37,12 @@ impl Blocking {
         let (step, side) = (&contraction.step.function, 1 << (threads(THREADS, target).ilog2() / 2));
         let work = step.cost().work.max(step.cost().size).max(1);
         let finish_work = contraction.finish.cost().size.max(1);
+        // The next slab waits in registers. Without vectors it takes more, and OpenCL cannot be told how few to use.
+        let is_roomy = contraction.sizes.aligned && target.dialect == Dialect::Cuda;
         let mut blocking = Self {
             side,
             square: [if contraction.sizes.large { 8 } else { 4 }; 2],
-            // Without vectors, each item on its way to a slab takes an address of its own.
-            depth: tune("FW_CD", if contraction.sizes.aligned { MAX_DEPTH } else { MAX_DEPTH / 2 }.into()) as u32,
+            depth: tune("FW_CD", if is_roomy { MAX_DEPTH } else { MAX_DEPTH / 2 }.into()) as u32,
             run: 1,
         };
         let shared_bytes = |blocking: Self| {
@@ -236,7 +237,8 @@ pub fn skeleton(kernel: &Kernel, contraction: &Contraction, target: &Target) -> 
             Tile { group, contraction, operands, blocking, thread, seat, shape: [m, k, n], matrix, corner, slabs };
         tile.store(&results(kernel), &tile.sums());
     });
-    let sum_bytes = (blocking.square[0] * blocking.square[1]) as usize * bytes_of(&contraction.step.function.result_types());
+    let sum_bytes =
+        (blocking.square[0] * blocking.square[1]) as usize * bytes_of(&contraction.step.function.result_types());
     let resident = tune("FW_CR", if sum_bytes > SUM_BYTES / 2 { 1 } else { 2 }) as u32;
     Skeleton::new(vec![Entry { resident: Some(resident), ..entry }], move |host| {
         let [batch, m, k, n] = host.shape();

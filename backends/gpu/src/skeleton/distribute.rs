@@ -12,8 +12,8 @@ use foldwork_core::{Val, lit, select};
 use super::source::{Position, Source, Tile};
 use super::tiling::{THREADS, Tiling, threads, tune};
 use super::{Item, Skeleton, bytes_of, call, div_rem, finished, fold_over, for_each, results, share, wide};
-use crate::kernel::{Column, Entry, Group, VECTOR_BYTES, VECTOR_LANES, scratch};
 use crate::Target;
+use crate::kernel::{Column, Entry, Group, VECTOR_BYTES, VECTOR_LANES, scratch};
 
 const DIGITS: u32 = 256;
 /// The threads that rank their items together. They are half a warp, so that one word holds a count and a bit for each.
@@ -233,7 +233,11 @@ impl Pass<'_> {
         self.place_digits(group, room);
         group.barrier();
         for ((item, _), rank) in items.iter().zip(ranks) {
-            group.store_row(&room.ordered, group.get::<u32>(room.counts, rank >> lit(TEAM)) + rank % lit(1 << TEAM), item);
+            group.store_row(
+                &room.ordered,
+                group.get::<u32>(room.counts, rank >> lit(TEAM)) + rank % lit(1 << TEAM),
+                item,
+            );
         }
         group.barrier();
         self.clear_counts(group, room);
@@ -271,7 +275,7 @@ impl Pass<'_> {
                 self.distribute(group, &room, Stretch { start, items, filled });
             });
         });
-        Entry { resident: Some(tune("FW_DR", 3) as u32), ..entry }
+        Entry { resident: Some(tune("FW_DR", 2) as u32), ..entry }
     }
 
     fn write(&self, group: &Group, room: &Room, position: Val<u32>, item: &Item) {

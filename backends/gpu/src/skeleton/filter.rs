@@ -49,12 +49,8 @@ fn count_entry(kernel: &Kernel, tiling: Tiling) -> Entry {
     let (feed, add) = (kernel.feed.truncated(1), addition(Ty::U32));
     Entry::trace("count_kept", tiling.threads, |group| {
         let tile = Tile::of(group, tiling, group.words::<1>()[0]);
-        let sweep = Sweep::up(
-            group,
-            &add,
-            &tile,
-            &counts(fetch(&Source::with_feed(kernel, &feed), group, &tile).0, tiling),
-        );
+        let sweep =
+            Sweep::up(group, &add, &tile, &counts(fetch(&Source::with_feed(kernel, &feed), group, &tile).0, tiling));
         let total = || vec![cast(sweep.tile_total(&sweep.tops())[0], Ty::U64)];
         when(tile.thread.eq(lit(0)), || group.store_row(&scratch(UPPER, &[Ty::U64]), group.id(), &total()));
     })

@@ -37,8 +37,9 @@ struct Scan<'a> {
 
 fn tiling_for(source: &Source, op: &Function, finish: Option<&Function>, target: &Target) -> Tiling {
     let extra_work = op.cost().work.saturating_mul(2).saturating_add(finish.map_or(0, |finish| finish.cost().work));
-    Tiling::new(source, extra_work, tune("FW_SB", THREAD_BYTES), target)
-        .shrunk(target, |tiling| tree_bytes(&source.item, tiling.runs()) + look_back::shared_bytes(&source.item, target))
+    Tiling::new(source, extra_work, tune("FW_SB", THREAD_BYTES), target).shrunk(target, |tiling| {
+        tree_bytes(&source.item, tiling.runs()) + look_back::shared_bytes(&source.item, target)
+    })
 }
 
 impl Scan<'_> {

@@ -45,8 +45,8 @@ impl Patch {
         } else {
             1
         };
-        // A strip about as tall as the window halves the loads. A taller one loses more in the cache than it saves.
-        let height = (2 * (interior.margin[1] + interior.trim[1])).next_power_of_two();
+        // A strip much taller than the window saves few loads, and costs registers.
+        let height = (4 * (interior.margin[1] + interior.trim[1])).next_power_of_two();
         Self { run, strip: (cells / run).min(tune("FW_STRIP", height.min(MAX_STRIP).into()) as u32) }
     }
 
