@@ -97,6 +97,7 @@ ops! {
     SaturateOp<F: Operand, U: Saturate>(a: F, _: (), _: ()) -> U = U::saturate(a);
     CopyOp<T: Operand>(a: T, _: (), _: ()) -> T = a;
     FirstOp<T: Operand>(pair: [T; 2], _: (), _: ()) -> T = pair[0];
+    SecondOp<T: Operand>(pair: [T; 2], _: (), _: ()) -> T = pair[1];
     PairOp<T: Operand, K: Known<Binary>>(pair: [T; 2], _: (), _: ()) -> T = T::apply_binary(K::VALUE, pair[0], pair[1]);
     InterleaveOp<T: Operand>(a: T, b: T, _: ()) -> [T; 2] = [a, b];
     NotOp<>(a: u8, _: (), _: ()) -> u8 = a ^ 1;
@@ -257,10 +258,13 @@ impl InstructionSet {
         with_known!(op, Binary [Add Min Max And Or Xor], K => with_operand!(shared_type(op, ty), T => typed::<T, K>(self)); _ => None)
     }
 
-    /// Copies `count` cells of `from` that lie two apart. It writes on to the end of a chunk.
-    pub fn take_alternate(self, to: Column, from: Column, count: usize) {
+    /// Copies one `side` of each of `count` pairs of cells. It writes on to the end of a chunk.
+    pub fn take_alternate(self, to: Column, from: Column, side: usize, count: usize) {
+        let run = with_width!(to.size, T => {
+            if side == 0 { self.vector_loop::<FirstOp<T>>() } else { self.vector_loop::<SecondOp<T>>() }
+        });
         // SAFETY: the loop is for the columns' width.
-        unsafe { over_pairs(with_width!(to.size, T => self.vector_loop::<FirstOp<T>>()), to, from, count) }
+        unsafe { over_pairs(run, to, from, count) }
     }
 
     /// Writes `count` pairs, each a cell of either column. It writes on to the end of a chunk.

@@ -26,8 +26,8 @@ pub enum Arg {
     Lanes(Column),
     /// Consecutive cells that are not.
     Stream(Column),
-    /// Every other cell.
-    Alternate(Column),
+    /// The first or, with 1, the second cell of each pair.
+    Alternate(Column, usize),
     /// Consecutive numbers from this one.
     Counting(usize),
     /// The only kind that a uniform argument may be.
@@ -89,7 +89,7 @@ impl<'a> Machine<'a> {
                     lanes = column.from(start);
                     lanes.prefetch(PREFETCH_BYTES / lanes.size, count);
                 }
-                Arg::Alternate(column) => self.tape.set.take_alternate(home, column.from(2 * start), count),
+                Arg::Alternate(column, side) => self.tape.set.take_alternate(home, column.from(2 * start), side, count),
                 Arg::Counting(first) => self.tape.set.count_from(home, first + start, count),
                 Arg::Same(word) => home.fill(if place.stride == 0 { CHUNK } else { count }, word),
             }

@@ -97,6 +97,7 @@ impl<'a> Level<'a> {
                 Some(self.pass.feed.copied.as_ref()?.iter().map(|&input| self.pass.bindings.inputs[input]).collect())
             }),
             items: Vec::new(),
+            ahead: Vec::new(),
             room: Table::local(&self.operator.types, capacity.next_multiple_of(CHUNK)),
         }
     }
@@ -114,7 +115,10 @@ impl<'a> Level<'a> {
                     let (row, start) = (number / tiles, number % tiles * tile);
                     worker.fetch(row..row + 1, start..start + tile)?;
                     if !worker.combiner.total_in_any_order(&worker.items, [1, tile], &worker.room) {
-                        (0..tile.ilog2()).rev().try_for_each(|power| worker.halve(1 << power))?;
+                        (0..tile.ilog2()).rev().try_for_each(|power| {
+                            worker.look_ahead(tile, tile.ilog2() - 1 - power, tile.ilog2());
+                            worker.halve(1 << power)
+                        })?;
                     }
                     copy_rows(from_row(&totals, number), from_row(&worker.room, 0), 1);
                     Ok(())
@@ -133,6 +137,8 @@ pub struct Worker<'a> {
     pub combiner: Combiner<'a>,
     /// What was fetched, where it is stored or else in `room`.
     pub items: Vec<Column>,
+    /// What follows them, if they are stored.
+    ahead: Vec<Column>,
     room: Table,
 }
 
@@ -143,8 +149,10 @@ impl Worker<'_> {
         let together =
             if places.len() == width && (self.stored.is_some() || pass.feed.is_flat()) { rows.len() } else { 1 };
         self.items.clear();
+        self.ahead.clear();
         if let Some(stored) = self.stored.as_ref().filter(|_| together == rows.len()) {
             self.items.extend(from_row(stored, rows.start * width + places.start));
+            self.ahead.extend(from_row(&self.items, rows.len() * places.len()));
             return Ok(());
         }
         self.items.extend(self.room.iter());
@@ -155,6 +163,12 @@ impl Worker<'_> {
             copy_rows(to, from_row(stored, start), count);
             Ok(())
         })
+    }
+
+    /// Starts bringing one of `parts` parts of the next `len` stored items into the cache. All at once they would stall.
+    pub fn look_ahead(&self, len: usize, part: u32, parts: u32) {
+        let each = len.div_ceil(parts as usize);
+        self.ahead.iter().for_each(|column| column.prefetch(part as usize * each, each));
     }
 
     /// Replaces `items` by the totals of their first pairs.

@@ -18,12 +18,15 @@ use crate::tasks::{for_each, stretches, task_len};
 pub struct Scan {
     operator: Operator,
     finish: Tape,
+    /// Whether `finish` gives back the prefix as it is.
+    is_plain: bool,
     inclusive: bool,
 }
 
 impl Scan {
     pub fn new(operator: &kernel::Operator, finish: &Function, inclusive: bool, set: InstructionSet) -> Self {
-        Self { operator: Operator::new(operator, set), finish: Tape::new(finish, &[], set), inclusive }
+        let is_plain = finish.body.stmts.is_empty() && finish.body.results[..] == finish.body.args[1..];
+        Self { operator: Operator::new(operator, set), finish: Tape::new(finish, &[], set), is_plain, inclusive }
     }
 
     /// Scans one row. The inclusive results go to `sums`, or else the kernel's are finished and stored.
@@ -37,6 +40,9 @@ impl Scan {
             self.level(Level { items: Some(&totals), width: width / tile, ..level }, Some(&upper))?;
         }
 
+        // Results that need no finishing are written where they belong.
+        let unfinished = sums.or(self.is_plain.then(|| pass.results()));
+        let is_inclusive = self.inclusive || sums.is_some();
         let room = tile.min(width + 1);
         let state = || {
             let table = |len: usize| Table::local(types, len.next_multiple_of(2 * CHUNK));
@@ -58,12 +64,23 @@ impl Scan {
                 }
                 copy_rows(from_row(prefixes, 1), from_row(&upper, number), usize::from(len == tile));
                 for depth in depths.rev() {
-                    let (left, right) =
-                        (from_row(prefixes, 0).map(Arg::Lanes), from_row(totals(depth), 0).map(Arg::Alternate));
+                    worker.look_ahead(tile, tile.ilog2() - 1 - depth, tile.ilog2());
+                    let (left, right) = (
+                        from_row(prefixes, 0).map(Arg::Lanes),
+                        from_row(totals(depth), 0).map(|pairs| Arg::Alternate(pairs, 0)),
+                    );
                     // Whole chunks are quicker, and a total operator does not mind what fills them.
                     let count = (len >> depth).div_ceil(2);
                     let count = if operator.is_total && depth > 0 { count.next_multiple_of(CHUNK) } else { count };
                     worker.combiner.apply(count, left, right, from_row(odd, 0))?;
+                    if let Some(results) = unfinished.filter(|_| depth == 0 && len % (2 * CHUNK) == 0) {
+                        for (k, to) in from_row(results, places.start).enumerate() {
+                            let sides =
+                                if is_inclusive { [odd[k], prefixes[k].from(1)] } else { [prefixes[k], odd[k]] };
+                            self.finish.set.interleave(to, sides, len / 2);
+                        }
+                        return Ok(());
+                    }
                     for (k, &to) in finer.iter().enumerate() {
                         self.finish.set.interleave(to, [prefixes[k], odd[k]], (len >> depth) / 2 + 1);
                     }

@@ -67,7 +67,7 @@ impl Combiner<'_> {
             }
             return Ok(());
         }
-        let side = |offset: usize| items.iter().map(move |column| Arg::Alternate(column.from(offset)));
+        let side = |side: usize| items.iter().map(move |&column| Arg::Alternate(column, side));
         if pairs == 0 { Ok(()) } else { self.machine.run(pairs, side(0).chain(side(1)), totals.iter().copied()) }
     }
 
