@@ -1,5 +1,9 @@
 //! The options and the timing that all the examples share.
 
+#![allow(dead_code, reason = "no example uses all of it")]
+
+pub mod picture;
+
 use std::error::Error;
 use std::path::PathBuf;
 use std::process::ExitCode;
