@@ -22,3 +22,16 @@ fn byte_offsets_are_64_bits() {
         Ok(())
     });
 }
+
+/// On CUDA, this many tiles reach the fourth level of the look-back.
+#[test]
+#[ignore = "it needs gigabytes"]
+fn a_long_scan_has_the_one_grouping() {
+    const LEN: usize = (1 << 27) + 123_457;
+    let want = tree_fold(&prefixes(&(0..LEN as u64).collect::<Vec<_>>(), 5, hash)[1..], 0, hash);
+    each_device(|dev| {
+        let sums = dev.range(LEN).map(|i| i.cast::<u64>()).scan(5, traced_hash);
+        assert_eq!(sums.fold(0, traced_hash).get()?, want);
+        Ok(())
+    });
+}

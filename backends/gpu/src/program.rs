@@ -21,22 +21,6 @@ pub fn compile<D: Driver>(driver: Arc<D>, mut target: Target, kernel: &Kernel) -
         let operands = [&kernel.feed, &contraction.right].map(|feed| feed.streams[0].0 as usize);
         return Ok(Box::new(LibraryProduct { driver, ty: kernel.inputs[0], operands }));
     }
-    if let Ok(dir) = std::env::var("FW_DUMP") {
-        // TUNE
-        let cuda = Target {
-            dialect: crate::Dialect::Cuda,
-            max_threads: 1024,
-            max_groups: i32::MAX as u64,
-            shared_bytes: 48 << 10,
-            max_args: 512,
-            orders_zeros: true,
-        }; // TUNE
-        std::fs::write(
-            format!("{dir}/k{}.cu", std::fs::read_dir(&dir).unwrap().count()),
-            crate::source(kernel, &cuda)?,
-        )
-        .unwrap(); // TUNE
-    } // TUNE
     loop {
         let Skeleton { entries, conductor } = Skeleton::of(kernel, &target)?;
         let (source, signatures) = printer::print(&entries, kernel.guarded, &target);

@@ -137,9 +137,7 @@ impl Driver for OpenCl {
     }
 
     fn compile(&self, source: &str, names: &[&str]) -> Result<Vec<(Mutex<Kernel>, u32)>> {
-        let options =
-            format!("{} {}", self.build_options, std::env::var("FW_CLOPT").unwrap_or_default().replace(':', "=")); // TUNE
-        let program = Program::create_and_build_from_source(&self.context, source, &options)
+        let program = Program::create_and_build_from_source(&self.context, source, self.build_options)
             .map_err(|log| Error::new(ErrorKind::Driver, format!("OpenCL could not compile a kernel: {log}")))?;
         let function = |name: &&str| {
             let kernel = check("find a kernel", Kernel::create(&program, name))?;

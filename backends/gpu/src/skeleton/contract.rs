@@ -9,7 +9,7 @@ use foldwork_core::internal::{Contraction, Kernel};
 use foldwork_core::{Val, lit};
 
 use super::source::{Position, Source};
-use super::tiling::{THREADS, threads, tune};
+use super::tiling::{THREADS, threads};
 use super::{Item, Skeleton, bytes_of, call, div_rem, finished, fold_over, init, results, wide};
 use crate::kernel::{Column, Entry, Group, VECTOR_BYTES, VECTOR_LANES, WARP};
 use crate::{Dialect, Target};
@@ -42,7 +42,7 @@ impl Blocking {
         let mut blocking = Self {
             side,
             square: [if contraction.sizes.large { 8 } else { 4 }; 2],
-            depth: tune("FW_CD", if is_roomy { MAX_DEPTH } else { MAX_DEPTH / 2 }.into()) as u32,
+            depth: if is_roomy { MAX_DEPTH } else { MAX_DEPTH / 2 },
             run: 1,
         };
         let shared_bytes = |blocking: Self| {
@@ -239,7 +239,7 @@ pub fn skeleton(kernel: &Kernel, contraction: &Contraction, target: &Target) -> 
     });
     let sum_bytes =
         (blocking.square[0] * blocking.square[1]) as usize * bytes_of(&contraction.step.function.result_types());
-    let resident = tune("FW_CR", if sum_bytes > SUM_BYTES / 2 { 1 } else { 2 }) as u32;
+    let resident = if sum_bytes > SUM_BYTES / 2 { 1 } else { 2 };
     Skeleton::new(vec![Entry { resident: Some(resident), ..entry }], move |host| {
         let [batch, m, k, n] = host.shape();
         let (down, across) = (m.div_ceil(blocking.tile(0).into()), n.div_ceil(blocking.tile(1).into()));

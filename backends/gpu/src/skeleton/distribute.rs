@@ -10,7 +10,7 @@ use foldwork_core::internal::trace::when;
 use foldwork_core::{Val, lit, select};
 
 use super::source::{Position, Source, Tile};
-use super::tiling::{THREADS, Tiling, threads, tune};
+use super::tiling::{THREADS, Tiling, threads};
 use super::{Item, Skeleton, bytes_of, call, div_rem, finished, fold_over, for_each, results, share, wide};
 use crate::Target;
 use crate::kernel::{Column, Entry, Group, VECTOR_BYTES, VECTOR_LANES, scratch};
@@ -275,7 +275,8 @@ impl Pass<'_> {
                 self.distribute(group, &room, Stretch { start, items, filled });
             });
         });
-        Entry { resident: Some(tune("FW_DR", 2) as u32), ..entry }
+        // A third group would leave too few registers to have all of a tile's loads in flight.
+        Entry { resident: Some(2), ..entry }
     }
 
     fn write(&self, group: &Group, room: &Room, position: Val<u32>, item: &Item) {
@@ -287,18 +288,17 @@ impl Pass<'_> {
 }
 
 pub fn skeleton(kernel: &Kernel, digit: &Function, finish: &Function, target: &Target) -> Skeleton {
-    let (source, threads) = (Source::of(kernel), threads(tune("FW_DT", THREADS.into()) as u32, target));
+    let (source, threads) = (Source::of(kernel), threads(THREADS, target));
     let arrays = threads.div_ceil(TEAM) + 6;
     let spare = target.shared_bytes.saturating_sub((arrays * DIGITS) as usize * 4 + VECTOR_BYTES * source.item.len());
     let work = kernel.functions().fold(1, |work: u64, function| work.saturating_add(function.cost().work));
-    let items =
-        (tune("FW_DB", THREAD_BYTES as u64) as usize).min(spare / threads as usize) / bytes_of(&source.item).max(1);
-    let items = items.min((UNROLLED_WORK / work) as usize).clamp(1, tune("FW_DI", MAX_ITEMS as u64) as usize) as u32;
+    let items = THREAD_BYTES.min(spare / threads as usize) / bytes_of(&source.item).max(1);
+    let items = items.min((UNROLLED_WORK / work) as usize).clamp(1, MAX_ITEMS) as u32;
     let pass = Pass { kernel, source, digit, finish, threads, items };
     Skeleton::new(vec![pass.count_entry(target), pass.scan_entry(), pass.entry()], move |host| {
         // A span starts where a vector can be loaded.
         let (len, tile) = (host.len(), u64::from((threads * items).next_multiple_of(VECTOR_LANES)));
-        let span = len.div_ceil(tune("FW_DS", SPANS)).min(SPAN_ITEMS).next_multiple_of(tile);
+        let span = len.div_ceil(SPANS).min(SPAN_ITEMS).next_multiple_of(tile);
         let (spans, digits) = (len.div_ceil(span), u64::from(DIGITS));
         let [counts, totals, all] = [digits * spans, digits, 1].map(|len| host.table(&[Ty::U64], len));
         let (counts, totals, each) = (counts?, totals?, |len: u64| [len, len.div_ceil(threads.into())]);

@@ -10,7 +10,7 @@ use super::look_back::{self, LookBack};
 use super::scan::Totals;
 use super::source::{Source, Tile};
 use super::sweep::{Sweep, tree_bytes};
-use super::tiling::{Tiling, tune};
+use super::tiling::Tiling;
 use super::{Item, Skeleton, bytes_of, cast, for_each, results, share};
 use crate::Target;
 use crate::kernel::{Column, Entry, Group, VECTOR_BYTES, WARP, scratch};
@@ -77,7 +77,7 @@ pub fn skeleton(kernel: &Kernel, target: &Target) -> Skeleton {
             + look_back::shared_bytes(&[Ty::U64], target)
             + tree_bytes(&[Ty::U32], tiling.runs()) * 2 / 3
     };
-    let tiling = Tiling::new(&source, 4, tune("FW_LTB", THREAD_BYTES), target).shrunk(target, shared_bytes);
+    let tiling = Tiling::new(&source, 4, THREAD_BYTES, target).shrunk(target, shared_bytes);
     let looks_back = look_back::is_possible(&add, tiling.threads, target);
     let mut entries = vec![Entry::trace("filter_elements", tiling.threads, |group| {
         let [len, capacity, room] = group.words();
@@ -121,7 +121,7 @@ pub fn skeleton(kernel: &Kernel, target: &Target) -> Skeleton {
         let is_last = tile.at(tile.filled).own.eq(len) & tile.thread.eq(lit(0));
         when(is_last, || group.set(*count, lit(0u32), before + kept.cast::<u64>()));
     })];
-    entries[0].resident = tiling.resident(types);
+    entries[0].resident = tiling.resident(types, 64);
     let totals = (!looks_back).then(|| {
         entries.push(count_entry(kernel, tiling));
         Totals::new(&Operator { init: Vec::new(), function: addition(Ty::U64) }, &mut entries, target)

@@ -15,7 +15,7 @@ use foldwork_core::{Val, lit, select};
 
 use super::source::{Position, Source, Tile};
 use super::sweep::{radix, tree_bytes};
-use super::tiling::{Tiling, tune};
+use super::tiling::Tiling;
 use super::{Item, Skeleton, call, choose, div_rem, finished, for_each, init, results, share, wide};
 use crate::Target;
 use crate::kernel::{Column, Entry, Group, scratch};
@@ -44,12 +44,7 @@ struct Teams {
 
 impl Teams {
     fn new(source: &Source, op: &Function, rows: Option<Rows>, target: &Target) -> Self {
-        let whole = Tiling::new(
-            source,
-            op.cost().work,
-            tune(if rows.is_some() { "FW_RB" } else { "FW_FB" }, THREAD_BYTES),
-            target,
-        );
+        let whole = Tiling::new(source, op.cost().work, THREAD_BYTES, target);
         let whole = if rows.is_some_and(|rows| !rows.aligned) { whole.unaligned() } else { whole };
         // Each team also sets aside a block of each size, which is fewer than its runs hold items.
         let asides = if rows.is_some() { 2 } else { 1 };

@@ -30,7 +30,6 @@ fn words_in(types: &[Ty]) -> usize {
 /// Whether a group of `threads` can look back with `op`. Lanes apply it to padding, so it must be total.
 pub fn is_possible(op: &Function, threads: u32, target: &Target) -> bool {
     let is_small = op.cost().size <= MAX_SIZE && (1..=MAX_WORDS).contains(&words_in(&op.result_types()));
-    super::tiling::tune("FW_LB", 1) == 1 && // TUNE
     target.dialect == Dialect::Cuda && threads >= WARP && op.cost().is_total() && is_small
 }
 

@@ -15,7 +15,7 @@ const THREAD_BYTES: u64 = 64;
 
 pub fn skeleton(kernel: &Kernel, target: &Target) -> Skeleton {
     let source = Source::of(kernel);
-    let mut tiling = Tiling::new(&source, 0, super::tiling::tune("FW_MB", THREAD_BYTES), target);
+    let mut tiling = Tiling::new(&source, 0, THREAD_BYTES, target);
     // Neighbouring threads should write near each other.
     if let Form::Write(_) = kernel.form {
         (tiling.run, tiling.rounds) = (1, 1);

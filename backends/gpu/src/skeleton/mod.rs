@@ -13,7 +13,7 @@ mod scan;
 mod source;
 mod sweep;
 mod tally;
-pub mod tiling;
+mod tiling;
 mod window;
 
 use foldwork_core::internal::ir::{Binary, Expr, Function, Ty, keep};

@@ -12,8 +12,8 @@ use foldwork_core::{Result, Val, lit};
 use super::look_back::{self, LookBack};
 use super::source::{Source, Tile};
 use super::sweep::{Sweep, tree_bytes};
-use super::tiling::{Tiling, tune};
-use super::{Host, Item, Skeleton, finished, init, results, share};
+use super::tiling::Tiling;
+use super::{Host, Item, Skeleton, bytes_of, finished, init, results, share};
 use crate::Target;
 use crate::kernel::{Column, Entry, Group, WARP, scratch};
 
@@ -37,7 +37,7 @@ struct Scan<'a> {
 
 fn tiling_for(source: &Source, op: &Function, finish: Option<&Function>, target: &Target) -> Tiling {
     let extra_work = op.cost().work.saturating_mul(2).saturating_add(finish.map_or(0, |finish| finish.cost().work));
-    Tiling::new(source, extra_work, tune("FW_SB", THREAD_BYTES), target).shrunk(target, |tiling| {
+    Tiling::new(source, extra_work, THREAD_BYTES, target).shrunk(target, |tiling| {
         tree_bytes(&source.item, tiling.runs()) + look_back::shared_bytes(&source.item, target)
     })
 }
@@ -88,7 +88,9 @@ impl Scan<'_> {
                 self.store(group, &tile, start, prefixes);
             }
         });
-        Entry { resident: self.tiling.resident(&self.source.item), ..entry }
+        // The more tiles are in flight, the less their wait for one another shows.
+        let registers = if bytes_of(&self.source.item) <= 4 { 48 } else { 64 };
+        Entry { resident: self.tiling.resident(&self.source.item, registers), ..entry }
     }
 
     /// Finishes and stores the results of one run.

@@ -9,7 +9,7 @@ use foldwork_core::internal::trace::{self, Handle, when};
 use foldwork_core::{Integer, Val, lit};
 
 use super::source::{Source, Tile};
-use super::tiling::{Tiling, tune};
+use super::tiling::Tiling;
 use super::{Item, Skeleton, bytes_of, cast, for_each, results, wide};
 use crate::Target;
 use crate::kernel::{Column, Entry, Group};
@@ -103,7 +103,7 @@ fn shared_entry(kernel: &Kernel, ops: &[Binary], source: &Source, tiling: Tiling
 
 pub fn skeleton(kernel: &Kernel, ops: &[Binary], target: &Target) -> Skeleton {
     let (source, outputs) = (Source::of(kernel), results(kernel));
-    let tiling = Tiling::new(&source, 4 * ops.len() as u64, tune("FW_TB", THREAD_BYTES), target);
+    let tiling = Tiling::new(&source, 4 * ops.len() as u64, THREAD_BYTES, target);
     let capacity = (SHARED_BYTES.min(target.shared_bytes / 2) / bytes_of(&source.item[1..]).max(1)) as u32;
     let clear = Entry::trace("clear_bins", tiling.threads, |group| {
         let bin = group.id() * wide(tiling.threads) + group.thread_id().cast::<u64>();
@@ -116,7 +116,7 @@ pub fn skeleton(kernel: &Kernel, ops: &[Binary], target: &Target) -> Skeleton {
     let shared = shared_entry(kernel, ops, &source, tiling, capacity.max(1));
     Skeleton::new(vec![clear, global, shared], move |host| {
         let (len, bins) = (host.len(), host.shape()[0]);
-        let groups = tiling.cover(len).min(tune("FW_TG", GROUPS)).max(len.div_ceil(GROUP_ITEMS));
+        let groups = tiling.cover(len).min(GROUPS).max(len.div_ceil(GROUP_ITEMS));
         host.start(0, bins.div_ceil(tiling.threads.into()), &[len, bins], &[])?;
         host.start(if bins <= capacity.into() { 2 } else { 1 }, groups, &[len, bins, groups], &[])
     })

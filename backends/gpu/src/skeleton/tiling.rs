@@ -14,8 +14,8 @@ use crate::kernel::{VECTOR_BYTES, VECTOR_LANES};
 const UNROLLED_WORK: u64 = 512;
 pub const THREADS: u32 = 256;
 const COSTLY_THREADS: u32 = 64;
-/// This leaves each 64 registers.
-const RESIDENT_THREADS: u32 = 1024;
+/// The registers of a multiprocessor.
+const REGISTERS: u32 = 1 << 16;
 const MAX_ROUNDS: u32 = 8;
 
 /// A team takes `rounds` stretches, in each of which a thread takes `run` consecutive items. All are powers of two.
@@ -36,11 +36,6 @@ pub fn threads(wanted: u32, target: &Target) -> u32 {
     floor_power(target.max_threads.min(wanted).into())
 }
 
-pub fn tune(name: &str, default: u64) -> u64 {
-    // TUNE
-    std::env::var(name).map_or(default, |v| v.parse().unwrap()) // TUNE
-} // TUNE
-
 impl Tiling {
     /// A tiling in which each thread holds about `bytes` bytes. The skeleton adds `extra_work` to each item's.
     pub fn new(source: &Source, extra_work: u64, bytes: u64, target: &Target) -> Self {
@@ -50,12 +45,8 @@ impl Tiling {
             source.streams.iter().map(|(column, _)| column).chain(&source.stores).map(|column| column.ty.size());
         let run = ((VECTOR_BYTES / sizes.clone().max().unwrap_or(1)) as u32).min(VECTOR_LANES).min(items);
         let run_bytes = sizes.sum::<usize>().max(bytes_of(&source.item) / 2) as u64 * u64::from(run);
-        let rounds = floor_power(bytes / run_bytes.max(1)).min(items / run).min(tune("FW_R", MAX_ROUNDS.into()) as u32);
-        Self {
-            threads: threads(if items == 1 { COSTLY_THREADS } else { tune("FW_T", THREADS.into()) as u32 }, target),
-            run,
-            rounds,
-        }
+        let rounds = floor_power(bytes / run_bytes.max(1)).min(items / run).min(MAX_ROUNDS);
+        Self { threads: threads(if items == 1 { COSTLY_THREADS } else { THREADS }, target), run, rounds }
     }
 
     /// The same, without vectors.
@@ -75,11 +66,11 @@ impl Tiling {
         Self { rounds: if self.tile() == 1 { 2 } else { self.rounds }, ..self }
     }
 
-    /// How many groups a multiprocessor should keep going, if each thread holds items of these `types` while its group
-    /// waits for others. Costly or wide items are left all the registers that they want.
-    pub fn resident(self, types: &[Ty]) -> Option<u32> {
+    /// How many groups a multiprocessor should keep going, if each thread gets by with this many `registers` while
+    /// it holds items of these `types`. Costly or wide items are left all that they want.
+    pub fn resident(self, types: &[Ty], registers: u32) -> Option<u32> {
         let is_light = self.run > 1 && self.rounds >= 4 && bytes_of(types) * (self.run * self.rounds) as usize <= 128;
-        is_light.then_some(tune("FW_SR", (RESIDENT_THREADS / self.threads).min(8).into()) as u32).filter(|&r| r > 0)
+        is_light.then_some((REGISTERS / registers / self.threads).min(8))
     }
 
     /// The number of runs in a tile.

@@ -11,7 +11,7 @@ use foldwork_core::internal::{Index, Interior, Kernel};
 use foldwork_core::{Val, lit, select};
 
 use super::source::{Position, Source};
-use super::tiling::{THREADS, floor_power, threads, tune};
+use super::tiling::{THREADS, floor_power, threads};
 use super::{Item, Skeleton, bytes_of, call, div_rem, wide};
 use crate::Target;
 use crate::kernel::{Entry, Group, VECTOR_BYTES, VECTOR_LANES};
@@ -47,7 +47,7 @@ impl Patch {
         };
         // A strip much taller than the window saves few loads, and costs registers.
         let height = (4 * (interior.margin[1] + interior.trim[1])).next_power_of_two();
-        Self { run, strip: (cells / run).min(tune("FW_STRIP", height.min(MAX_STRIP).into()) as u32) }
+        Self { run, strip: (cells / run).min(height.min(MAX_STRIP)) }
     }
 
     /// The first corner of the box and its lengths, in whole patches.
@@ -134,8 +134,7 @@ fn patch_cells(group: &Group, interior: &Interior, source: &Source, patch: Patch
 
 pub fn skeleton(kernel: &Kernel, interior: &Interior, target: &Target) -> Skeleton {
     let (general, quick) = (Source::of(kernel), Source::with_feed(kernel, &interior.feed));
-    let (patch, margin, threads) =
-        (Patch::of(interior, &quick), interior.margin, threads(tune("FW_WT", THREADS.into()) as u32, target));
+    let (patch, margin, threads) = (Patch::of(interior, &quick), interior.margin, threads(THREADS, target));
     let entry = Entry::trace("map_windows", threads, |group| {
         let words: [Val<u64>; 11] = group.words();
         let [shape, first, lengths]: [Axes; 3] =
