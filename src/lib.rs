@@ -23,3 +23,10 @@ pub mod prelude {
         select, unfold, val, zip, zip3, zip4, zip5, zip6,
     };
 }
+
+/// The manual's programs run as tests.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/guide.md")]
+#[doc = include_str!("../docs/primitives.md")]
+#[doc = include_str!("../docs/odes.md")]
+mod manual {}

@@ -1,6 +1,6 @@
-//! Lengths beyond 32 bits. These need 5 GiB on each device, and run with `cargo test -- --ignored`.
+//! Very long arrays. These need 5 GiB on each device, and run with `cargo test -- --ignored`.
 
-use crate::support::each_device;
+use crate::support::*;
 
 #[test]
 #[ignore = "large"]
@@ -25,7 +25,7 @@ fn byte_offsets_are_64_bits() {
 
 /// On CUDA, this many tiles reach the fourth level of the look-back.
 #[test]
-#[ignore = "it needs gigabytes"]
+#[ignore = "large"]
 fn a_long_scan_has_the_one_grouping() {
     const LEN: usize = (1 << 27) + 123_457;
     let want = tree_fold(&prefixes(&(0..LEN as u64).collect::<Vec<_>>(), 5, hash)[1..], 0, hash);
