@@ -1,6 +1,6 @@
 //! Foldwork's CPU back end.
 //!
-//! Rayon spreads blocks of elements over the threads. Each block runs a [`tape`] whose every operation is a vector
+//! Rayon spreads blocks of elements over the threads. Each block runs a `tape` whose every operation is a vector
 //! loop over up to 256 lanes, in the widest instruction set that the processor has.
 
 mod allocate;

@@ -1,7 +1,7 @@
 //! What Foldwork's CUDA and OpenCL back ends share.
 //!
-//! A [`skeleton`] wraps a kernel's functions in threads, loads, stores and barriers, by tracing Rust that builds
-//! [`kernel`] IR. One [`printer`] writes that as CUDA C or OpenCL C, and a [`Driver`] does the rest.
+//! A `skeleton` wraps a kernel's functions in threads, loads, stores and barriers, by tracing Rust that builds
+//! `kernel` IR. One `printer` writes that as CUDA C or OpenCL C, and a [`Driver`] does the rest.
 
 #![allow(missing_docs, reason = "this crate is not for users")]
 
