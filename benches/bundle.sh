@@ -7,7 +7,7 @@ mkdir -p "$1/bin" "$1/examples" "$1/peers"
 bundle=$(realpath "$1")
 cd "$(dirname "$0")/.."
 
-# Builds with cargo, and strips each executable into a folder under its name without cargo's hash.
+# Builds with cargo, and strips and compresses each executable into a folder under its name without cargo's hash.
 pack() {
   local folder=$1 name
   shift
@@ -15,6 +15,7 @@ pack() {
     while read -r executable; do
       name=$(basename "$executable")
       strip -o "$bundle/$folder/${name%-*}" "$executable"
+      gzip -f "$bundle/$folder/${name%-*}"
     done
 }
 pack bin test -p foldwork --test suite --no-run
