@@ -1,8 +1,10 @@
 //! One pass of a radix sort.
 //!
-//! Each group has a *span* of consecutive tiles. A first entry counts each span's digits, and a scan of those counts
-//! gives each digit of each span its first place. The last entry then orders a tile at a time in shared memory, so
-//! that its items leave in runs. No group waits for another.
+//! A first entry counts the digits of each *span* of items, and a scan of those counts gives each digit of each span
+//! its first place. In the last entry a group takes a *share* of a span, and orders it a tile at a time in shared
+//! memory, so that its items leave in runs. No group waits for another.
+//!
+//! A share is usually one tile. Groups that run together then write next to each other, and the cache joins their runs.
 
 use foldwork_core::internal::Kernel;
 use foldwork_core::internal::ir::{Binary, Function, Ty};
@@ -23,13 +25,15 @@ const PARTS: u32 = 16;
 /// The bytes of items that each thread holds, and the most items.
 const THREAD_BYTES: usize = 96;
 const MAX_ITEMS: usize = 24;
-/// What is left of a span after its full tiles goes in tiles with this many items to a thread.
+/// What is left of a share after its full tiles goes in tiles with this many items to a thread.
 const LAST_ITEMS: u32 = 2;
 const UNROLLED_WORK: u64 = 1024;
+/// A share has about this much, to keep its table small.
+const SHARE_BYTES: u32 = 24 << 10;
 /// Spans are few, to keep their table small, yet enough to even out.
 const SPANS: u64 = 4096;
-/// A span has fewer items than this, so that it can count in 32 bits.
-const SPAN_ITEMS: u64 = 1 << 31;
+/// The last share of a span starts before this, so that the counts before it fit in 16 bits.
+const SPAN_ITEMS: u64 = 1 << 16;
 
 /// The positions of the tables: for each digit, a number for each span, and one for all.
 const COUNTS: u32 = 0;
@@ -37,6 +41,11 @@ const TOTALS: u32 = 1;
 
 fn table(position: u32) -> Column {
     scratch(position, &[Ty::U64])[0]
+}
+
+/// For each share and digit, the count in the shares before it in its span.
+fn within_span() -> Column {
+    scratch(2, &[Ty::U16])[0]
 }
 
 struct Pass<'a> {
@@ -47,6 +56,8 @@ struct Pass<'a> {
     threads: u32,
     /// The items that a thread takes of each tile.
     items: u32,
+    /// The items in a share.
+    share: u32,
 }
 
 /// A group's shared arrays, and a thread's place in it.
@@ -58,7 +69,7 @@ struct Room {
     /// For each team and digit, how many items it has seen in the upper half, and which lanes have it now in the lower.
     /// Later, where in the tile the first of those items goes.
     counts: Column,
-    /// For each digit, the place of the span's next item.
+    /// For each digit, the place of the share's next item.
     next: Column,
     /// For each digit, the distance from a position in the ordered tile to its place.
     shifts: Column,
@@ -67,7 +78,7 @@ struct Room {
     ordered: Vec<Column>,
 }
 
-/// A tile of a span.
+/// A tile of a share.
 #[derive(Clone, Copy)]
 struct Stretch {
     start: Val<u64>,
@@ -92,20 +103,14 @@ impl Pass<'_> {
         TEAM.min(self.threads)
     }
 
-    /// The group's span, and the number of spans.
-    fn span(group: &Group) -> [Val<u64>; 3] {
-        let [len, span, spans] = group.words();
-        [group.id() * span, (group.id() * span + span).min(len), spans]
-    }
-
+    /// Each group counts the digits of a span, and notes the counts so far before each share.
     fn count_entry(&self, target: &Target) -> Entry {
-        let tiling = Tiling::new(&self.source, self.digit.cost().work, 64, target);
+        let mut tiling = Tiling::new(&self.source, self.digit.cost().work, 2 * THREAD_BYTES as u64, target);
+        tiling.rounds = tiling.rounds.min(self.share.div_ceil(tiling.threads * tiling.run));
         Entry::trace("count_digits", tiling.threads, |group| {
-            let ([start, end, spans], counts) = (Self::span(group), group.shared(&[Ty::U32], DIGITS)[0]);
-            share(group.thread_id(), tiling.threads, DIGITS, |digit| group.set(counts, digit, lit(0u32)));
-            group.barrier();
-            for_each(start, end, wide(tiling.tile()), |start| {
-                let tile = Tile::between(group, tiling, start, end);
+            let ([len, span, spans], counts) = (group.words(), group.shared(&[Ty::U32], DIGITS)[0]);
+            let each_digit = |body: &dyn Fn(Val<u32>)| share(group.thread_id(), tiling.threads, DIGITS, body);
+            let count_tile = |tile: Tile| {
                 for (start, items) in tile.runs().zip(self.source.fetch(group, &tile)) {
                     for (k, item) in (0..).zip(&items) {
                         when((start + lit(k)).lt(tile.filled), || {
@@ -113,14 +118,20 @@ impl Pass<'_> {
                         });
                     }
                 }
+            };
+            each_digit(&|digit| group.set(counts, digit, lit(0u32)));
+            for_each(group.id() * span, (group.id() * span + span).min(len), wide(self.share), |start| {
+                let (row, end) = (start / wide(self.share) * wide(DIGITS), (start + wide(self.share)).min(len));
+                each_digit(&|digit| {
+                    group.set(within_span(), row + digit.cast::<u64>(), group.get::<u32>(counts, digit).cast::<u16>());
+                });
+                group.barrier();
+                for_each(start, end, wide(tiling.tile()), |start| count_tile(Tile::between(group, tiling, start, end)));
+                group.barrier();
             });
-            group.barrier();
-            share(group.thread_id(), tiling.threads, DIGITS, |digit| {
-                group.set(
-                    table(COUNTS),
-                    digit.cast::<u64>() * spans + group.id(),
-                    group.get::<u32>(counts, digit).cast::<u64>(),
-                );
+            each_digit(&|digit| {
+                let count = group.get::<u32>(counts, digit).cast::<u64>();
+                group.set(table(COUNTS), digit.cast::<u64>() * spans + group.id(), count);
             });
         })
     }
@@ -181,7 +192,7 @@ impl Pass<'_> {
         (cell << lit(TEAM)) + rank
     }
 
-    /// Turns the teams' counts into positions in the tile, and moves the span's places on.
+    /// Turns the teams' counts into positions in the tile, and moves the share's places on.
     fn place_digits(&self, group: &Group, room: &Room) {
         let [totals, parts] = room.sums;
         let cells = |digit: Val<u32>| (0..self.threads / self.team()).map(move |team| digit + lit(team * DIGITS));
@@ -249,8 +260,9 @@ impl Pass<'_> {
     fn entry(&self) -> Entry {
         let (size, cells) = (self.threads * self.items, self.threads / self.team() * DIGITS);
         let entry = Entry::trace("distribute", self.threads, |group| {
-            let ([start, end, spans], thread, shared) =
-                (Self::span(group), group.thread_id(), |ty, len| group.shared(&[ty], len)[0]);
+            let ([len, span, spans], thread) = (group.words(), group.thread_id());
+            let (start, shared) = (group.id() * wide(self.share), |ty, len| group.shared(&[ty], len)[0]);
+            let end = (start + wide(self.share)).min(len);
             let room = Room {
                 thread,
                 lane: thread % lit(self.team()),
@@ -263,8 +275,9 @@ impl Pass<'_> {
             };
             self.clear_counts(group, &room);
             share(thread, self.threads, DIGITS, |digit| {
-                let before = group.get::<u64>(table(COUNTS), digit.cast::<u64>() * spans + group.id());
-                group.set(room.next, digit, group.get::<u64>(table(TOTALS), digit) + before);
+                let before = group.get::<u64>(table(COUNTS), digit.cast::<u64>() * spans + div_rem(start, span).0);
+                let within = group.get::<u16>(within_span(), group.id() * wide(DIGITS) + digit.cast::<u64>());
+                group.set(room.next, digit, group.get::<u64>(table(TOTALS), digit) + before + within.cast::<u64>());
             });
             let (rest, items) = (end - (end - start) % wide(size), self.items.min(LAST_ITEMS));
             for_each(start, rest, wide(size), |start| {
@@ -275,7 +288,6 @@ impl Pass<'_> {
                 self.distribute(group, &room, Stretch { start, items, filled });
             });
         });
-        // A third group would leave too few registers to have all of a tile's loads in flight.
         Entry { resident: Some(2), ..entry }
     }
 
@@ -294,17 +306,21 @@ pub fn skeleton(kernel: &Kernel, digit: &Function, finish: &Function, target: &T
     let work = kernel.functions().fold(1, |work: u64, function| work.saturating_add(function.cost().work));
     let items = THREAD_BYTES.min(spare / threads as usize) / bytes_of(&source.item).max(1);
     let items = items.min((UNROLLED_WORK / work) as usize).clamp(1, MAX_ITEMS) as u32;
-    let pass = Pass { kernel, source, digit, finish, threads, items };
+    // A share starts where a vector can be loaded.
+    let tile = (threads * items).next_multiple_of(VECTOR_LANES);
+    let share = (SHARE_BYTES / bytes_of(&source.item).max(1) as u32).max(1).next_multiple_of(tile);
+    let pass = Pass { kernel, source, digit, finish, threads, items, share };
     Skeleton::new(vec![pass.count_entry(target), pass.scan_entry(), pass.entry()], move |host| {
-        // A span starts where a vector can be loaded.
-        let (len, tile) = (host.len(), u64::from((threads * items).next_multiple_of(VECTOR_LANES)));
-        let span = len.div_ceil(SPANS).min(SPAN_ITEMS).next_multiple_of(tile);
+        let (len, share) = (host.len(), u64::from(share));
+        let (span, shares) =
+            (len.div_ceil(SPANS).clamp(2 * share, SPAN_ITEMS).next_multiple_of(share), len.div_ceil(share));
         let (spans, digits) = (len.div_ceil(span), u64::from(DIGITS));
         let [counts, totals, all] = [digits * spans, digits, 1].map(|len| host.table(&[Ty::U64], len));
         let (counts, totals, each) = (counts?, totals?, |len: u64| [len, len.div_ceil(threads.into())]);
-        host.start(0, spans, &[len, span, spans], &[&counts])?;
+        let within = host.table(&[Ty::U16], digits * shares)?;
+        host.start(0, spans, &[len, span, spans], &[&counts, &[], &within])?;
         host.start(1, digits, &each(spans), &[&counts, &totals])?;
         host.start(1, 1, &each(digits), &[&totals, &all?])?;
-        host.start(2, spans, &[len, span, spans], &[&counts, &totals])
+        host.start(2, shares, &[len, span, spans], &[&counts, &totals, &within])
     })
 }

@@ -18,7 +18,8 @@ const COSTLY_THREADS: u32 = 64;
 const REGISTERS: u32 = 1 << 16;
 const MAX_ROUNDS: u32 = 8;
 
-/// A team takes `rounds` stretches, in each of which a thread takes `run` consecutive items. All are powers of two.
+/// A team takes `rounds` stretches, in each of which a thread takes `run` consecutive items. A tree needs all to be powers
+/// of two.
 #[derive(Clone, Copy)]
 pub struct Tiling {
     pub threads: u32,
