@@ -52,6 +52,12 @@ impl Error {
         Self { kind, message: message.to_string().into(), location: None }
     }
 
+    /// An [`ErrorKind::InvalidArgument`] that names the caller's line, for algorithms that check their arguments.
+    #[track_caller]
+    pub fn invalid_argument(cause: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::InvalidArgument, cause).at(Location::caller())
+    }
+
     /// Blames `caller`, unless a more precise line is known already.
     pub(crate) fn at(mut self, caller: Caller) -> Self {
         self.location.get_or_insert(caller);

@@ -7,8 +7,12 @@
 #[cfg(not(all(target_pointer_width = "64", target_endian = "little")))]
 compile_error!("Foldwork needs a little-endian 64-bit host, so that the host and the devices lay out numbers alike");
 
+// `#[derive(Element)]` expands to paths under `foldwork`.
+extern crate self as foldwork;
+
 mod array;
 mod cache;
+mod derivative;
 #[allow(missing_docs, reason = "the back ends' interface is not for users")]
 mod device;
 mod element;
@@ -23,9 +27,10 @@ mod trace;
 mod val;
 
 pub use array::{
-    Array, Arrays, Boundaries, Boundary, Index, OneLessAxis, OneMoreAxis, Operand, Shape, Slice, Slices, Streams, eval,
+    Array, Arrays, Boundaries, Boundary, Index, OneLessAxis, OneMoreAxis, Operand, Row, RowEnd, RowEndVal, Shape, Slice, Slices, Streams, eval,
     every, iterate, iterate_until, zip, zip3, zip4, zip5, zip6,
 };
+pub use derivative::{derivative, jacobian, jvp};
 pub use device::{Device, Stats};
 pub use element::{Components, Element, IntoVal, Traced};
 pub use error::{Error, ErrorKind, Result};
@@ -34,7 +39,7 @@ pub use num_complex::Complex;
 pub use seq::{Seq, hylo, unfold};
 pub use val::{
     Bitwise, ComplexVal, Float, Integer, LocalArray, Maybe, Number, Real, Scalar, ShiftCount, Signed, Val, add,
-    assume_associative, cond, fast_math, invalid_argument, lit, max, maybe, min, mul, select, trace_once, val,
+    assume_associative, cond, ensure, fast_math, invalid_argument, lit, max, maybe, min, mul, select, trace_once, val,
 };
 
 /// What `#[derive(Element)]` expands to.

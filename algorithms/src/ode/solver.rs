@@ -74,7 +74,7 @@ impl<T: Float> Solver<T> {
             invalid_argument(mistake);
         }
         let (y0, t0, t1) = (y0.into_val().components(), t0.into_val(), t1.into_val());
-        let f = trace_once::<(Val<T>, Y), Y, D, _>(|(t, y)| f(t, y));
+        let f = trace_once::<(Val<T>, Y), Y, D>(|(t, y)| f(t, y));
         driver::integrate::<T, Y>(
             &Problem { y0, t0, t1, tolerance: Tolerance::new(self.rtol, self.atol) },
             &|t, y| f((t, Y::from_components(y))).components(),

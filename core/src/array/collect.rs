@@ -1,21 +1,50 @@
 //! Storing each element's stream in a row of its own.
 
+use std::marker::PhantomData;
+
 use super::Array;
 use super::shape::element_count;
 use crate::element::{assemble, flatten, types_of};
 use crate::trace::{self, when};
-use crate::{Element, Maybe, Seq, Traced, Val, lit, unfold};
+use crate::{Element, IntoVal, Maybe, Seq, Traced, Val, lit, unfold, val};
 
 /// A stream for each element of an array, in row-major order, cut to a common capacity.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Streams<T> {
-    /// A row for each stream. Zeros follow its items.
+    /// A row for each stream. Blanks follow its items: zeros, unless others were asked for.
     pub items: Array<T, 2>,
     /// How many items each row holds.
     pub lengths: Array<usize>,
     /// Whether each stream had more items than its row holds.
     pub overflowed: Array<bool>,
+}
+
+/// One element's row in [`Array::collect_rows`].
+pub struct Row<V> {
+    first: Val<usize>,
+    capacity: Val<usize>,
+    marker: PhantomData<V>,
+}
+
+/// How far a [`Row`] is filled. Pass each end to one `push`, and go on with the end that it returns.
+#[derive(Clone, Copy, Debug, Element)]
+pub struct RowEnd(usize);
+
+impl<V: Traced> Row<V> {
+    /// The end of the empty row.
+    #[track_caller]
+    pub fn start(&self) -> RowEndVal {
+        RowEndVal(lit(0))
+    }
+
+    /// Puts `item` at `end`, and returns the new end.
+    #[track_caller]
+    pub fn push(&self, RowEndVal(position): RowEndVal, item: impl IntoVal<V>) -> RowEndVal {
+        let item = flatten(item.into_val());
+        when(position.lt(self.capacity), || trace::write(0, (self.first + position).handle(), &item));
+        RowEndVal(position + lit(1))
+    }
 }
 
 impl<T: Element, const R: usize> Array<T, R> {
@@ -37,31 +66,55 @@ impl<T: Element, const R: usize> Array<T, R> {
     /// see whether there is one.
     #[track_caller]
     pub fn collect_streams<V: Traced>(&self, capacity: usize, stream: impl Fn(T::Val) -> Seq<V>) -> Streams<V::Host> {
-        let (origin, count, types) = (self.origin(), self.len(), types_of::<(V::Host, usize, bool)>());
-        let (shape, width) = ([count, capacity], types.len() - 2);
+        let fill = |element, row: &Row<V>| {
+            let items = stream(element).take(capacity.saturating_add(1));
+            (items.fold(row.start(), |end, item| row.push(end, item)), ())
+        };
+        self.collect_rows(capacity, V::Host::from_words(&mut || 0), fill).0
+    }
+
+    /// Has `fill` push items to a row for each element, from any loops or branches. It returns the end of the row and a
+    /// result of its own. `blank` follows the items, and those beyond `capacity` are only counted.
+    ///
+    /// ```
+    /// # use foldwork::prelude::*;
+    /// let (divisors, sums) = foldwork::device::cpu().array(&[6, 7])?.collect_rows(4, -1, |n, row| {
+    ///     let divisors = Seq::range(1, n).filter(|d| (n % d).eq(0));
+    ///     divisors.fold((row.start(), lit(0)), |(end, sum), d| (row.push(end, d), sum + d))
+    /// });
+    /// assert_eq!((divisors.items.to_vec()?, sums.to_vec()?), (vec![1, 2, 3, -1, 1, -1, -1, -1], vec![6, 1]));
+    /// # Ok::<(), foldwork::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn collect_rows<U: Element, S: Traced>(
+        &self,
+        capacity: usize,
+        blank: U,
+        fill: impl Fn(T::Val, &Row<U::Val>) -> (RowEndVal, S),
+    ) -> (Streams<U>, Array<S::Host>) {
+        let (origin, count, types) = (self.origin(), self.len(), types_of::<(U, usize, bool, S::Host)>());
+        let (shape, width) = ([count, capacity], types_of::<U>().len());
         let cells = match element_count(&shape) {
             Ok(cells) => cells,
             Err(error) => {
                 let (lengths, overflowed) = self.refused([count], error.clone()).unzip();
-                return Streams { items: self.refused(shape, error), lengths, overflowed };
+                let items = self.refused(shape, error.clone());
+                return (Streams { items, lengths, overflowed }, self.refused([count], error));
             }
         };
-        let recipe = origin.writer(self.node(), [vec![cells; width], vec![count; 2]].concat(), |row, element| {
-            let put =
-                |position: Val<usize>, item: V| trace::write(0, (row * capacity + position).handle(), &flatten(item));
-            let items = stream(assemble(element)).take(capacity.saturating_add(1));
-            let seen = items.fold(lit(0usize), |position: Val<usize>, item| {
-                when(position.lt(capacity), || put(position, item));
-                position + lit(1)
-            });
-            Seq::<Val<usize>>::range(seen, capacity).fold((), |(), position| put(position, Maybe::none().value));
-            trace::write(width, row.handle(), &flatten((seen.min(capacity), seen.gt(capacity))));
+        let lens = [vec![cells; width], vec![count; types.len() - width]].concat();
+        let recipe = origin.writer(self.node(), lens, |number, element| {
+            let row = Row { first: number * capacity, capacity: val(capacity), marker: PhantomData };
+            let (RowEndVal(pushed), result) = fill(assemble(element), &row);
+            Seq::<Val<usize>>::range(pushed, capacity).fold((), |(), position| _ = row.push(RowEndVal(position), blank));
+            trace::write(width, number.handle(), &flatten((pushed.min(capacity), pushed.gt(capacity), result)));
         });
         let all = origin.node(count, &types, recipe);
-        Streams {
+        let streams = Streams {
             items: Array::new(origin.columns(&all, cells, 0..width), shape),
             lengths: Array::new(origin.columns(&all, count, width..width + 1), [count]),
             overflowed: Array::new(origin.columns(&all, count, width + 1..width + 2), [count]),
-        }
+        };
+        (streams, Array::new(origin.columns(&all, count, width + 2..types.len()), [count]))
     }
 }

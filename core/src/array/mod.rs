@@ -30,7 +30,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 pub use boundary::{Boundaries, Boundary};
-pub use collect::Streams;
+pub use collect::{Row, RowEnd, RowEndVal, Streams};
 pub use expr::Operand;
 use filter::Filtered;
 pub use index::Index;

@@ -54,7 +54,7 @@ impl<T: Element, const R: usize> Array<T, R> {
             (-reach..=reach).map(|offset| boundaries[axis].resolve(centre[axis], offset, shape[axis])).collect()
         });
         let functions = boundaries.map(|boundary| match boundary {
-            Boundary::Function(f) => Some(trace_once::<_, T::Val, _, _>(f)),
+            Boundary::Function(f) => Some(trace_once::<_, T::Val, _>(f)),
             _ => None,
         });
         let ends = boundaries.map(|boundary| match boundary {

@@ -91,6 +91,11 @@ impl Device {
         self.description().has_f64
     }
 
+    /// How many bytes of memory it has in all.
+    pub fn memory(&self) -> usize {
+        self.description().memory
+    }
+
     /// The device's counters.
     pub fn stats(&self) -> Stats {
         let Shared { compiles, passes, launches, pool, .. } = &*self.0;

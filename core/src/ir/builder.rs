@@ -86,7 +86,10 @@ impl Builder {
             return id;
         }
         let id = self.fresh(ty, Some(expr));
-        self.known.insert((expr, fast), id);
+        // Another write may come between two that look alike.
+        if !matches!(expr, Expr::Write { .. }) {
+            self.known.insert((expr, fast), id);
+        }
         self.current.stmts.push(Stmt::Let { id, expr, fast });
         id
     }

@@ -174,6 +174,16 @@ pub fn emit<const N: usize>(operands: [Handle; N], expr: impl FnOnce([Id; N]) ->
     emit_checked(&operands, expr(operands.map(|handle| handle.id)))
 }
 
+/// Records `expr` again, on what `operand` gives for each of its operands.
+pub(crate) fn emit_on(expr: Expr, operand: impl Fn(Id) -> Handle) -> Handle {
+    let mut operands = SmallVec::<[Handle; 3]>::new();
+    let expr = expr.map(|id| {
+        operands.push(operand(id));
+        operands[operands.len() - 1].id
+    });
+    emit_checked(&operands, expr)
+}
+
 #[track_caller]
 fn emit_checked(operands: &[Handle], expr: Expr) -> Handle {
     within(operands.iter().map(|handle| handle.scope), |trace| trace.emit(expr))
@@ -235,6 +245,17 @@ pub fn zeros(types: &[Ty]) -> Vec<Handle> {
 }
 
 impl Handle {
+    /// A value of the running trace, which must be in scope.
+    pub(crate) fn in_scope(id: Id) -> Self {
+        within([], |trace| trace.handle(id))
+    }
+
+    /// The word, if the value is baked.
+    #[track_caller]
+    pub(crate) fn literal(self) -> Option<u64> {
+        within([self.scope], |trace| trace.builder.literal(self.id))
+    }
+
     /// The value's type.
     #[track_caller]
     pub fn ty(self) -> Ty {

@@ -106,6 +106,10 @@ impl Lambda {
         Self { region: Rc::new(region(arg_types, body)), home }
     }
 
+    pub(crate) fn region(&self) -> &Region {
+        &self.region
+    }
+
     #[track_caller]
     pub fn call(&self, args: &[Handle]) -> Vec<Handle> {
         within([self.home], |_| ());

@@ -1,5 +1,7 @@
 //! Choices, optional values and other directions to the tracer.
 
+use std::rc::Rc;
+
 use crate::element::{assemble, flatten, types_of};
 use crate::ir::Expr;
 use crate::trace::{self, Fault, Lambda};
@@ -69,12 +71,24 @@ impl<V: Traced> Maybe<V> {
     /// The value. Where there is none, the read fails with an error that names this line.
     #[track_caller]
     pub fn unwrap(self) -> V {
-        let mut columns = flatten(self.value);
-        for column in &mut columns {
-            *column = trace::check(self.present.handle(), *column, Fault::Empty);
-        }
-        assemble(&columns)
+        checked(self.present, self.value, Fault::Empty)
     }
+}
+
+#[track_caller]
+fn checked<V: Traced>(ok: Val<bool>, value: V, fault: Fault) -> V {
+    let mut columns = flatten(value);
+    for column in &mut columns {
+        *column = trace::check(ok.handle(), *column, fault);
+    }
+    assemble(&columns)
+}
+
+/// `value`. Where it is needed and `ok` does not hold, the read fails with [`ErrorKind::InvalidArgument`], `cause` and
+/// this line.
+#[track_caller]
+pub fn ensure<V: Traced>(ok: Val<bool>, value: V, cause: &'static str) -> V {
+    checked(ok, value, Fault::Invalid(cause))
 }
 
 /// Lets the operations traced inside `body` be contracted and use the hardware's approximations.
@@ -92,9 +106,9 @@ pub fn fast_math<R>(body: impl FnOnce() -> R) -> R {
 /// An algorithm that calls its user's closure many times uses this, so that the closure's host code runs once and
 /// the calls share their parameters.
 #[track_caller]
-pub fn trace_once<A: Traced, V: Traced, R: IntoVal<V>, F: Fn(A) -> R>(f: F) -> impl Fn(A) -> V + use<A, V, R, F> {
+pub fn trace_once<A: Traced, V: Traced, R: IntoVal<V>>(f: impl Fn(A) -> R) -> Rc<dyn Fn(A) -> V> {
     let lambda = Lambda::new(types_of::<A::Host>().to_vec(), |args| flatten(f(assemble(&args)).into_val()));
-    move |args| assemble(&lambda.call(&flatten(args)))
+    Rc::new(move |args| assemble(&lambda.call(&flatten(args))))
 }
 
 /// Makes every read of the array being built fail with [`ErrorKind::InvalidArgument`], `cause` and the line that

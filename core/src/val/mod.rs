@@ -17,7 +17,7 @@ use std::marker::PhantomData;
 pub use combine::{add, assume_associative, max, min, mul};
 pub(crate) use combine::{first_greatest, first_least};
 pub use complex::ComplexVal;
-pub use control::{Maybe, cond, fast_math, invalid_argument, maybe, select, trace_once};
+pub use control::{Maybe, cond, ensure, fast_math, invalid_argument, maybe, select, trace_once};
 pub use integer::ShiftCount;
 pub use local::LocalArray;
 pub use real::Real;
@@ -79,6 +79,19 @@ impl<T: Scalar> Val<T> {
     #[doc(hidden)]
     pub fn handle(self) -> Handle {
         self.handle
+    }
+
+    /// The number, if it is baked: a [`lit`], or what literals alone give. An algorithm can skip work on known zeros.
+    #[track_caller]
+    pub fn as_lit(self) -> Option<T> {
+        self.handle.literal().map(T::from_word)
+    }
+
+    /// The number, if it came straight from the host. An algorithm can check its options with it. Tracing different
+    /// operations for different numbers would cost a compile for each.
+    #[track_caller]
+    pub fn as_host(self) -> Option<T> {
+        self.handle.host_word().map(T::from_word).or(self.as_lit())
     }
 
     /// The baked zero.

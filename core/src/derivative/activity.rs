@@ -1,0 +1,49 @@
+//! Finds the values whose tangents may not be zero.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::{SmallVec, smallvec};
+
+use crate::ir::{Expr, Id, Region, Stmt, Unary};
+
+/// The operands through which a tangent reaches the result of `expr`, if they are floats.
+fn carriers(expr: Expr) -> SmallVec<[Id; 3]> {
+    match expr {
+        Expr::Unary(Unary::Neg | Unary::Abs | Unary::Sqrt, _) | Expr::Binary(..) | Expr::MulAdd(..) | Expr::Math(..) => {
+            expr.operands()
+        }
+        Expr::Select(_, a, b) => smallvec![a, b],
+        Expr::Cast(ty, value) if ty.is_float() => smallvec![value],
+        Expr::Check { value, .. } | Expr::After(value, _) => smallvec![value],
+        Expr::Const(..) | Expr::Param(..) | Expr::Read { .. } | Expr::Write { .. } => smallvec![],
+        Expr::Unary(..) | Expr::Compare(..) | Expr::Cast(..) | Expr::Bitcast(..) => smallvec![],
+    }
+}
+
+/// The values of `region` that the float `seeds` reach.
+pub(super) fn active_values(region: &Region, mut seeds: Vec<Id>) -> FxHashSet<Id> {
+    let mut users = FxHashMap::<Id, SmallVec<[Id; 2]>>::default();
+    let mut flow = |from: Id, to: Id| users.entry(from).or_default().push(to);
+    region.walk(&mut |stmt| match stmt {
+        Stmt::Let { id, expr, .. } => carriers(*expr).into_iter().for_each(|operand| flow(operand, *id)),
+        Stmt::If { then, otherwise, results, .. } => {
+            for arm in [then, otherwise] {
+                arm.results.iter().zip(results).for_each(|(&from, &to)| flow(from, to));
+            }
+        }
+        Stmt::Loop { init, body, results } => {
+            for (k, &state) in body.args.iter().enumerate() {
+                flow(init[k], state);
+                flow(body.results[k], state);
+                flow(state, results[k]);
+            }
+        }
+        Stmt::While(_) | Stmt::Effect { .. } => {}
+    });
+    let mut active = FxHashSet::default();
+    while let Some(id) = seeds.pop() {
+        if active.insert(id) {
+            seeds.extend(users.remove(&id).unwrap_or_default());
+        }
+    }
+    active
+}
