@@ -3,7 +3,7 @@
 
 pub mod device;
 
-pub use foldwork_algorithms::{ode, stencil};
+pub use foldwork_algorithms::{ode, roots, stencil};
 #[doc(hidden)]
 pub use foldwork_core::__derive;
 pub use foldwork_core::{
@@ -16,7 +16,8 @@ pub use foldwork_core::{
 
 /// What most programs need: `use foldwork::prelude::*;`
 pub mod prelude {
-    pub use crate::ode::{Method, Solver, Status};
+    pub use crate::ode::{Ensemble, Event, Method, Solver, Status, Times};
+    pub use crate::roots::{Newton, RootStatus, newton};
     pub use crate::{
         Array, Boundary, Complex, ComplexVal, Device, Element, LocalArray, Maybe, Real, Seq, Val, add,
         assume_associative, cond, derivative, eval, every, fast_math, hylo, iterate, iterate_until, jacobian, jvp, lit, max, maybe, min, mul,

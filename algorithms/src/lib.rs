@@ -5,5 +5,8 @@
 // `#[derive(Element)]` expands to paths under `foldwork`.
 extern crate foldwork_core as foldwork;
 
+mod floats;
+mod lu;
 pub mod ode;
+pub mod roots;
 pub mod stencil;

@@ -2,6 +2,7 @@
 
 mod arithmetic;
 mod contract;
+mod derivative;
 mod devices;
 mod elements;
 mod errors;
@@ -14,6 +15,7 @@ mod misuse;
 mod ode;
 mod planner;
 mod reduce;
+mod roots;
 mod rows;
 mod scan;
 mod scatter;

@@ -21,6 +21,11 @@ pub(super) fn first_memory() -> Memory {
     lit(LEAST_MEMORY)
 }
 
+/// The memory of a run whose step has settled, where the error is about 0.17.
+pub(super) fn settled_memory() -> Memory {
+    lit(-5.0)
+}
+
 pub(super) struct Verdict {
     pub accept: Val<bool>,
     /// The next step over this one.

@@ -1,81 +1,202 @@
-//! The time loop: an unfold of attempted steps, of which a fold keeps the last.
+//! The time loop: an unfold of attempted steps. An option that is not used is not traced.
 
-use foldwork::{Components, Float, Val, lit, maybe, select, unfold, val};
+use foldwork::{Components, Element, Float, Seq, Val, cond, lit, maybe, select, unfold, val};
 
-use super::norm::{Tolerance, tiny};
-use super::solution::{SolutionVal, Status, StatusVal};
-use super::stepper::{self, Interval};
-use super::tableau::Tableau;
-use super::{Field, constant, controller, first_step};
+use super::interval::{Interval, feasible, just_after};
+use super::method::Trial;
+use super::norm::{Tolerance, tempered};
+use super::{SolutionVal, Status, StatusVal, StepVal, Trajectory, controller, events, first_step};
+use crate::floats::{all_finite, constant, detached};
 
-/// An initial value problem, without its right-hand side.
-pub(super) struct Problem<T> {
-    pub y0: Vec<Val<T>>,
-    pub t0: Val<T>,
-    pub t1: Val<T>,
-    pub tolerance: Tolerance<T>,
+/// What the loop carries from one attempt to the next.
+#[derive(Clone, Copy, Element)]
+pub(super) struct State<T, Y> {
+    /// The last accepted time, state and slope.
+    t: T,
+    y: Y,
+    slope: Y,
+    /// The next step's signed length.
+    h: T,
+    memory: f32,
+    steps: u32,
+    attempts: u32,
+    /// With a fixed step, how many points of its grid have been passed.
+    points: u32,
+    /// How many forced stops have been passed.
+    stops: usize,
+    fired: u32,
+    rebounds: [u32; 2],
+    /// `Success`, unless the run must end for another reason than its time, its step or its count.
+    halt: Status,
 }
 
-impl<T: Float> Problem<T> {
-    /// A step of about `length` from `t0` toward `t1`, lengthened if `t0` has too few digits to feel it.
-    pub fn feasible(&self, length: Val<T>) -> Val<T> {
-        let epsilon = if size_of::<T>() == 4 { f32::EPSILON.into() } else { f64::EPSILON };
-        let least = self.t0.abs().mul_add(constant::<T>(16.0 * epsilon), constant::<T>(tiny::<T>()));
-        length.max(least).copysign(self.t1 - self.t0)
+/// The state after an attempt, whether it was accepted, and its step.
+pub(super) type Attempt<T, Y> = (StateVal<T, Y>, Val<bool>, StepVal<T, Y>);
+
+pub(super) struct Driver<'a, T: Float, Y: Components<T>> {
+    problem: &'a Trajectory<T, Y>,
+    tolerance: Tolerance<T>,
+    max_attempts: Val<u32>,
+}
+
+impl<'a, T: Float, Y: Components<T>> Driver<'a, T, Y> {
+    pub fn new(problem: &'a Trajectory<T, Y>) -> Self {
+        let max_attempts = val(problem.solver.max_steps.try_into().unwrap_or(u32::MAX));
+        Self { problem, tolerance: Tolerance::new(&problem.rtol, &problem.atol), max_attempts }
     }
-}
 
-/// The last accepted time, state and slope.
-type Point<T, Y> = (Val<T>, Y, Y);
-/// The next step's signed length, the controller's memory, and the numbers of accepted and attempted steps.
-type Pace<T> = (Val<T>, controller::Memory, Val<u32>, Val<u32>);
+    fn order(&self) -> u32 {
+        self.problem.solver.method.error_order().unwrap_or(1)
+    }
 
-pub(super) fn integrate<T: Float, Y: Components<T>>(
-    problem: &Problem<T>,
-    f: &Field<T>,
-    tableau: &Tableau,
-    first_step: Option<T>,
-    max_attempts: u32,
-) -> SolutionVal<T, Y::Host> {
-    let (&Problem { t0, t1, tolerance, .. }, max_attempts) = (problem, val(max_attempts));
-    let slope = f(t0, &problem.y0);
-    let length = first_step.map_or_else(|| first_step::estimate(problem, f, tableau.order, &slope), val);
-    // A start that is not finite takes no step at all.
-    let h = select(all_finite(&problem.y0) & all_finite(&slope), problem.feasible(length), constant::<T>(0.0));
-    let start: (Point<T, Y>, Pace<T>) = (
-        (t0, Y::from_components(&problem.y0), Y::from_components(&slope)),
-        (h, controller::first_memory(), lit(0), lit(0)),
-    );
+    /// The slope with which a step leaves `t`. At a forced stop it may differ from that with which one arrived.
+    fn slope_after(&self, t: Val<T>, y: Y) -> Y {
+        let Trajectory { f, t1, stops, .. } = self.problem;
+        Y::from_components(&f.at(if stops.is_some() { just_after(t, *t1 - t) } else { t }, &y.components()))
+    }
 
-    let attempt = |(point, (h, memory, steps, attempts)): (Point<T, Y>, Pace<T>)| {
-        let (t, y, slope) = (point.0, point.1.components(), point.2.components());
-        let over = Interval::toward(t1, t, h);
-        // There is no length at the end, nor where `h` has shrunk to nothing or turned NaN.
-        maybe(over.length.abs().gt(constant::<T>(0.0)) & attempts.lt(max_attempts), || {
-            let trial = stepper::step(tableau, f, over, &y, &slope);
-            let verdict = controller::judge(tableau.order, tolerance.mean_square(&trial.error, &y, &trial.y), memory);
-            let reached = (over.end, Y::from_components(&trial.y), Y::from_components(&trial.slope));
-            let point: Point<T, Y> = select(verdict.accept, reached, point);
-            let h = select::<Val<T>>(over.is_last, over.length, h) * verdict.growth.cast::<T>();
-            let state = (point, (h, verdict.memory, steps + verdict.accept.cast::<u32>(), attempts + lit(1)));
-            (state, state)
-        })
-    };
-    // The loop has its own limit, which gives a status where the unfold's would give an error.
-    let ((t, y, slope), (_, _, steps, attempts)): (Point<T, Y>, Pace<T>) =
-        unfold(start, attempt).limit(usize::MAX).fold(start, |_, state: (Point<T, Y>, Pace<T>)| state);
+    /// How many forced stops are at or before `t`, given that `passed` are.
+    fn stops_passed(&self, passed: Val<usize>, t: Val<T>) -> Val<usize> {
+        let Some(stops) = &self.problem.stops else { return passed };
+        let sign = stops.sign(self.problem.t0, self.problem.t1);
+        passed + stops.onward(passed, sign).take_while(|(_, stop)| (stop * sign).le(t * sign)).count()
+    }
 
-    let is_finite = all_finite(&y.components()) & !(t1 - t).is_nan();
-    let cases = [
-        (attempts.ge(max_attempts), Status::StepLimit),
-        (!(is_finite & all_finite(&slope.components())), Status::NotFinite),
-        (is_finite & t.eq(t1), Status::Success),
-    ];
-    let overrule = |status: StatusVal, (applies, case)| select(applies, lit(case), status);
-    let status = cases.into_iter().fold(lit(Status::StepTooSmall), overrule);
-    SolutionVal { t, y, status, steps, rejected: attempts - steps }
-}
+    /// The next forced stop, or the end of the span.
+    fn limit(&self, passed: Val<usize>) -> Val<T> {
+        let Trajectory { t0, t1, stops: Some(stops), .. } = self.problem else { return self.problem.t1 };
+        let stop: Val<T> = cond(passed.lt(stops.array.len()), || stops.array.at(passed), || *t1);
+        select(((*t1 - stop) * stops.sign(*t0, *t1)).gt(constant::<T>(0.0)), stop, *t1)
+    }
 
-fn all_finite<T: Float>(values: &[Val<T>]) -> Val<bool> {
-    values.iter().fold(lit(true), |all, value| all & value.is_finite())
+    /// `h`, kept within the longest step.
+    fn bounded(&self, h: Val<T>) -> Val<T> {
+        self.problem.solver.max_step.map_or(h, |longest| h.clamp(-longest, longest))
+    }
+
+    pub fn start(&self) -> StateVal<T, Y::Host> {
+        let &Trajectory { solver, ref f, y0, t0, t1, earlier, .. } = self.problem;
+        let slope = self.slope_after(t0, y0);
+        let (y, slopes) = (y0.components(), slope.components());
+        let afresh = || match solver.first_step {
+            Some(length) => val(length),
+            None => detached(first_step::estimate(f, self.order(), &self.tolerance, [t0, t1], [&y, &slopes])),
+        };
+        let length = match (solver.fixed_step, earlier) {
+            (Some(length), _) => val(length),
+            (None, Some(end)) => cond(end.steps.gt(lit(0)), || end.next_step, afresh),
+            (None, None) => afresh(),
+        };
+        let length = solver.min_step.map_or(length, |shortest| length.max(shortest));
+        let h = if solver.fixed_step.is_some() { length.copysign(t1 - t0) } else { self.bounded(feasible(length, t0, t1)) };
+        let go_on = lit(Status::Success);
+        StateVal {
+            t: t0,
+            y: y0,
+            slope,
+            // A start that is not finite takes no step at all.
+            h: select(all_finite(&y) & all_finite(&slopes) & !(t1 - t0).is_nan(), h, constant::<T>(0.0)),
+            memory: if earlier.is_some() { controller::settled_memory() } else { controller::first_memory() },
+            steps: lit(0),
+            attempts: lit(0),
+            points: lit(0),
+            stops: self.stops_passed(lit(0), t0),
+            fired: lit(0),
+            rebounds: lit([0; 2]),
+            halt: earlier.map_or(go_on, |end| select(end.status.is_ok(), go_on, end.status)),
+        }
+    }
+
+    pub fn attempts(&self, start: StateVal<T, Y::Host>) -> Seq<Attempt<T, Y::Host>> {
+        let (Trajectory { solver, t0, .. }, zero) = (self.problem, constant::<T>(0.0));
+        let attempt = |state: StateVal<T, Y::Host>| {
+            let limit = self.limit(state.stops);
+            let (over, is_at_point) = match solver.fixed_step {
+                None => (Interval::toward(limit, state.t, state.h), lit(false)),
+                Some(_) => {
+                    let (over, is_at_point) = Interval::on_grid(limit, state.t, [*t0, start.h], state.points + lit(1));
+                    (Interval { length: select(start.h.eq(zero), zero, over.length), ..over }, is_at_point)
+                }
+            };
+            // There is no length at the end, nor where `h` has shrunk to nothing or turned NaN.
+            let goes_on = over.length.abs().gt(zero) & state.attempts.lt(self.max_attempts) & state.halt.is(lit(Status::Success));
+            maybe(goes_on, || {
+                let attempt = self.attempt(state, Interval { is_open: self.problem.stops.is_some(), ..over }, is_at_point);
+                (attempt, attempt.0)
+            })
+        };
+        // The loop has its own limit, which gives a status where the unfold's would give an error.
+        unfold(start, attempt).limit(usize::MAX)
+    }
+
+    fn attempt(&self, old: StateVal<T, Y::Host>, over: Interval<T>, is_at_point: Val<bool>) -> Attempt<T, Y::Host> {
+        let Trajectory { solver, f, t1, stops, events, .. } = self.problem;
+        let trial = solver.method.step(f, over, &old.y.components(), &old.slope.components());
+        let (accept, mut state) = self.judge(old, over, &trial);
+        let mut step = StepVal::new(over, old.y, &trial);
+        let reached = (over.end, step.y, Y::from_components(&trial.slope));
+        (state.t, state.y, state.slope) = select(accept, reached, (old.t, old.y, old.slope));
+        (state.steps, state.attempts) = (old.steps + accept.cast::<u32>(), old.attempts + lit(1));
+
+        if !events.is_empty() {
+            let handled = || {
+                let f = |t, y| self.slope_after(t, y);
+                let events::Outcome { t, y: [before, y], fired, rebounds, stops, chatters } = events::handle(events, f, &step, old.rebounds);
+                let halt: StatusVal = select(stops, lit(Status::Stopped), state.halt);
+                (before, t, y, fired, rebounds, select::<StatusVal>(chatters, lit(Status::Chatter), halt))
+            };
+            let unchanged = || (step.y, state.t, state.y, state.fired, state.rebounds, state.halt);
+            (step.y, state.t, state.y, state.fired, state.rebounds, state.halt) = cond(accept, handled, unchanged);
+            (step.t, step.fired) = (state.t, state.fired);
+        }
+        let is_whole = if events.is_empty() { accept } else { accept & state.t.eq(over.end) };
+        state.points += (is_whole & is_at_point).cast::<u32>();
+        if stops.is_some() || !events.is_empty() {
+            let restarts = (accept & state.fired.ne(lit(0))) | (is_whole & over.is_last & lit(stops.is_some()));
+            let anew = || (self.slope_after(state.t, state.y), self.stops_passed(state.stops, state.t));
+            (state.slope, state.stops) = cond(restarts, anew, || (state.slope, state.stops));
+        }
+        step.is_last = state.t.eq(*t1) | state.halt.is(lit(Status::Stopped));
+        (state, accept, step)
+    }
+
+    /// Whether the trial is accepted, and the state with the step to try next.
+    fn judge(&self, mut state: StateVal<T, Y::Host>, over: Interval<T>, trial: &Trial<T>) -> (Val<bool>, StateVal<T, Y::Host>) {
+        let solver = &self.problem.solver;
+        if solver.fixed_step.is_some() {
+            let accept = all_finite(&trial.y);
+            state.halt = select(accept, state.halt, lit(Status::NotFinite));
+            return (accept, state);
+        }
+        let mean_square = |error: &[Val<T>]| self.tolerance.mean_square(error, &state.y.components(), &trial.y);
+        let fine = mean_square(&trial.error);
+        let error = trial.coarse_error.as_ref().map_or(fine, |coarse| tempered(fine, mean_square(coarse)));
+        let verdict = controller::judge(self.order(), error, state.memory);
+        let h = select::<Val<T>>(over.is_last, over.length, state.h) * verdict.growth.cast::<T>();
+        // A step that was cut short and succeeded says nothing against the length that it would have had.
+        let mut h = self.bounded(select(over.is_last & verdict.accept, state.h, h));
+        if let Some(shortest) = solver.min_step {
+            let is_hopeless = !verdict.accept & state.h.abs().min(over.length.abs()).le(shortest);
+            state.halt = select(is_hopeless, lit(Status::StepTooSmall), state.halt);
+            h = h.abs().max(shortest).copysign(h);
+        }
+        (state.h, state.memory) = (h, verdict.memory);
+        (verdict.accept, state)
+    }
+
+    /// How the run that ended in `state` went.
+    pub fn solution(&self, state: StateVal<T, Y::Host>) -> SolutionVal<T, Y::Host> {
+        let (StateVal { t, y, steps, attempts, halt, fired, .. }, t1) = (state, self.problem.t1);
+        let is_finite = all_finite(&y.components()) & !(t1 - t).is_nan();
+        let cases = [
+            (attempts.ge(self.max_attempts), lit(Status::StepLimit)),
+            (!(is_finite & all_finite(&state.slope.components())), lit(Status::NotFinite)),
+            (is_finite & t.eq(t1), lit(Status::Success)),
+            (!halt.is(lit(Status::Success)), halt),
+        ];
+        let status = cases.into_iter().fold(lit(Status::StepTooSmall), |status: StatusVal, (applies, case)| select(applies, case, status));
+        let (steps_before, rejected_before) = self.problem.earlier.map_or(lit((0, 0)), |end| (end.steps, end.rejected));
+        let (steps, rejected) = (steps_before + steps, rejected_before + (attempts - steps));
+        SolutionVal { t, y, status, steps, rejected, next_step: state.h.abs(), fired }
+    }
 }

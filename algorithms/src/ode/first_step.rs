@@ -1,34 +1,37 @@
-//! The automatic first step, by the rule of Hairer, Nørsett and Wanner.
+//! The automatic first step, by the rule of Hairer, Nørsett and Wanner. It tries one Euler step, and judges from that the
+//! length of a step whose error is near the tolerance. Sizes are root mean squares, in units of the tolerance.
 
-use foldwork::{Float, Val, select};
+use foldwork::{Components, Float, Val, select};
 
-use super::driver::Problem;
-use super::norm::tiny;
-use super::stepper::Interval;
-use super::{Field, constant};
+use super::Field;
+use super::interval::{Interval, feasible};
+use super::norm::Tolerance;
+use crate::floats::constant;
 
-/// The length of a step whose error should be near the tolerance, judged from `slope` and one Euler step.
-pub(super) fn estimate<T: Float>(problem: &Problem<T>, f: &Field<T>, order: u32, slope: &[Val<T>]) -> Val<T> {
-    let (Problem { y0, t0, t1, tolerance }, c) = (problem, constant::<T>);
-    let norm = |values: &[Val<T>]| {
-        let ratio = |(&value, y): (&Val<T>, &Val<T>)| -> Val<T> {
-            let scale = tolerance.scale(y.abs());
-            // A component that starts at zero without an absolute tolerance says nothing about the step.
-            select(scale.gt(c(tiny::<T>())), value / scale, c(0.0))
-        };
-        let sum = values.iter().zip(y0).map(ratio).fold(c(0.0), |sum, ratio| ratio.mul_add(ratio, sum));
-        (sum / c(y0.len().max(1) as f64)).sqrt()
-    };
+/// The length of the Euler step, from the `size` of the state and the `speed` of its change.
+pub(super) fn guess<T: Float>(size: Val<T>, speed: Val<T>) -> Val<T> {
+    let c = constant::<T>;
+    select(size.min(speed).lt(c(1e-5)), c(1e-6), c(0.01) * size / speed)
+}
 
-    let (size, speed) = (norm(y0), norm(slope));
-    let guess: Val<T> = select(size.min(speed).lt(c(1e-5)), c(1e-6), c(0.01) * size / speed);
-    let probe = Interval::toward(*t1, *t0, problem.feasible(guess));
-    let euler: Vec<Val<T>> = y0.iter().zip(slope).map(|(&y, &k)| probe.length.mul_add(k, y)).collect();
-    let change: Vec<Val<T>> =
-        f(probe.end, &euler).into_iter().zip(slope).map(|(after, &before)| after - before).collect();
-
-    let h = probe.length.abs();
-    let rate = speed.max(norm(&change) / h);
+/// The length of the first step, once the Euler step of length `h` has changed the slope by `change`.
+pub(super) fn judge<T: Float>(order: u32, h: Val<T>, speed: Val<T>, change: Val<T>) -> Val<T> {
+    let (c, rate) = (constant::<T>, speed.max(change / h));
     let by_error = ((c(0.01) / rate).log2() * c(1.0 / f64::from(order))).exp2();
     select::<Val<T>>(rate.le(c(1e-15)), c(1e-6).max(c(1e-3) * h), by_error).min(c(100.0) * h)
+}
+
+/// The whole rule, for a state `y0` whose `slope` is known.
+pub(super) fn estimate<T: Float, Y: Components<T>>(
+    f: &Field<T, Y>,
+    order: u32,
+    tolerance: &Tolerance<T>,
+    [t0, t1]: [Val<T>; 2],
+    [y0, slope]: [&[Val<T>]; 2],
+) -> Val<T> {
+    let norm = |values: &[Val<T>]| tolerance.mean_square_at(values, y0).sqrt();
+    let probe = Interval::toward(t1, t0, feasible(guess(norm(y0), norm(slope)), t0, t1));
+    let euler: Vec<Val<T>> = y0.iter().zip(slope).map(|(&y, &k)| probe.length.mul_add(k, y)).collect();
+    let change: Vec<Val<T>> = f.at(probe.end, &euler).into_iter().zip(slope).map(|(after, &before)| after - before).collect();
+    judge(order, probe.length.abs(), norm(slope), norm(&change))
 }

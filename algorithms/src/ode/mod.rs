@@ -1,26 +1,32 @@
-//! Adaptive solvers for ordinary differential equations, inside closures.
+//! Solvers for ordinary differential equations.
 //!
 //! A solve is a loop in a closure, so an ensemble is a [`map`](foldwork::Array::map), and it fuses with whatever
-//! follows. Start at [`Solver`].
+//! follows. Start at [`Solver`], or at [`Ensemble`] to do without combinators.
 
 mod controller;
 mod driver;
+mod ensemble;
+mod events;
+mod field;
 mod first_step;
+mod interval;
+mod large;
+mod method;
 mod norm;
+mod record;
 mod solution;
 mod solver;
-mod stepper;
-mod tableau;
+mod step;
+mod times;
+mod trajectory;
 
-use foldwork::{Float, Val, lit};
+pub use ensemble::{Batch, Ensemble, Run, Summary, grid};
+pub use events::Event;
+use field::Field;
+pub use method::{Method, Tableau};
+pub use record::{Record, record_events, record_steps, save_at};
 pub use solution::{Solution, SolutionVal, Status, StatusVal};
 pub use solver::Solver;
-pub use tableau::Method;
-
-/// The right-hand side `f(t, y)`, on the components of the state.
-type Field<'a, T> = dyn Fn(Val<T>, &[Val<T>]) -> Vec<Val<T>> + 'a;
-
-/// A baked constant of the state's type.
-fn constant<T: Float>(number: f64) -> Val<T> {
-    lit(T::of(number))
-}
+pub use step::{Step, StepVal};
+pub use times::Times;
+pub use trajectory::Trajectory;

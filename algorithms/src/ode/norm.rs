@@ -1,42 +1,51 @@
 //! The size of a step's error against the tolerances.
 
-use foldwork::{Float, Val, cond, lit, val};
+use foldwork::{Float, Val, cond, lit, select};
 
-use super::constant;
+use crate::floats::{constant, tiny};
 
 /// Scales between this and its reciprocal leave an `f32` room for any ratio that matters.
 const LEAST_ORDINARY: f32 = 1e-30;
 
+/// The relative and the absolute tolerance of each component.
+pub(super) struct Tolerance<T>(Vec<Allowance<T>>);
+
 #[derive(Clone, Copy)]
-pub(super) struct Tolerance<T> {
+struct Allowance<T> {
     relative: Val<T>,
     /// Never zero, so that no error over no scale counts as none, and never so great that it has no reciprocal.
     absolute: Val<T>,
 }
 
-/// The least positive normal number.
-pub(super) fn tiny<T: Float>() -> f64 {
-    if size_of::<T>() == 4 { f32::MIN_POSITIVE.into() } else { f64::MIN_POSITIVE }
+impl<T: Float> Allowance<T> {
+    fn over_step(self, y: Val<T>, y_new: Val<T>) -> Val<T> {
+        self.relative.mul_add(y.abs().max(y_new.abs()), self.absolute)
+    }
 }
 
 impl<T: Float> Tolerance<T> {
-    pub fn new(rtol: T, atol: T) -> Self {
-        Self { relative: val(rtol), absolute: val(atol.max(T::of(tiny::<T>())).min(T::of(0.1 / tiny::<T>()))) }
+    pub fn new(rtol: &[Val<T>], atol: &[Val<T>]) -> Self {
+        let bounded = |atol: Val<T>| atol.max(constant::<T>(tiny::<T>())).min(constant::<T>(0.1 / tiny::<T>()));
+        Self(rtol.iter().zip(atol).map(|(&relative, &atol)| Allowance { relative, absolute: bounded(atol) }).collect())
     }
 
-    /// The error that is allowed in a component of this magnitude.
-    pub fn scale(self, magnitude: Val<T>) -> Val<T> {
-        self.relative.mul_add(magnitude, self.absolute)
+    /// The mean square of `values / (atol + rtol |y|)`. A component that is zero and has no absolute tolerance counts as
+    /// nothing.
+    pub fn mean_square_at(&self, values: &[Val<T>], y: &[Val<T>]) -> Val<T> {
+        let ratio = |c: usize| -> Val<T> {
+            let scale = self.0[c].over_step(y[c], y[c]);
+            select(scale.gt(constant::<T>(tiny::<T>())), values[c] / scale, constant::<T>(0.0))
+        };
+        (0..y.len()).map(ratio).fold(constant::<T>(0.0), |sum, ratio| ratio.mul_add(ratio, sum)) / constant::<T>(y.len().max(1) as f64)
     }
 
     /// The mean square of `error / (atol + rtol max(|y|, |y_new|))`. It is not finite if the new state is infinite.
     ///
     /// The controller needs few digits, so all is done in `f32` where the scales fit it. Elsewhere the ratio is formed
     /// in the state's own type and narrowed afterwards.
-    pub fn mean_square(self, error: &[Val<T>], y: &[Val<T>], y_new: &[Val<T>]) -> Val<f32> {
-        let narrowed = Tolerance::<f32> { relative: self.relative.cast(), absolute: self.absolute.cast() };
-        let scales: Vec<Val<f32>> =
-            y.iter().zip(y_new).map(|(y, new)| narrowed.over_step(y.cast(), new.cast())).collect();
+    pub fn mean_square(&self, error: &[Val<T>], y: &[Val<T>], y_new: &[Val<T>]) -> Val<f32> {
+        let narrowed = |Allowance { relative, absolute }: Allowance<T>| Allowance::<f32> { relative: relative.cast(), absolute: absolute.cast() };
+        let scales: Vec<Val<f32>> = (0..y.len()).map(|c| narrowed(self.0[c]).over_step(y[c].cast(), y_new[c].cast())).collect();
         let sum_of_squares = |ratio: &dyn Fn(usize) -> Val<f32>| {
             let mut ratios = (0..error.len()).map(ratio);
             let first = ratios.next().unwrap_or(lit(0.0));
@@ -45,7 +54,7 @@ impl<T: Float> Tolerance<T> {
         let narrow = || sum_of_squares(&|c| rough_quotient(error[c].cast(), scales[c]));
         let wide = || {
             sum_of_squares(&|c| {
-                let scale = self.over_step(y[c], y_new[c]);
+                let scale = self.0[c].over_step(y[c], y_new[c]);
                 scale.mul_add(constant::<T>(0.0), error[c] / scale).cast()
             })
         };
@@ -57,10 +66,11 @@ impl<T: Float> Tolerance<T> {
         };
         sum * lit(1.0 / error.len().max(1) as f32)
     }
+}
 
-    fn over_step(self, y: Val<T>, y_new: Val<T>) -> Val<T> {
-        self.scale(y.abs().max(y_new.abs()))
-    }
+/// The error norm of DOP853, from the mean squares of its two estimates.
+pub(super) fn tempered(fine: Val<f32>, coarse: Val<f32>) -> Val<f32> {
+    fine * (fine / coarse.min(lit(f32::MAX)).mul_add(lit(0.01), fine).max(lit(f32::MIN_POSITIVE)))
 }
 
 /// Within 0.3% for a positive `divisor` below 8e37, and not finite for an infinite one. Subtracting a float's bits from

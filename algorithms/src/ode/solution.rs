@@ -8,27 +8,32 @@ use foldwork::{Element, Val, lit};
 pub enum Status {
     /// It reached the end of its span.
     Success,
+    /// An [`Event`](super::Event) stopped it.
+    Stopped,
     /// It used up [`max_steps`](super::Solver::max_steps). The problem may be stiff.
     StepLimit,
-    /// The step shrank until it no longer changed the time. The solution blows up, or leaves the domain of the
-    /// right-hand side, or the tolerance is too fine for the float type.
+    /// The step shrank below [`min_step`](super::Solver::min_step), or until it no longer changed the time. The solution
+    /// blows up, or leaves the domain of the right-hand side, or the tolerance is too fine for the float type.
     StepTooSmall,
     /// The state, the right-hand side or the span is NaN or infinite.
     NotFinite,
+    /// An event kept resetting the state, until the next time could not be told from the last. A bouncing ball that comes
+    /// to rest ends so.
+    Chatter,
 }
 
 impl Status {
-    /// Whether the trajectory reached the end of its span.
+    /// Whether the trajectory reached the end of its span, or an event that stops it.
     pub fn is_ok(self) -> bool {
-        self == Self::Success
+        matches!(self, Self::Success | Self::Stopped)
     }
 }
 
 impl StatusVal {
-    /// Whether the trajectory reached the end of its span.
+    /// Whether the trajectory reached the end of its span, or an event that stops it.
     #[track_caller]
     pub fn is_ok(self) -> Val<bool> {
-        self.is(lit(Status::Success))
+        self.is(lit(Status::Success)) | self.is(lit(Status::Stopped))
     }
 }
 
@@ -36,7 +41,7 @@ impl StatusVal {
 #[derive(Clone, Copy, Debug, PartialEq, Element)]
 #[non_exhaustive]
 pub struct Solution<T, Y> {
-    /// Exactly the end of the span on success, and otherwise the last good time.
+    /// Exactly the end of the span on success, the time of the event that stopped it, or else the last good time.
     pub t: T,
     /// The state at `t`.
     pub y: Y,
@@ -46,4 +51,8 @@ pub struct Solution<T, Y> {
     pub steps: u32,
     /// The number of rejected steps.
     pub rejected: u32,
+    /// The length of the step that would have come next.
+    pub next_step: T,
+    /// Bit `k` is set if event `k` fired at `t`. Events are numbered in the order in which they were added.
+    pub fired: u32,
 }

@@ -1,12 +1,11 @@
 //! The options of a solve, and its typed front.
 
-use foldwork::{Components, Float, IntoVal, Val, invalid_argument, trace_once};
+use foldwork::{Components, Element, Float, IntoVal, Val, invalid_argument, jvp, trace_once, val};
 
-use super::driver::{self, Problem};
-use super::norm::Tolerance;
-use super::{Method, SolutionVal};
+use super::{Field, Method, SolutionVal, Trajectory};
+use crate::floats::{constant, tolerance_mistake};
 
-/// Solves `y' = f(t, y)` with adaptive steps, in the float type `T`.
+/// Solves `y' = f(t, y)` in the float type `T`.
 ///
 /// ```
 /// # use foldwork::prelude::*;
@@ -24,17 +23,20 @@ use super::{Method, SolutionVal};
 #[derive(Clone, Copy, Debug)]
 #[must_use]
 pub struct Solver<T> {
-    method: Method,
-    rtol: T,
-    atol: T,
-    first_step: Option<T>,
-    max_steps: usize,
+    pub(super) method: Method,
+    pub(super) rtol: T,
+    pub(super) atol: T,
+    pub(super) first_step: Option<T>,
+    pub(super) fixed_step: Option<T>,
+    pub(super) min_step: Option<T>,
+    pub(super) max_step: Option<T>,
+    pub(super) max_steps: usize,
 }
 
 impl<T: Float> Solver<T> {
     /// A solver with `rtol` 1e-5, `atol` 1e-6, an automatic first step and a limit of 100,000 steps.
     pub fn new(method: Method) -> Self {
-        Self { method, rtol: T::of(1e-5), atol: T::of(1e-6), first_step: None, max_steps: 100_000 }
+        Self { method, rtol: T::of(1e-5), atol: T::of(1e-6), first_step: None, fixed_step: None, min_step: None, max_step: None, max_steps: 100_000 }
     }
 
     /// The relative tolerance for each step. It may be zero if `atol` is not.
@@ -50,6 +52,22 @@ impl<T: Float> Solver<T> {
     /// The length of the first attempt, whichever way time runs.
     pub fn first_step(self, length: T) -> Self {
         Self { first_step: Some(length), ..self }
+    }
+
+    /// Takes steps of this length, with no control of the error. A span that is no multiple of it ends with a shorter one.
+    pub fn fixed_step(self, length: T) -> Self {
+        Self { fixed_step: Some(length), ..self }
+    }
+
+    /// The length below which a step is not shortened. If one that short is rejected, the trajectory ends with
+    /// [`Status::StepTooSmall`](super::Status::StepTooSmall). A stop, an event or the end may still cut a step shorter.
+    pub fn min_step(self, length: T) -> Self {
+        Self { min_step: Some(length), ..self }
+    }
+
+    /// The length that no step exceeds.
+    pub fn max_step(self, length: T) -> Self {
+        Self { max_step: Some(length), ..self }
     }
 
     /// The most steps, accepted or rejected, that a trajectory may try before it ends with
@@ -70,33 +88,81 @@ impl<T: Float> Solver<T> {
         t1: impl IntoVal<Val<T>>,
         f: impl Fn(Val<T>, Y) -> D,
     ) -> SolutionVal<T, Y::Host> {
-        if let Some(mistake) = self.mistake() {
-            invalid_argument(mistake);
-        }
-        let (y0, t0, t1) = (y0.into_val().components(), t0.into_val(), t1.into_val());
-        let f = trace_once::<(Val<T>, Y), Y, D>(|(t, y)| f(t, y));
-        driver::integrate::<T, Y>(
-            &Problem { y0, t0, t1, tolerance: Tolerance::new(self.rtol, self.atol) },
-            &|t, y| f((t, Y::from_components(y))).components(),
-            self.method.tableau(),
-            self.first_step,
-            self.max_steps.try_into().unwrap_or(u32::MAX),
-        )
+        self.trajectory(y0, t0, t1, f).end()
     }
 
-    fn mistake(&self) -> Option<String> {
-        let zero = T::of(0.0);
-        for (name, tolerance) in [("rtol", self.rtol), ("atol", self.atol)] {
-            if !tolerance.is_finite() || tolerance < zero {
-                return Some(format!(
-                    "the solver's {name} is {tolerance:?}, but a tolerance must be finite and not negative"
-                ));
+    /// The problem that [`solve`](Self::solve) would solve, to which events and stops can be added, and whose steps can be
+    /// folded.
+    #[track_caller]
+    pub fn trajectory<Y: Components<T>, D: IntoVal<Y>>(
+        &self,
+        y0: impl IntoVal<Y>,
+        t0: impl IntoVal<Val<T>>,
+        t1: impl IntoVal<Val<T>>,
+        f: impl Fn(Val<T>, Y) -> D,
+    ) -> Trajectory<T, Y> {
+        let (y0, t0, t1) = (y0.into_val(), t0.into_val(), t1.into_val());
+        self.mistake([t0, t1].map(|t| t.as_host().unwrap_or(T::of(0.0)))).into_iter().for_each(invalid_argument);
+        let [rtol, atol] = [self.rtol, self.atol].map(|tolerance| vec![val(tolerance); y0.components().len()]);
+        Trajectory { solver: *self, f: Field::new(f), y0, t0, t1, rtol, atol, stops: None, events: Vec::new(), earlier: None }
+    }
+
+    /// The trajectory that goes on from `end` to `t1`, with the step that `end` would have taken next. The counts of steps
+    /// go on too. One that had failed stays as it is.
+    #[track_caller]
+    pub fn resume<Y: Element<Val: Components<T>>, D: IntoVal<Y::Val>>(
+        &self,
+        end: SolutionVal<T, Y>,
+        t1: impl IntoVal<Val<T>>,
+        f: impl Fn(Val<T>, Y::Val) -> D,
+    ) -> Trajectory<T, Y::Val> {
+        Trajectory { earlier: Some(end), ..self.trajectory::<Y::Val, D>(end.y, end.t, t1, f) }
+    }
+
+    /// The trajectory of `y' = f(t, y, p)` together with its forward sensitivities: its state is `y`, and `∂y/∂p[k]` for
+    /// each `k`. The error of both is controlled. `y0` must not depend on `p`, and a reset must see to both.
+    ///
+    /// A solve can also stand inside [`jvp`], which follows the start, the span and the events too, but controls only the
+    /// error of `y`.
+    #[track_caller]
+    pub fn sensitivities<Y: Components<T>, D: IntoVal<Y>, const P: usize>(
+        &self,
+        y0: impl IntoVal<Y>,
+        t0: impl IntoVal<Val<T>>,
+        t1: impl IntoVal<Val<T>>,
+        p: impl IntoVal<[Val<T>; P]>,
+        f: impl Fn(Val<T>, Y, [Val<T>; P]) -> D,
+    ) -> Trajectory<T, (Y, [Y; P])> {
+        let (y0, p, f) = (y0.into_val(), p.into_val(), trace_once::<(Val<T>, Y, [Val<T>; P]), Y, D>(|(t, y, p)| f(t, y, p)));
+        let zeros = Y::from_components(&vec![constant(0.0); y0.components().len()]);
+        self.trajectory((y0, [zeros; P]), t0, t1, |t, (y, by_p): (Y, [Y; P])| {
+            let direction = |k: usize| (constant::<T>(0.0), by_p[k], std::array::from_fn::<Val<T>, P, _>(|j| constant(f64::from(j == k))));
+            let rates: [Y; P] = std::array::from_fn(|k| jvp::<(Val<T>, Y, [Val<T>; P]), Y, Y>(&*f, (t, y, p), direction(k)).1);
+            (f((t, y, p)), rates)
+        })
+    }
+
+    /// What is wrong with the options or the `span`, if anything.
+    pub(super) fn mistake(&self, span: [T; 2]) -> Option<String> {
+        let lengths = [("first", self.first_step), ("fixed", self.fixed_step), ("least", self.min_step), ("greatest", self.max_step)];
+        for (name, length) in lengths {
+            if let Some(length) = length.filter(|&length| !length.is_finite() || length <= T::of(0.0)) {
+                return Some(format!("the solver's {name} step is {length:?}, but it must be finite and positive"));
             }
         }
-        if self.rtol == zero && self.atol == zero {
-            return Some("the solver's rtol and atol are both zero, but one tolerance must be positive".into());
+        if let (Some(least), Some(greatest)) = (self.min_step, self.max_step) && least > greatest {
+            return Some(format!("the solver's least step, {least:?}, is above its greatest, {greatest:?}"));
         }
-        let bad_step = self.first_step.filter(|&length| !length.is_finite() || length <= zero);
-        bad_step.map(|length| format!("the solver's first step is {length:?}, but it must be finite and positive"))
+        if self.fixed_step.is_some() && self.first_step.or(self.min_step).or(self.max_step).is_some() {
+            return Some("a solver with a fixed step has no use for a first, a least or a greatest one".into());
+        }
+        if self.fixed_step.is_none() && self.method.error_order().is_none() {
+            return Some("this method has no estimate of its error, so the solver needs a `fixed_step`".into());
+        }
+        if !span[0].is_finite() || span[1].is_nan() {
+            return Some(format!("the span is {span:?}, but it must start at a finite time and must not be NaN"));
+        }
+        let in_tableau = if let Method::Explicit(tableau) = self.method { tableau.mistake() } else { None };
+        in_tableau.or_else(|| tolerance_mistake(self.rtol, self.atol))
     }
 }

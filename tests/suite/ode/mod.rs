@@ -1,14 +1,17 @@
-//! The adaptive solvers.
+//! The ODE solvers: what is shared, and the awkward problems.
+
+mod ensemble;
+mod events;
+mod methods;
+mod reference;
+mod trajectory;
 
 use foldwork::ErrorKind::InvalidArgument;
 use foldwork::ode::Solution;
 use foldwork::prelude::*;
 use foldwork::{Result, device};
-use serde_json::Value;
 
 use crate::support::{assert_fails_here, assert_same, each_device, on, passes, property};
-
-const METHODS: [Method; 2] = [Method::Dopri5, Method::Tsit5];
 
 type V = Val<f64>;
 
@@ -18,78 +21,6 @@ fn tight(method: Method) -> Solver<f64> {
 
 fn lorenz<R: Real>(rho: R, beta: R, [x, y, z]: [R; 3]) -> [R; 3] {
     [R::of(10.0) * (y - x), rho * x - y - x * z, x * y - beta * z]
-}
-
-/// Holds both methods to scipy's RK45 on the problem `name`. `f` also gets the parameters by name.
-fn meets_reference<const N: usize>(name: &str, f: impl Fn(&dyn Fn(&str) -> f64, [V; N]) -> [V; N]) {
-    let problems: Vec<Value> = serde_json::from_str(include_str!("../data/ode_reference.json")).unwrap();
-    let problem = problems.iter().find(|problem| problem["name"] == name).unwrap();
-    let number = |value: &Value| value.as_f64().unwrap();
-    let state = |key: &str| -> [f64; N] { std::array::from_fn(|k| number(&problem[key][k])) };
-    let (rk45, parameter) = (&problem["rk45"], |name: &str| number(&problem["parameters"][name]));
-    for method in METHODS {
-        let solver = Solver::new(method).rtol(number(&rk45["rtol"])).atol(number(&rk45["atol"]));
-        let solve = |dev: &Device| {
-            let (t0, t1) = (number(&problem["t0"]), number(&problem["t1"]));
-            dev.full(1, state("y0")).map(|y0| solver.solve(y0, t0, t1, |_t, y| f(&parameter, y))).to_vec()
-        };
-        let end = solve(&device::cpu()).unwrap()[0];
-        let error = end.y.iter().zip(state("y_end")).map(|(y, exact)| (y - exact).abs()).fold(0.0, f64::max);
-        // Six for each attempt, and two to choose the first step.
-        let evaluations = f64::from(2 + 6 * (end.steps + end.rejected));
-        let (error, evaluations) = (error / number(&rk45["end_error_abs"]), evaluations / number(&rk45["nfev"]));
-        println!("{name} by {method:?}: {error:.2} of RK45's error in {evaluations:.3} of its evaluations");
-        assert!(end.status.is_ok() && error <= 10.0 && evaluations <= 1.3);
-        if method == Method::Tsit5 {
-            each_device(|dev| solve(dev).map(|ends| assert_same(&ends, &[end])));
-        }
-    }
-}
-
-#[test]
-fn lotka_volterra() {
-    meets_reference("lotka_volterra", |p, [x, y]| [p("a") * x - p("b") * x * y, p("d") * x * y - p("c") * y]);
-}
-
-#[test]
-fn van_der_pol() {
-    meets_reference("van_der_pol_mu1", |p, [x, v]| [v, p("mu") * (1.0 - x * x) * v - x]);
-}
-
-#[test]
-fn lorenz_at_rho_21() {
-    for name in ["lorenz_rho21", "lorenz_rho21_beta_8_3"] {
-        meets_reference(name, |p, y| lorenz(val(p("rho")), val(p("beta")), y));
-    }
-}
-
-/// The inverse cube of the length of `(x, y)`.
-fn pull(x: V, y: V) -> V {
-    let square = x * x + y * y;
-    (square * square.sqrt()).recip()
-}
-
-#[test]
-fn arenstorf() {
-    meets_reference("arenstorf", |p, [x, y, u, v]| {
-        let mu = p("mu");
-        let (earth, moon) = ((1.0 - mu) * pull(x + mu, y), mu * pull(x - 1.0 + mu, y));
-        [u, v, x + 2.0 * v - earth * (x + mu) - moon * (x - 1.0 + mu), y - 2.0 * u - (earth + moon) * y]
-    });
-}
-
-#[test]
-fn pleiades() {
-    meets_reference::<28>("pleiades", |p, s| {
-        let acceleration = |axis: usize, i: usize| {
-            let term = |j: usize| {
-                let (a, b) = (i.min(j), i.max(j));
-                p(&format!("m{}", j + 1)) * (s[axis + j] - s[axis + i]) * pull(s[a] - s[b], s[7 + a] - s[7 + b])
-            };
-            (0..7).filter(|&j| j != i).map(term).reduce(add).unwrap()
-        };
-        std::array::from_fn(|k| if k < 14 { s[k + 14] } else { acceleration((k - 14) / 7 * 7, k % 7) })
-    });
 }
 
 #[test]
@@ -113,7 +44,7 @@ fn an_ensemble_is_one_launch_that_allocates_only_its_outputs() {
             dev.linspace(1.0, 2.0, 1000).map(|k| tight(Method::Tsit5).rtol(rtol).solve(1.0, 0.0, 1.0, |_t, y| -k * y))
         };
         let ends = decay(1e-8).eval()?;
-        assert_eq!((dev.stats().launches, dev.stats().bytes_allocated), (1, 1000 * (8 + 8 + 1 + 4 + 4)));
+        assert_eq!((dev.stats().launches, dev.stats().bytes_allocated), (1, 1000 * (8 + 8 + 1 + 4 + 4 + 8 + 4)));
         assert_eq!(passes(dev, || decay(1e-3).eval())?, 1);
         assert_eq!(dev.stats().compiles, 1);
         assert!(ends.map(|end| end.status.is_ok()).all().get()?);
@@ -134,7 +65,8 @@ fn scalar(dev: &Device, solver: Solver<f64>, terms: [f64; 5], span: [f64; 3]) ->
 const DECAY: [f64; 5] = [0.0, -1.0, 0.0, 0.0, 0.0];
 
 fn each_solver(test: impl Fn(&Device, Solver<f64>) -> Result<()>) {
-    each_device(|dev| METHODS.into_iter().try_for_each(|method| test(dev, tight(method))));
+    let methods = [Method::CashKarp, Method::Dopri5, Method::Tsit5, Method::Dop853, Method::Rodas5P];
+    each_device(|dev| methods.into_iter().try_for_each(|method| test(dev, tight(method))));
 }
 
 #[track_caller]
@@ -240,9 +172,17 @@ fn options_without_meaning_are_errors() {
             (good.rtol(-1.0), "rtol is -1"),
             (good.atol(f64::NAN), "atol is NaN"),
             (good.first_step(0.0), "first step is 0"),
+            (good.fixed_step(f64::NAN), "fixed step is NaN"),
+            (good.min_step(2.0).max_step(1.0), "above its greatest"),
+            (good.fixed_step(0.1).max_step(1.0), "has no use for"),
+            (tight(Method::Rk4), "needs a `fixed_step`"),
+            (tight(Method::Verlet).fixed_step(0.1), "Verlet needs"),
         ] {
             assert_fails_here(one.map(|y0| bad.solve(y0, 0.0, 1.0, |_t, y: V| y)).to_vec(), InvalidArgument, words);
         }
+        assert_fails_here(one.map(|y0| good.solve(y0, 0.0, f64::NAN, |_t, y: V| y)).to_vec(), InvalidArgument, "NaN");
+        let negative = |y0| good.trajectory(y0, 0.0, 1.0, |_t, y: V| y).atol(-2.0).end();
+        assert_fails_here(one.map(negative).to_vec(), InvalidArgument, "atol is -2");
         Ok(())
     });
 }

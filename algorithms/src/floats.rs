@@ -1,0 +1,56 @@
+//! Small things about floats that the algorithms share.
+
+use foldwork::{Components, Float, Val, jvp, lit};
+
+/// A baked constant.
+pub fn constant<T: Float>(number: f64) -> Val<T> {
+    lit(T::of(number))
+}
+
+/// The distance from 1 to the next float.
+pub fn epsilon<T: Float>() -> f64 {
+    if size_of::<T>() == 4 { f32::EPSILON.into() } else { f64::EPSILON }
+}
+
+/// The least positive normal number.
+pub fn tiny<T: Float>() -> f64 {
+    if size_of::<T>() == 4 { f32::MIN_POSITIVE.into() } else { f64::MIN_POSITIVE }
+}
+
+/// Whether `x` is a baked zero, as the derivatives that cannot be anything else are.
+pub fn is_known_zero<T: Float>(x: Val<T>) -> bool {
+    x.as_lit() == Some(T::of(0.0))
+}
+
+pub fn all_finite<T: Float>(values: &[Val<T>]) -> Val<bool> {
+    values.iter().fold(lit(true), |all, value| all & value.is_finite())
+}
+
+/// The greatest magnitude, or NaN if there is one.
+pub fn max_norm<T: Float>(values: &[Val<T>]) -> Val<T> {
+    values.iter().map(|value| value.abs()).reduce(Val::maximum).unwrap_or_else(|| constant(0.0))
+}
+
+/// The same number, with no derivative.
+pub fn detached<T: Float>(x: Val<T>) -> Val<T> {
+    Val::from_bits(x.to_bits())
+}
+
+/// The rows of the Jacobian of `f` at `x`.
+pub fn jacobian_rows<T: Float, X: Components<T>>(f: impl Fn(X) -> X, x: X) -> Vec<Vec<Val<T>>> {
+    let n = x.components().len();
+    let unit = |j: usize| X::from_components(&(0..n).map(|k| constant(f64::from(k == j))).collect::<Vec<_>>());
+    let columns: Vec<Vec<Val<T>>> = (0..n).map(|j| jvp::<X, X, X>(&f, x, unit(j)).1.components()).collect();
+    (0..n).map(|i| columns.iter().map(|column| column[i]).collect()).collect()
+}
+
+/// What is wrong with a pair of tolerances, if anything.
+pub fn tolerance_mistake<T: Float>(rtol: T, atol: T) -> Option<String> {
+    let zero = T::of(0.0);
+    let bad = [("rtol", rtol), ("atol", atol)].into_iter().find(|&(_, tolerance)| !tolerance.is_finite() || tolerance < zero);
+    if let Some((name, tolerance)) = bad {
+        return Some(format!("the solver's {name} is {tolerance:?}, but a tolerance must be finite and not negative"));
+    }
+    let both = "the solver's rtol and atol are both zero, but one tolerance must be positive";
+    (rtol == zero && atol == zero).then(|| both.into())
+}

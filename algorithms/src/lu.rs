@@ -1,0 +1,74 @@
+//! Gaussian elimination with partial pivoting, for a small matrix in registers.
+//!
+//! The loops are unrolled, and a row is swapped by selects. Entries that are known to be zero cost nothing, so a banded
+//! matrix takes work in proportion to its band.
+
+use foldwork::{Float, Val, lit, select};
+
+use crate::floats::is_known_zero;
+
+pub struct Lu<T> {
+    /// The columns of the upper triangle, with the reciprocals of the pivots on its diagonal.
+    upper: Vec<Vec<Val<T>>>,
+    /// What was done to the rows, in order.
+    moves: Vec<Move<T>>,
+}
+
+#[derive(Clone, Copy)]
+enum Move<T> {
+    Swap { rows: [usize; 2], wanted: Val<bool> },
+    Subtract { row: usize, pivot_row: usize, factor: Val<T> },
+}
+
+impl<T: Float> Move<T> {
+    fn apply(self, column: &mut [Val<T>]) {
+        match self {
+            Self::Swap { rows: [i, j], wanted } => {
+                [column[i], column[j]] = select(wanted, [column[j], column[i]], [column[i], column[j]]);
+            }
+            Self::Subtract { row, pivot_row, factor } => column[row] = less(column[row], factor, column[pivot_row]),
+        }
+    }
+}
+
+/// `sum - a b`
+fn less<T: Float>(sum: Val<T>, a: Val<T>, b: Val<T>) -> Val<T> {
+    if is_known_zero(a) || is_known_zero(b) { sum } else { (-a).mul_add(b, sum) }
+}
+
+impl<T: Float> Lu<T> {
+    /// Factors the matrix with these `rows`. If it is singular, solutions are not finite.
+    pub fn new(rows: &[Vec<Val<T>>]) -> Self {
+        let n = rows.len();
+        let mut columns: Vec<Vec<Val<T>>> = (0..n).map(|j| rows.iter().map(|row| row[j]).collect()).collect();
+        let mut moves = Vec::new();
+        let mut make = |step: Move<T>, columns: &mut [Vec<Val<T>>]| {
+            columns.iter_mut().for_each(|column| step.apply(column));
+            moves.push(step);
+        };
+        for k in 0..n {
+            let below = |column: &[Val<T>]| (k + 1..n).filter(|&i| !is_known_zero(column[i])).collect::<Vec<_>>();
+            for i in below(&columns[k]) {
+                let (pivot, rival) = (columns[k][k], columns[k][i]);
+                let wanted = if is_known_zero(pivot) { lit(true) } else { rival.abs().gt(pivot.abs()) };
+                make(Move::Swap { rows: [k, i], wanted }, &mut columns[k..]);
+            }
+            columns[k][k] = columns[k][k].recip();
+            for row in below(&columns[k]) {
+                let factor = columns[k][row] * columns[k][k];
+                make(Move::Subtract { row, pivot_row: k, factor }, &mut columns[k + 1..]);
+            }
+        }
+        Self { upper: columns, moves }
+    }
+
+    /// The `x` for which the matrix times `x` is `b`.
+    pub fn solve(&self, mut b: Vec<Val<T>>) -> Vec<Val<T>> {
+        self.moves.iter().for_each(|step| step.apply(&mut b));
+        for (k, column) in self.upper.iter().enumerate().rev() {
+            b[k] *= column[k];
+            (0..k).for_each(|i| b[i] = less(b[i], column[i], b[k]));
+        }
+        b
+    }
+}

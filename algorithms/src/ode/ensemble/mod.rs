@@ -1,0 +1,193 @@
+//! Many solves of one model, from host data to host data.
+
+mod statistics;
+
+use std::ops::{ControlFlow, Range};
+
+use foldwork::{Array, Components, Device, Element, Error, Float, IntoVal, Result, Val, eval, val, zip};
+
+use super::{Solution, Solver, Times, save_at};
+use statistics::{Moments, quantiles};
+
+/// A batch has at most this many members, so that progress shows, and takes at most this fraction of the device's memory.
+const MAX_BATCH: usize = 1 << 18;
+const MEMORY_SHARE: usize = 16;
+
+type Model<'a, T, Y, P> = dyn Fn(Val<T>, <Y as Element>::Val, <P as Element>::Val) -> <Y as Element>::Val + 'a;
+
+/// Solves `y' = model(t, y, p)` for many initial states or parameters, and saves each at the same times.
+///
+/// It works in batches, so the results need not fit on the device. The size of a batch changes no bit of them.
+///
+/// ```
+/// # use foldwork::prelude::*;
+/// let (solver, rates) = (Solver::<f64>::new(Method::Tsit5), [1.0, 2.0, 3.0]);
+/// let decays = Ensemble::new(solver, &[1.0], &rates, &[0.0, 0.5, 1.0], |_t, y, k| -k * y);
+/// let run = decays.run(&foldwork::device::best()?, &[0.5])?;
+/// assert_eq!((run.summary.successes, run.trajectory(1).len()), (3, 3));
+/// assert!((run.quantiles[0][2] - (-2f64).exp()).abs() < 1e-5);
+/// # Ok::<(), foldwork::Error>(())
+/// ```
+#[must_use]
+pub struct Ensemble<'a, T, Y: Element, P: Element> {
+    solver: Solver<T>,
+    initial_states: &'a [Y],
+    parameters: &'a [P],
+    times: &'a [T],
+    model: Box<Model<'a, T, Y, P>>,
+    batch_size: Option<usize>,
+    progress: Box<dyn FnMut(usize, usize) -> ControlFlow<()> + 'a>,
+}
+
+/// The statistics of an [`Ensemble`] at each save time. A member that fails is left out at all of them.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Summary<Y> {
+    /// The mean of each component, or NaN if no member succeeded.
+    pub mean: Vec<Y>,
+    /// The mean squared distance of each component from its mean.
+    pub variance: Vec<Y>,
+    /// How many members reached the last time.
+    pub successes: usize,
+    /// How many did not.
+    pub failures: usize,
+    /// Whether it was cancelled with members left. The results then cover those before them.
+    pub is_cancelled: bool,
+}
+
+/// All the results of an [`Ensemble`].
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Run<T, Y> {
+    /// Each member's states at the save times, one member after another. Times that it did not reach have NaN.
+    pub states: Vec<Y>,
+    /// Each member's status, counts of steps, and last good time and state.
+    pub ends: Vec<Solution<T, Y>>,
+    /// The mean and the variance.
+    pub summary: Summary<Y>,
+    /// For each level asked for, each component's quantile at each save time. It is linear between the sorted values.
+    pub quantiles: Vec<Vec<Y>>,
+}
+
+impl<T, Y> Run<T, Y> {
+    /// One member's states at the save times.
+    pub fn trajectory(&self, member: usize) -> &[Y] {
+        &self.states[member * self.summary.mean.len()..][..self.summary.mean.len()]
+    }
+}
+
+/// Some consecutive members of an [`Ensemble`], still on the device.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Batch<T, Y> {
+    /// Their numbers.
+    pub members: Range<usize>,
+    /// A row of saved states for each.
+    pub states: Array<Y, 2>,
+    /// Where each ended.
+    pub ends: Array<Solution<T, Y>>,
+}
+
+/// Every combination of a value from each of `axes`, with the last changing fastest.
+pub fn grid<T: Copy, const N: usize>(axes: [&[T]; N]) -> Vec<[T; N]> {
+    let combinations = |axes: &[&[T]]| axes.iter().map(|axis| axis.len()).product::<usize>();
+    let point = |number: usize| std::array::from_fn(|k| axes[k][number / combinations(&axes[k + 1..]) % axes[k].len()]);
+    (0..combinations(&axes)).map(point).collect()
+}
+
+impl<'a, T: Float, Y: Element<Val: Components<T>>, P: Element> Ensemble<'a, T, Y, P> {
+    /// There is a member for each of `initial_states` with the matching one of `parameters`, and a list of one serves all.
+    /// Each runs from the first of `times` to the last.
+    pub fn new<D: IntoVal<Y::Val>>(
+        solver: Solver<T>,
+        initial_states: &'a [Y],
+        parameters: &'a [P],
+        times: &'a [T],
+        model: impl Fn(Val<T>, Y::Val, P::Val) -> D + 'a,
+    ) -> Self {
+        let (model, progress) = (Box::new(move |t, y, p| model(t, y, p).into_val()), Box::new(|_, _| ControlFlow::Continue(())));
+        Self { solver, initial_states, parameters, times, model, batch_size: None, progress }
+    }
+
+    /// The most members to solve at once, rounded down to a power of two. By default it follows the device's memory.
+    pub fn batch_size(self, members: usize) -> Self {
+        Self { batch_size: Some(members), ..self }
+    }
+
+    /// After each batch, calls `report` with how many members are done and how many there are. `Break` cancels the rest.
+    pub fn progress(self, report: impl FnMut(usize, usize) -> ControlFlow<()> + 'a) -> Self {
+        Self { progress: Box::new(report), ..self }
+    }
+
+    /// Solves every member and brings all its states to the host. `levels`, from 0 to 1, are the quantiles wanted.
+    #[track_caller]
+    pub fn run(self, dev: &Device, levels: &[f64]) -> Result<Run<T, Y>> {
+        if let Some(level) = levels.iter().find(|level| !(0.0..=1.0).contains(*level)) {
+            return Err(Error::invalid_argument(format!("the level of a quantile is {level}, but it must be from 0 to 1")));
+        }
+        let (mut states, mut ends, saves) = (Vec::new(), Vec::new(), self.times.len());
+        let summary = self.stream(dev, |batch| {
+            states.append(&mut batch.states.to_vec()?);
+            ends.append(&mut batch.ends.to_vec()?);
+            Ok::<_, Error>(())
+        })?;
+        let mut by_level = vec![Vec::new(); levels.len()];
+        for save in (0..saves).filter(|_| !levels.is_empty()) {
+            let succeeded = ends.iter().zip(states.chunks(saves)).filter(|(end, _)| end.status.is_ok());
+            let sample = dev.array(&succeeded.map(|(_, row)| row[save]).collect::<Vec<Y>>())?;
+            by_level.iter_mut().zip(quantiles(&sample, levels)?).for_each(|(all, one)| all.push(one));
+        }
+        Ok(Run { states, ends, summary, quantiles: by_level })
+    }
+
+    /// Solves every member, and hands each batch to `take`, which may read what it wants of it. Nothing else is kept, so the
+    /// results need not fit on the host either. An error from `take` ends the run.
+    #[track_caller]
+    pub fn stream<E: From<Error>>(mut self, dev: &Device, mut take: impl FnMut(Batch<T, Y>) -> Result<(), E>) -> Result<Summary<Y>, E> {
+        let (count, times) = (self.count()?, Times::new(dev, self.times)?);
+        let fitting = dev.memory() / MEMORY_SHARE / (size_of::<(Y, Y, usize)>() * self.times.len() + size_of::<(P, Solution<T, Y>)>());
+        let size = count.next_power_of_two().min(1 << self.batch_size.unwrap_or(fitting.clamp(1, MAX_BATCH)).ilog2());
+        let (mut moments, mut done) = (Moments::new(dev, self.times.len()), 0);
+        while done < count {
+            let members = done..count.min(done + size);
+            let inputs = zip(part(dev, self.initial_states, &members)?, part(dev, self.parameters, &members)?);
+            let (t0, t1) = (self.times[0], self.times[self.times.len() - 1]);
+            let saved = save_at(&inputs, &times, |(y0, p)| {
+                self.solver.trajectory::<Y::Val, _>(y0, val(t0), val(t1), |t, y| (self.model)(t, y, p))
+            });
+            let (states, ends) = eval((saved.rows.items, saved.ends))?;
+            moments.add(&states, &ends.map(|end| end.status.is_ok()), size)?;
+            done = members.end;
+            take(Batch { members, states, ends })?;
+            if (self.progress)(done, count).is_break() {
+                break;
+            }
+        }
+        let (successes, mean, variance) = moments.finish()?;
+        Ok(Summary { mean, variance, successes, failures: done - successes, is_cancelled: done < count })
+    }
+
+    /// The number of members, if all is well.
+    #[track_caller]
+    fn count(&self) -> Result<usize> {
+        let (states, parameters) = (self.initial_states.len(), self.parameters.len());
+        let mistake = if states != parameters && states != 1 && parameters != 1 {
+            Some(format!("there are {states} initial states and {parameters} parameters; give as many of each, or one of either"))
+        } else if self.times.is_empty() {
+            Some("an ensemble needs at least one time, at which it starts".into())
+        } else if self.batch_size == Some(0) {
+            Some("a batch must have at least one member".into())
+        } else {
+            self.solver.mistake([self.times[0], self.times[self.times.len() - 1]])
+        };
+        match mistake {
+            Some(mistake) => Err(Error::invalid_argument(mistake)),
+            None => Ok(if states == 1 { parameters } else { states }),
+        }
+    }
+}
+
+/// The `members` of a list, or as many copies of its one item.
+fn part<E: Element>(dev: &Device, list: &[E], members: &Range<usize>) -> Result<Array<E>> {
+    if let &[only] = list { Ok(dev.full(members.len(), only)) } else { dev.array(&list[members.clone()]) }
+}

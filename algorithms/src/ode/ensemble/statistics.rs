@@ -1,0 +1,85 @@
+//! Means, variances and quantiles over the members of an ensemble.
+
+use foldwork::{Array, Components, Device, Element, Float, Result, Val, assume_associative, cond, eval, lit, select, zip};
+
+use crate::ode::record::nowhere;
+
+/// A count, and each component's mean and sum of squared distances from it. With a count of zero, the rest means nothing.
+type Moment<Y> = (usize, Y, Y);
+
+/// The moments of two samples together, by the formula of Chan, Golub and LeVeque. An empty sample changes no bit.
+fn merge<T: Float, Y: Components<T>>(a: (Val<usize>, Y, Y), b: (Val<usize>, Y, Y)) -> (Val<usize>, Y, Y) {
+    let share = b.0.cast::<T>() / (a.0 + b.0).cast::<T>();
+    let [means, other_means, sums, other_sums] = [a.1, b.1, a.2, b.2].map(Components::components);
+    let component = |c: usize| {
+        let gap = other_means[c] - means[c];
+        (gap.mul_add(share, means[c]), (gap * gap).mul_add(share * a.0.cast::<T>(), sums[c] + other_sums[c]))
+    };
+    let (means, sums): (Vec<_>, Vec<_>) = (0..means.len()).map(component).unzip();
+    let both = (a.0 + b.0, Y::from_components(&means), Y::from_components(&sums));
+    select(b.0.eq(lit(0)), a, select::<(Val<usize>, Y, Y)>(a.0.eq(lit(0)), b, both))
+}
+
+/// The moments at each save time, over batches whose size is one power of two.
+///
+/// The members are combined as one perfect binary tree, padded with empty samples. So where the batches end changes no bit.
+pub(super) struct Moments<Y> {
+    empty: Array<Moment<Y>>,
+    /// The subtrees that are complete, largest first: how many batches each has, and its moments.
+    blocks: Vec<(usize, Array<Moment<Y>>)>,
+}
+
+impl<Y: Element> Moments<Y> {
+    pub fn new<T: Float>(dev: &Device, saves: usize) -> Self where Y::Val: Components<T> {
+        Self { empty: dev.full(saves, Self::nothing()), blocks: Vec::new() }
+    }
+
+    fn nothing<T: Float>() -> Moment<Y> where Y::Val: Components<T> {
+        (0, nowhere::<T, Y::Val>(), nowhere::<T, Y::Val>())
+    }
+
+    /// Takes in the rows of `states` that are `counted`, as a batch of `size`.
+    pub fn add<T: Float>(&mut self, states: &Array<Y, 2>, counted: &Array<bool>, size: usize) -> Result<()> where Y::Val: Components<T> {
+        let [members, saves] = states.shape();
+        let singles = states.device().indices([size, saves]).map(|[member, save]| {
+            let single = || {
+                let y = states.at([member, save]);
+                (counted.at(member).cast::<usize>(), y, Y::Val::from_components(&vec![lit(T::of(0.0)); y.components().len()]))
+            };
+            cond::<<Moment<Y> as Element>::Val, _, _>(member.lt(members), single, || lit(Self::nothing()))
+        });
+        let (mut batches, mut total) = (1, singles.fold_axis(0, Self::nothing(), assume_associative(merge)));
+        while let Some((_, earlier)) = self.blocks.pop_if(|block| block.0 == batches) {
+            (batches, total) = (2 * batches, zip(earlier, total).map(|(a, b)| merge(a, b)).store()?);
+        }
+        self.blocks.push((batches, total.store()?));
+        Ok(())
+    }
+
+    /// The count, the means and the variances.
+    pub fn finish<T: Float>(self) -> Result<(usize, Vec<Y>, Vec<Y>)> where Y::Val: Components<T> {
+        let total = self.blocks.into_iter().rev().fold(self.empty, |later, (_, block)| zip(block, later).map(|(a, b)| merge(a, b)));
+        let all = total.map(|(count, mean, sums)| {
+            let variance: Vec<Val<T>> = sums.components().into_iter().map(|sum| sum / count.cast::<T>()).collect();
+            select::<<Moment<Y> as Element>::Val>(count.eq(lit(0)), lit(Self::nothing()), (count, mean, Y::Val::from_components(&variance)))
+        });
+        let all: Vec<Moment<Y>> = all.to_vec()?;
+        let (mean, variance) = all.iter().map(|&(_, mean, variance)| (mean, variance)).unzip();
+        Ok((all[0].0, mean, variance))
+    }
+}
+
+/// For each of `levels`, the quantile of each component of `sample`.
+pub(super) fn quantiles<T: Float, Y: Element<Val: Components<T>>>(sample: &Array<Y>, levels: &[f64]) -> Result<Vec<Y>> {
+    let Some(last) = sample.len().checked_sub(1) else { return Ok(vec![nowhere::<T, Y::Val>(); levels.len()]) };
+    let mut width = 0;
+    Y::each_type(&mut |_| width += 1);
+    let sorted = eval((0..width).map(|c| sample.map(|y| y.components()[c]).sort()).collect::<Vec<_>>())?;
+    let place = |&level: &f64| ((level * last as f64) as usize, T::of((level * last as f64).fract()));
+    let places = sample.device().array(&levels.iter().map(place).collect::<Vec<_>>())?;
+    let between = |(below, fraction): (Val<usize>, Val<T>)| {
+        let component = |sorted: &Array<T>| (sorted.at((below + 1).min(last)) - sorted.at(below)).mul_add(fraction, sorted.at(below));
+        Y::Val::from_components(&sorted.iter().map(component).collect::<Vec<_>>())
+    };
+    places.map::<Y::Val, _>(between).to_vec()
+}

@@ -1,0 +1,126 @@
+//! The methods, each of which makes one trial step.
+
+mod dop853;
+mod explicit;
+mod rosenbrock;
+mod tableau;
+mod tableaux;
+mod verlet;
+
+use foldwork::{Components, Float, Val};
+pub use tableau::Tableau;
+
+use super::Field;
+use super::interval::Interval;
+use crate::floats::constant;
+
+/// A way to take a step.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Method {
+    /// Euler's method, of order 1. It needs a [fixed step](super::Solver::fixed_step).
+    Euler,
+    /// The classical Runge-Kutta method, of order 4. It needs a fixed step.
+    Rk4,
+    /// Bogacki and Shampine's pair of orders 3 and 2 (1989), with three evaluations a step. It suits loose tolerances.
+    BogackiShampine,
+    /// Cash and Karp's pair of orders 5 and 4 (1990), with six evaluations a step.
+    CashKarp,
+    /// Dormand and Prince's pair of orders 5 and 4 (1980), with six evaluations a step. It is scipy's `RK45`.
+    Dopri5,
+    /// Tsitouras's pair of orders 5 and 4 (2011), with six evaluations a step and a smaller error than `Dopri5`.
+    Tsit5,
+    /// Dormand and Prince's method of order 8, with twelve evaluations a step and three more if its dense output is used.
+    /// It suits tight tolerances.
+    Dop853,
+    /// Shampine and Reichelt's L-stable Rosenbrock pair of orders 2 and 3 (1997), for stiff problems at loose tolerances.
+    Rosenbrock23,
+    /// Steinebach's L-stable Rosenbrock pair of orders 5 and 4 (2023), for stiff problems.
+    Rodas5P,
+    /// Velocity Verlet, of order 2 and symplectic. It needs a fixed step. The first half of the state is positions and the
+    /// second their velocities or momenta, and the slope of each half must not depend on that half.
+    Verlet,
+    /// An explicit Runge-Kutta method of your own.
+    Explicit(&'static Tableau),
+}
+
+/// The components of a state, or of anything like it.
+pub(super) type Vector<T> = Vec<Val<T>>;
+
+pub(super) struct Trial<T> {
+    pub y: Vector<T>,
+    /// `f` at the new state.
+    pub slope: Vector<T>,
+    /// The estimate of the local error. A method without one has no use for it.
+    pub error: Vector<T>,
+    /// An estimate of lower order, which tempers the first.
+    pub coarse_error: Option<Vector<T>>,
+    /// The [terms](super::step) of the dense output.
+    pub dense: Vec<Vector<T>>,
+}
+
+impl Method {
+    pub(super) fn tableau(self) -> Option<&'static Tableau> {
+        Some(match self {
+            Self::Euler => &tableaux::EULER,
+            Self::Rk4 => &tableaux::RK4,
+            Self::BogackiShampine => &tableaux::BOGACKI_SHAMPINE,
+            Self::CashKarp => &tableaux::CASH_KARP,
+            Self::Dopri5 => &tableaux::DOPRI5,
+            Self::Tsit5 => &tableaux::TSIT5,
+            Self::Dop853 => &dop853::DOP853,
+            Self::Explicit(tableau) => tableau,
+            Self::Rosenbrock23 | Self::Rodas5P | Self::Verlet => return None,
+        })
+    }
+
+    /// The power of the step's length with which its error estimate shrinks, if it has one.
+    pub(super) fn error_order(self) -> Option<u32> {
+        match self {
+            Self::Rosenbrock23 => Some(3),
+            Self::Rodas5P => Some(5),
+            _ => self.tableau().filter(|tableau| !tableau.error.is_empty()).map(|tableau| tableau.order),
+        }
+    }
+
+    /// Steps from `y`, where `f` is `slope`. `f` is never called outside the interval.
+    pub(super) fn step<T: Float, Y: Components<T>>(self, f: &Field<T, Y>, over: Interval<T>, y: &[Val<T>], slope: &[Val<T>]) -> Trial<T> {
+        match (self, self.tableau()) {
+            (_, Some(tableau)) => explicit::step(tableau, f, over, y, slope),
+            (Self::Rosenbrock23, _) => rosenbrock::rosenbrock23(f, over, y, slope),
+            (Self::Rodas5P, _) => rosenbrock::rodas5p(f, over, y, slope),
+            _ => verlet::step(f, over, y, slope),
+        }
+    }
+}
+
+/// `base + factor Σ weights[k] stages[k]`. The factor takes the greatest weight, which saves each component a product.
+fn combine<T: Float>(base: Option<&[Val<T>]>, factor: Val<T>, weights: &[f64], stages: &[Vector<T>]) -> Vector<T> {
+    let terms = || weights.iter().copied().zip(stages).enumerate().filter(|&(_, (weight, _))| weight != 0.0);
+    let Some((chosen, (greatest, first))) = terms().max_by(|(_, a), (_, b)| a.0.abs().total_cmp(&b.0.abs())) else {
+        return base.map_or_else(|| vec![constant(0.0); stages[0].len()], <[_]>::to_vec);
+    };
+    let factor = if greatest == 1.0 { factor } else { factor * constant::<T>(greatest) };
+    let component = |c: usize| {
+        let others = terms().filter(|&(k, _)| k != chosen);
+        let sum = others.fold(first[c], |sum, (_, (weight, stage))| constant::<T>(weight / greatest).mul_add(stage[c], sum));
+        base.map_or_else(|| factor * sum, |base| factor.mul_add(sum, base[c]))
+    };
+    (0..first.len()).map(component).collect()
+}
+
+/// The dense terms of the cubic that has the states and the slopes of both ends.
+fn hermite<T: Float>(h: Val<T>, [y0, y1]: [&[Val<T>]; 2], [slope0, slope1]: [&[Val<T>]; 2]) -> Vec<Vector<T>> {
+    let terms = |c: usize| {
+        let change = y1[c] - y0[c];
+        let first = h.mul_add(slope0[c], -change);
+        (first, (-h).mul_add(slope1[c], change) - first)
+    };
+    let (first, second) = (0..y0.len()).map(terms).unzip();
+    vec![first, second]
+}
+
+/// `error`, or NaN where `slope` is not finite, so that no step is accepted from which none can follow.
+fn unless_stuck<T: Float>(error: Vector<T>, slope: &[Val<T>]) -> Vector<T> {
+    error.into_iter().zip(slope).map(|(error, slope)| slope.mul_add(constant::<T>(0.0), error)).collect()
+}

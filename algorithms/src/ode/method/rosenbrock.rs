@@ -1,0 +1,123 @@
+//! Steps of Rosenbrock methods. Each stage solves a linear system with the one matrix `I / (γ h) - J`.
+
+use std::f64::consts::SQRT_2;
+
+use foldwork::{Components, Float, Val};
+
+use super::{Trial, Vector, combine, unless_stuck};
+use crate::floats::{constant, is_known_zero};
+use crate::lu::Lu;
+use crate::ode::Field;
+use crate::ode::interval::Interval;
+
+/// The equation, linearised at the start of a step.
+struct Linearised<T> {
+    h: Val<T>,
+    matrix: Lu<T>,
+    by_time: Vector<T>,
+}
+
+impl<T: Float> Linearised<T> {
+    fn new<Y: Components<T>>(f: &Field<T, Y>, over: Interval<T>, y: &[Val<T>], gamma: f64) -> Self {
+        let (t, diagonal) = (over.time(0.0), over.length.recip() * constant::<T>(gamma.recip()));
+        let mut rows = f.jacobian(t, y);
+        for (i, row) in rows.iter_mut().enumerate() {
+            row.iter_mut().filter(|entry| !is_known_zero(**entry)).for_each(|entry| *entry = -*entry);
+            row[i] = if is_known_zero(row[i]) { diagonal } else { row[i] + diagonal };
+        }
+        let by_time = f.change((t, y), (constant(1.0), &vec![constant(0.0); y.len()]));
+        Self { h: over.length, matrix: Lu::new(&rows), by_time }
+    }
+
+    /// The stage for the right-hand side `slope + Σ weights[j] stages[j] / h + time_weight h ∂f/∂t`.
+    fn stage(&self, slope: &[Val<T>], weights: &[f64], stages: &[Vector<T>], time_weight: f64) -> Vector<T> {
+        let mut sum = combine(Some(slope), self.h.recip(), weights, stages);
+        for (sum, &rate) in sum.iter_mut().zip(&self.by_time).filter(|&(_, &rate)| time_weight != 0.0 && !is_known_zero(rate)) {
+            *sum = (self.h * constant::<T>(time_weight)).mul_add(rate, *sum);
+        }
+        self.matrix.solve(sum)
+    }
+}
+
+/// The stages are `γ h` times the `k₁`, `k₂ - k₁` and `k₃` of Shampine and Reichelt, *The MATLAB ODE Suite*.
+pub(super) fn rosenbrock23<T: Float, Y: Components<T>>(f: &Field<T, Y>, over: Interval<T>, y: &[Val<T>], slope: &[Val<T>]) -> Trial<T> {
+    const GAMMA: f64 = 1.0 / (2.0 + SQRT_2);
+    const E32: f64 = 6.0 + SQRT_2;
+    let (linear, one, unit) = (Linearised::new(f, over, y, GAMMA), constant::<T>(1.0), constant::<T>(GAMMA.recip()));
+    let mut stages = vec![linear.stage(slope, &[], &[], GAMMA)];
+    let middle = f.at(over.time(0.5), &combine(Some(y), unit, &[0.5], &stages));
+    stages.push(linear.stage(&middle, &[-1.0 / GAMMA], &stages, 0.0));
+    let next = combine(Some(y), unit, &[1.0, 1.0], &stages);
+    let next_slope = f.at(over.time(1.0), &next);
+    let slopes = combine(Some(&next_slope), one, &[2.0, E32], &[slope.to_vec(), middle]);
+    stages.push(linear.stage(&slopes, &[-(E32 + 2.0) / GAMMA, -E32 / GAMMA], &stages, GAMMA));
+    Trial {
+        y: next,
+        slope: next_slope,
+        error: combine(None, unit, &[-1.0 / 6.0, -2.0 / 6.0, 1.0 / 6.0], &stages),
+        coarse_error: None,
+        dense: vec![combine(None, unit, &[0.0, -1.0 / (1.0 - 2.0 * GAMMA)], &stages)],
+    }
+}
+
+pub(super) fn rodas5p<T: Float, Y: Components<T>>(f: &Field<T, Y>, over: Interval<T>, y: &[Val<T>], slope: &[Val<T>]) -> Trial<T> {
+    let (linear, one) = (Linearised::new(f, over, y, RODAS_GAMMA), constant::<T>(1.0));
+    let (mut stages, mut state) = (vec![linear.stage(slope, &[], &[], RODAS_GAMMA)], Vec::new());
+    let plus_last = |state: &[Val<T>], stages: &[Vector<T>]| -> Vector<T> {
+        state.iter().zip(&stages[stages.len() - 1]).map(|(&y, &k)| y + k).collect()
+    };
+    for (node, time_weight, states, weights) in RODAS_STAGES {
+        state = if states.is_empty() { plus_last(&state, &stages) } else { combine(Some(y), one, states, &stages) };
+        stages.push(linear.stage(&f.at(over.time(node), &state), weights, &stages, time_weight));
+    }
+    let next = plus_last(&state, &stages);
+    let next_slope = f.at(over.time(1.0), &next);
+    // The published polynomial is `H₀ + θ H₁ + θ² H₂`.
+    let [first, second, third] = RODAS_DENSE;
+    let rows = [first, std::array::from_fn(|k| second[k] + third[k]), third.map(|weight| -weight)];
+    Trial {
+        error: unless_stuck(stages[RODAS_STAGES.len()].clone(), &next_slope),
+        coarse_error: None,
+        y: next,
+        slope: next_slope,
+        dense: rows.iter().map(|weights| combine(None, one, weights, &stages)).collect(),
+    }
+}
+
+/// The values of Rodas5P are those that OrdinaryDiffEq.jl gives.
+const RODAS_GAMMA: f64 = 0.21193756319429014;
+
+/// For each stage after the first: its node, the weight of `∂f/∂t`, and the weights of the earlier stages in its state
+/// and in its right-hand side. Where the state has none, it is the one before plus the stage before.
+#[rustfmt::skip]
+const RODAS_STAGES: [(f64, f64, &[f64], &[f64]); 7] = [
+    (0.6358126895828704, -0.42387512638858027, &[3.0], &[-14.155112264123755]),
+    (0.4095798393397535, -0.3384627126235924,
+        &[2.849394379747939, 0.45842242204463923],
+        &[-17.97296035885952, -2.859693295451294]),
+    (0.9769306725060716, 1.8046452872882734,
+        &[-6.954028509809101, 2.489845061869568, -10.358996098473584],
+        &[147.12150275711716, -1.41221402718213, 71.68940251302358]),
+    (0.4288403609558664, 2.325825639765069,
+        &[2.8029986275628964, 0.5072464736228206, -0.3988312541770524, -0.04721187230404641],
+        &[165.43517024871676, -0.4592823456491126, 42.90938336958603, -5.961986721573306]),
+    (1.0, 0.0,
+        &[-7.502846399306121, 2.561846144803919, -11.627539656261098, -0.18268767659942256, 0.030198172008377946],
+        &[24.854864614690072, -3.0009227002832186, 47.4931110020768, 5.5814197821558125, -0.6610691825249471]),
+    (1.0, 0.0, &[],
+        &[30.91273214028599, -3.1208243349937974, 77.79954646070892, 34.28646028294783, -19.097331116725623,
+            -28.087943162872662]),
+    (1.0, 0.0, &[],
+        &[37.80277123390563, -3.2571969029072276, 112.26918849496327, 66.9347231244047, -40.06618937091002,
+            -54.66780262877968, -9.48861652309627]),
+];
+
+#[rustfmt::skip]
+const RODAS_DENSE: [[f64; 8]; 3] = [
+    [25.948786856663858, -2.5579724845846235, 10.433815404888879, -2.3679251022685204,
+        0.524948541321073, 1.1241088310450404, 0.4272876194431874, -0.17202221070155493],
+    [-9.91568850695171, -0.9689944594115154, 3.0438037242978453, -24.495224566215796,
+        20.176138334709044, 15.98066361424651, -6.789040303419874, -6.710236069923372],
+    [11.419903575922262, 2.8879645146136994, 72.92137995996029, 80.12511834622643,
+        -52.072871366152654, -59.78993625266729, -0.15582684282751913, 4.883087185713722],
+];

@@ -1,0 +1,110 @@
+//! An accepted step and its dense output.
+//!
+//! With θ the fraction of the step, every method's dense output has the form
+//! `y₀ + θ (y₁ - y₀) + θ (1 - θ) (F₀ + θ (F₁ + (1 - θ) (F₂ + θ (F₃ + ...))))`. The `F`s are its *terms*.
+
+use foldwork::{Components, Element, Float, IntoVal, Seq, Val, cond, jvp, lit, maybe, select, trace_once, unfold};
+
+use super::interval::Interval;
+use super::method::Trial;
+use crate::floats::{constant, epsilon};
+use crate::roots::bracket::{Bracket, Sample, Sloped, narrow};
+
+const MAX_TERMS: usize = 6;
+/// A search looks for one turning point in each of this many equal parts of a step.
+const PARTS: u32 = 4;
+
+/// An accepted step, for the time type `T` and the state `Y`. What a fold does not use of it is never computed.
+#[derive(Clone, Copy, Debug, Element)]
+pub struct Step<T, Y> {
+    /// The time at its start.
+    pub t0: T,
+    /// The state at its start.
+    pub y0: Y,
+    /// The time at its end. An event ends a step.
+    pub t: T,
+    /// The state at its end, before any event resets it.
+    pub y: Y,
+    /// Bit `k` is set if event `k` fired at its end.
+    pub fired: u32,
+    /// Whether it completes the trajectory. One that fails has no such step.
+    pub is_last: bool,
+    /// The length and the end state that it had before any event.
+    length: T,
+    y1: Y,
+    terms: [Y; MAX_TERMS],
+    term_count: usize,
+}
+
+/// A stretch over which a function only rises or only falls: its ends, and the slope at the second as time runs.
+pub(super) type Piece<T> = (Bracket<T>, Val<T>);
+
+impl<T: Float, Y: Element<Val: Components<T>>> StepVal<T, Y> {
+    pub(super) fn new(over: Interval<T>, y0: Y::Val, trial: &Trial<T>) -> Self {
+        let (y, zeros) = (Y::Val::from_components(&trial.y), vec![constant(0.0); trial.y.len()]);
+        let terms = std::array::from_fn(|k| Y::Val::from_components(trial.dense.get(k).unwrap_or(&zeros)));
+        let (fired, is_last, term_count) = lit((0, false, trial.dense.len()));
+        Self { t0: over.start, y0, t: over.end, y, fired, is_last, length: over.length, y1: y, terms, term_count }
+    }
+
+    /// The state at a time within the step, by the method's dense output. It is exact at both ends.
+    #[track_caller]
+    pub fn at(&self, t: impl IntoVal<Val<T>>) -> Y::Val {
+        let theta = (t.into_val() - self.t0) / self.length;
+        let (rest, terms) = (constant::<T>(1.0) - theta, self.terms.map(Components::components));
+        let component = |(c, (y0, y1)): (usize, (Val<T>, Val<T>))| {
+            // The count is baked, so the selects go, and with them the terms that a method does not have.
+            let bend = (0..MAX_TERMS - 1).rev().fold(terms[MAX_TERMS - 1][c], |inner, k| {
+                select(self.term_count.gt(lit(k + 1)), [theta, rest][k % 2].mul_add(inner, terms[k][c]), terms[k][c])
+            });
+            let (nearer, from_there): (Val<T>, Val<T>) = select(theta.lt(rest), (y0, theta), (y1, -rest));
+            (theta * rest).mul_add(bend, from_there.mul_add(y1 - y0, nearer))
+        };
+        let ends = self.y0.components().into_iter().zip(self.y1.components());
+        Y::Val::from_components(&ends.enumerate().map(component).collect::<Vec<_>>())
+    }
+
+    /// The time and the value of the greatest `g(t, y)` over the step, located on the dense output. Of several turning
+    /// points within a quarter of the step, some may be missed.
+    #[track_caller]
+    pub fn max<R: IntoVal<Val<T>>>(&self, g: impl Fn(Val<T>, Y::Val) -> R) -> (Val<T>, Val<T>) {
+        let g = trace_once::<Val<T>, Val<T>, R>(|t| g(t, self.at(t)));
+        let greater = |best: Sample<T>, ([_, end], _): Piece<T>| -> Sample<T> { select(end.1.gt(best.1), end, best) };
+        self.pieces(&|t| jvp::<Val<T>, _, _>(&*g, t, constant::<T>(1.0))).fold((self.t0, g(self.t0)), greater)
+    }
+
+    /// The same as [`max`](Self::max), for the least.
+    #[track_caller]
+    pub fn min<R: IntoVal<Val<T>>>(&self, g: impl Fn(Val<T>, Y::Val) -> R) -> (Val<T>, Val<T>) {
+        let (t, greatest) = self.max(|t, y| -g(t, y).into_val());
+        (t, -greatest)
+    }
+
+    /// Shrinks a `bracket` of times to a few units in the last place.
+    pub(super) fn locate(&self, g: &Sloped<T>, bracket: Bracket<T>) -> Sample<T> {
+        let epsilon = constant::<T>(epsilon::<T>());
+        narrow(g, bracket, |t| self.length.abs().mul_add(epsilon, t.abs()) * (epsilon + epsilon)).0[1]
+    }
+
+    /// Splits the step at the ends of its parts, and where the slope of `g` changes its sign in one.
+    pub(super) fn pieces(&self, g: &Sloped<T>) -> Seq<Piece<T>> {
+        let curving = |t| jvp::<Val<T>, Val<T>, _>(|t| g(t).1, t, constant::<T>(1.0));
+        let next = |(part, (a, value), slope, has_turned): (Val<u32>, Sample<T>, Val<T>, Val<bool>)| {
+            maybe(part.le(lit(PARTS)), || {
+                let inside = (self.t - self.t0).mul_add(part.cast::<T>() * constant::<T>(1.0 / f64::from(PARTS)), self.t0);
+                let end: Val<T> = select(part.eq(lit(PARTS)), self.t, inside);
+                let at_end = g(end);
+                let turns = !has_turned & slope.min(at_end.1).lt(constant::<T>(0.0)) & slope.max(at_end.1).gt(constant::<T>(0.0));
+                let at_turn = || {
+                    let (turn, _) = self.locate(&curving, [(a, slope), (end, at_end.1)]);
+                    (turn, g(turn))
+                };
+                let (b, (reached, slope)): (Val<T>, Sample<T>) = cond(turns, at_turn, || (end, at_end));
+                let piece = ([(a, value), (b, reached)], slope * self.length.signum());
+                (piece, (part + (!turns).cast::<u32>(), (b, reached), slope, turns))
+            })
+        };
+        let (value, slope) = g(self.t0);
+        unfold((lit(1u32), (self.t0, value), slope, lit(false)), next).limit(usize::MAX)
+    }
+}

@@ -1,0 +1,136 @@
+//! One initial value problem, and the ways to consume its steps.
+
+use foldwork::{Components, Float, IntoVal, Seq, Traced, Val, cond, invalid_argument, lit, select, trace_once};
+
+use super::driver::{Attempt, Driver, StateVal};
+use super::events::MAX_EVENTS;
+use super::{Event, Field, SolutionVal, Solver, StepVal, Times};
+use crate::floats::{constant, epsilon, tolerance_mistake};
+
+/// Inside a closure, a solve that has yet to run. It comes from [`Solver::trajectory`], and each method that consumes it
+/// is one loop that stores nothing.
+///
+/// ```
+/// # use foldwork::prelude::*;
+/// let solver = Solver::<f64>::new(Method::Tsit5).rtol(1e-9).atol(1e-9);
+/// let peaks = foldwork::device::best()?.linspace(1.0, 2.0, 100).map(|speed| {
+///     let swing = solver.trajectory([val(0.0), speed], 0.0, 3.0, |_t, [x, v]| [v, -x]);
+///     let (peak, end) = swing.fold(val(0.0), |peak, step| max(peak, step.max(|_t, [x, _]| x).1));
+///     select(end.status.is_ok(), peak, f64::NAN)
+/// });
+/// assert!((peaks.max().get()? - 2.0).abs() < 1e-7);
+/// # Ok::<(), foldwork::Error>(())
+/// ```
+#[derive(Clone)]
+#[must_use = "a trajectory does nothing until it is folded"]
+pub struct Trajectory<T: Float, Y: Components<T>> {
+    pub(super) solver: Solver<T>,
+    pub(super) f: Field<T, Y>,
+    pub(super) y0: Y,
+    pub(super) t0: Val<T>,
+    pub(super) t1: Val<T>,
+    pub(super) rtol: Vec<Val<T>>,
+    pub(super) atol: Vec<Val<T>>,
+    pub(super) stops: Option<Times<T>>,
+    pub(super) events: Vec<Event<T, Y>>,
+    /// The run that this one resumes.
+    pub(super) earlier: Option<SolutionVal<T, Y::Host>>,
+}
+
+impl<T: Float, Y: Components<T>> Trajectory<T, Y> {
+    /// A relative tolerance for each component, in place of the solver's.
+    #[track_caller]
+    pub fn rtol(self, rtol: impl IntoVal<Y>) -> Self {
+        Self { rtol: rtol.into_val().components(), ..self }
+    }
+
+    /// An absolute tolerance for each component, in place of the solver's.
+    #[track_caller]
+    pub fn atol(self, atol: impl IntoVal<Y>) -> Self {
+        Self { atol: atol.into_val().components(), ..self }
+    }
+
+    /// Makes a step end at each of `times` that lies within the span. The right-hand side may jump there: each step samples
+    /// it only on its own side.
+    pub fn stops(self, times: &Times<T>) -> Self {
+        Self { stops: Some(times.clone()), ..self }
+    }
+
+    /// Adds an event. There may be 32, and they are numbered from 0.
+    #[track_caller]
+    pub fn event(mut self, event: Event<T, Y>) -> Self {
+        if self.events.len() == MAX_EVENTS {
+            invalid_argument(format!("a trajectory may have at most {MAX_EVENTS} events"));
+        } else {
+            self.events.push(event);
+        }
+        self
+    }
+
+    fn driver(&self) -> Driver<'_, T, Y> {
+        for (rtol, atol) in self.rtol.iter().zip(&self.atol) {
+            let [rtol, atol] = [rtol, atol].map(|tolerance| tolerance.as_host().unwrap_or(T::of(1.0)));
+            tolerance_mistake(rtol, atol).into_iter().for_each(invalid_argument);
+        }
+        Driver::new(self)
+    }
+
+    /// Where it ends.
+    #[track_caller]
+    pub fn end(&self) -> SolutionVal<T, Y::Host> {
+        self.fold((), |(), _| ()).1
+    }
+
+    /// Folds the accepted steps onto `init`. The result comes with the trajectory's end, whose status says whether it
+    /// covers the whole span.
+    #[track_caller]
+    pub fn fold<A: Traced, R: IntoVal<A>>(
+        &self,
+        init: impl IntoVal<A>,
+        op: impl Fn(A, StepVal<T, Y::Host>) -> R,
+    ) -> (A, SolutionVal<T, Y::Host>) {
+        let driver = self.driver();
+        let start = driver.start();
+        let visit = |(sum, _): (A, StateVal<T, Y::Host>), (state, accept, step): Attempt<T, Y::Host>| {
+            (cond::<A, _, _>(accept, || op(sum, step), || sum), state)
+        };
+        let (sum, last) = driver.attempts(start).fold((init.into_val(), start), visit);
+        (sum, driver.solution(last))
+    }
+
+    /// The stream of accepted steps. It simply ends if the trajectory fails, so look for [`is_last`](super::Step::is_last),
+    /// or use [`fold`](Self::fold), which gives the status.
+    #[track_caller]
+    pub fn steps(&self) -> Seq<StepVal<T, Y::Host>> {
+        let driver = self.driver();
+        driver.attempts(driver.start()).filter(|(_, accept, _)| accept).map(|(_, _, step)| step)
+    }
+
+    /// [`fold`](Self::fold)s the states at those of `times` that the trajectory reaches, from the dense output. `op` gets
+    /// the position of each in `times`. A time that passes the end of the span only by rounding counts as that end.
+    #[track_caller]
+    pub fn fold_at<A: Traced, R: IntoVal<A>>(
+        &self,
+        times: &Times<T>,
+        init: impl IntoVal<A>,
+        op: impl Fn(A, Val<usize>, Y) -> R,
+    ) -> (A, SolutionVal<T, Y::Host>) {
+        let (op, sign) = (trace_once::<(A, Val<usize>, Y), A, R>(|(sum, k, y)| op(sum, k, y)), times.sign(self.t0, self.t1));
+        let rounding = self.t0.abs().max(self.t1.abs()) * constant::<T>(4.0 * epsilon::<T>());
+        // Folds the times from position `next` up to `t`.
+        let advance = |(sum, next): (A, Val<usize>), t: Val<T>, state_at: &dyn Fn(Val<T>) -> Y| -> (A, Val<usize>) {
+            let reach = t * sign + select::<Val<T>>(t.eq(self.t1), rounding, constant::<T>(0.0));
+            times.onward(next, sign).take_while(|(_, time)| (time * sign).le(reach)).fold((sum, next), |(sum, _): (A, Val<usize>), (k, time)| {
+                (op((sum, k, state_at(select((time * sign).gt(t * sign), t, time)))), k + lit(1))
+            })
+        };
+        let first = advance((init.into_val(), self.times_before_start(times)), self.t0, &|_| self.y0);
+        let ((sum, _), end) = self.fold(first, |so_far: (A, Val<usize>), step| advance(so_far, step.t, &|t| step.at(t)));
+        (sum, end)
+    }
+
+    pub(super) fn times_before_start(&self, times: &Times<T>) -> Val<usize> {
+        let sign = times.sign(self.t0, self.t1);
+        times.onward(lit(0), sign).take_while(|(_, time)| (time * sign).lt(self.t0 * sign)).count()
+    }
+}

@@ -1,0 +1,62 @@
+//! What a search returns, and the test that keeps a non-root from passing for a root.
+
+use foldwork::{Element, Float, Seq, Val, cond, lit, select};
+
+use crate::floats::{constant, epsilon};
+
+/// How a search for a root ended. A failure is its own, and never fails the read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Element)]
+#[non_exhaustive]
+pub enum RootStatus {
+    /// It found a root.
+    Converged,
+    /// It used up [`max_iterations`](super::Newton::max_iterations), in a cycle or on its way to infinity.
+    IterationLimit,
+    /// The derivative is singular or not finite.
+    Singular,
+    /// The point or the function is NaN or infinite.
+    NotFinite,
+    /// The steps came to nothing where the function is not zero: at a pole, a jump or, if damped, a local minimum.
+    NotARoot,
+    /// The function has the same sign at both ends of the bracket.
+    NoBracket,
+}
+
+impl RootStatus {
+    /// Whether a root was found.
+    pub fn is_ok(self) -> bool {
+        self == Self::Converged
+    }
+}
+
+impl RootStatusVal {
+    /// Whether a root was found.
+    #[track_caller]
+    pub fn is_ok(self) -> Val<bool> {
+        self.is(lit(RootStatus::Converged))
+    }
+}
+
+/// Where a search for a root ended.
+#[derive(Clone, Copy, Debug, PartialEq, Element)]
+#[non_exhaustive]
+pub struct Root<X> {
+    /// The root on success, and otherwise the last point.
+    pub x: X,
+    /// How it ended.
+    pub status: RootStatus,
+    /// The number of steps taken.
+    pub iterations: u32,
+}
+
+/// The status of a point where the steps came to nothing, and `|f|` is `residual`. `residual_at` gives `|f|` a number of
+/// tolerances from it.
+pub(super) fn confirm<T: Float>(residual: Val<T>, residual_at: impl Fn(Val<T>) -> Val<T>) -> RootStatusVal {
+    let rises = || {
+        let aside = |side: Val<u32>| residual_at(select(side.eq(lit(0)), constant::<T>(-1e3), constant::<T>(1e3)));
+        Seq::<Val<u32>>::range(lit(0), lit(2)).any(|side| aside(side).ge(residual + residual))
+    };
+    let is_root: Val<bool> = cond(residual.le(constant::<T>(epsilon::<T>().sqrt())), || lit(true), rises);
+    let status: RootStatusVal = select(is_root, lit(RootStatus::Converged), lit(RootStatus::NotARoot));
+    select(residual.is_finite(), status, lit(RootStatus::NotFinite))
+}
