@@ -2,8 +2,7 @@
 
 mod common;
 
-use std::path::Path;
-
+use common::picture::{Chart, chart};
 use common::{Outcome, timed};
 use foldwork::prelude::*;
 use plotters::prelude::*;
@@ -24,7 +23,9 @@ fn main() -> std::process::ExitCode {
 
         let shown = points.slice(..n.min(4096)).map(|point| (point, nearest(&centres, point))).to_vec()?;
         let centres = centres.to_vec()?;
-        options.save("kmeans.svg", |path| plot(path, &shown, &centres))
+        options.save("kmeans.svg", |path| {
+            chart(path, [("x", -9.0..10.0), ("y", -5.0..5.0)], |chart| plot(chart, &shown, &centres))
+        })
     })
 }
 
@@ -61,11 +62,11 @@ fn blobs(dev: &Device, n: usize) -> Array<Point> {
     })
 }
 
-fn plot(path: &Path, points: &[(Point, usize)], centres: &[Point]) -> Outcome {
-    let picture = SVGBackend::new(path, (700, 700)).into_drawing_area();
-    picture.fill(&WHITE)?;
-    let mut chart = ChartBuilder::on(&picture).margin(15).build_cartesian_2d(-5.0f32..6.0, -5.5f32..5.5)?;
-    chart.draw_series(points.iter().map(|&([x, y], label)| Circle::new((x, y), 2, Palette99::pick(label).filled())))?;
-    chart.draw_series(centres.iter().map(|&[x, y]| Cross::new((x, y), 7, BLACK.stroke_width(3))))?;
-    Ok(picture.present()?)
+fn plot(chart: &mut Chart, points: &[(Point, usize)], centres: &[Point]) -> Outcome {
+    let place = |[x, y]: Point| (x.into(), y.into());
+    chart.draw_series(
+        points.iter().map(|&(point, label)| Circle::new(place(point), 2, Palette99::pick(label).filled())),
+    )?;
+    chart.draw_series(centres.iter().map(|&centre| Cross::new(place(centre), 7, BLACK.stroke_width(3))))?;
+    Ok(())
 }

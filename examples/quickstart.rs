@@ -2,11 +2,10 @@
 
 mod common;
 
-use std::path::Path;
-
+use common::picture::{chart, dots};
 use common::{Options, Outcome, timed};
 use foldwork::prelude::*;
-use plotters::prelude::*;
+use plotters::style::BLUE;
 
 const TOP_RHO: f64 = 50.0;
 const END_TIME: f64 = 10.0;
@@ -59,19 +58,6 @@ fn sweep(dev: &Device, options: &Options, n: usize) -> Outcome {
 
     let shown = n.min(4096);
     let points = dev.range(shown).map(|i| i * (n / shown)).map(|i| (rhos.at(i), ends.at(i).y[0])).to_vec()?;
-    options.save("lorenz.svg", |path| plot(path, &points))
-}
-
-fn plot(path: &Path, points: &[(f64, f64)]) -> Outcome {
-    let picture = SVGBackend::new(path, (900, 500)).into_drawing_area();
-    picture.fill(&WHITE)?;
-    let mut chart = ChartBuilder::on(&picture)
-        .caption("The Lorenz system, from rest through two fixed points to chaos", ("sans-serif", 20))
-        .margin(15)
-        .x_label_area_size(40)
-        .y_label_area_size(50)
-        .build_cartesian_2d(0.0..TOP_RHO, -28.0..28.0)?;
-    chart.configure_mesh().max_light_lines(0).x_desc("ρ").y_desc(format!("x at t = {END_TIME}")).draw()?;
-    chart.draw_series(points.iter().map(|&point| Circle::new(point, 1, BLUE.filled())))?;
-    Ok(picture.present()?)
+    let axes = [("ρ", 0.0..TOP_RHO), ("x at the end", -28.0..28.0)];
+    options.save("lorenz.svg", |path| chart(path, axes, |chart| dots(chart, points, BLUE)))
 }

@@ -5,7 +5,7 @@ mod common;
 use common::picture::heat_map;
 use common::{Options, Outcome, timed};
 use foldwork::prelude::*;
-use foldwork::stencil::{derivative, laplacian5, laplacian9, mixed_derivative};
+use foldwork::stencil::{first_derivative, laplacian5, laplacian9, mixed_derivative};
 
 fn main() -> std::process::ExitCode {
     common::main(|dev, options| {
@@ -22,7 +22,7 @@ fn differences(dev: &Device, options: &Options, side: usize) -> Outcome {
     let bell = points.map(|[y, x]| (-x * x - y * y).exp()).eval()?;
     let edge = Boundary::Constant(0.0);
     let cases = [
-        ("derivative", derivative(&bell, edge, 1, h), points.map(|[_, x]| -2.0 * x)),
+        ("first_derivative", first_derivative(&bell, edge, 1, h), points.map(|[_, x]| -2.0 * x)),
         ("mixed_derivative", mixed_derivative(&bell, edge, [0, 1], [h, h]), points.map(|[y, x]| 4.0 * x * y)),
         ("laplacian", laplacian9(&bell, edge, h), points.map(|[y, x]| 4.0 * (x * x + y * y - 1.0))),
     ];

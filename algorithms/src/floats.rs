@@ -47,7 +47,8 @@ pub fn jacobian_rows<T: Float, X: Components<T>>(f: impl Fn(X) -> X, x: X) -> Ve
 /// What is wrong with a pair of tolerances, if anything.
 pub fn tolerance_mistake<T: Float>(rtol: T, atol: T) -> Option<String> {
     let zero = T::of(0.0);
-    let bad = [("rtol", rtol), ("atol", atol)].into_iter().find(|&(_, tolerance)| !tolerance.is_finite() || tolerance < zero);
+    let bad =
+        [("rtol", rtol), ("atol", atol)].into_iter().find(|&(_, tolerance)| !tolerance.is_finite() || tolerance < zero);
     if let Some((name, tolerance)) = bad {
         return Some(format!("the solver's {name} is {tolerance:?}, but a tolerance must be finite and not negative"));
     }

@@ -48,7 +48,7 @@ fn along<'a, T: Float, const R: usize>(
 
 /// The first derivative along `axis`, by central differences of second order, on a grid with this `spacing`.
 #[track_caller]
-pub fn derivative<'a, T: Float, const R: usize>(
+pub fn first_derivative<'a, T: Float, const R: usize>(
     a: &Array<T, R>,
     boundaries: impl Boundaries<'a, T, R>,
     axis: usize,

@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use foldwork::ode::Solution;
 use foldwork::prelude::*;
 use foldwork::{Float, Result};
 use rayon::prelude::*;
@@ -48,14 +49,30 @@ fn report<T: Precision>(who: &str, ends: &[([T; 3], u32)]) {
     assert!(error < 100.0 * T::TOLERANCE, "the sweep is wrong");
 }
 
+fn solve_all<T: Precision>(rhos: &Array<T>) -> Result<Array<Solution<T, [T; 3]>>> {
+    let [zero, one, tolerance] = [0.0, 1.0, T::TOLERANCE].map(T::of);
+    let solver = Solver::new(Method::Dopri5).rtol(tolerance).atol(tolerance).first_step(T::of(FIRST_STEP));
+    rhos.map(|rho| solver.solve([one, zero, zero], zero, one, |_t, y: [Val<T>; 3]| lorenz(rho, y))).eval()
+}
+
+/// The `f64` sweep in a random order, so that neighbours take different numbers of steps.
+pub fn shuffled(dev: &Device, n: usize) -> Result<Run> {
+    let mut order: Vec<usize> = (0..n).collect();
+    order.par_sort_unstable_by_key(|&i| super::mix(i as u64));
+    let (sorted, order) = (dev.linspace(0.0, 21.0, n), dev.array(&order)?);
+    let rhos = sorted.gather(&order).eval()?;
+    checked(
+        move || solve_all::<f64>(&rhos),
+        |ends| {
+            assert!(ends.to_vec()? == solve_all(&sorted)?.gather(order).to_vec()?, "the order has changed a result");
+            Ok(())
+        },
+    )
+}
+
 pub fn sweep<T: Precision>(dev: &Device, n: usize) -> Result<Run> {
     let (dev, name, start) = (dev.clone(), dev.name(), Instant::now());
-    let pipeline = move || {
-        let [zero, one, tolerance] = [0.0, 1.0, T::TOLERANCE].map(T::of);
-        let solver = Solver::new(Method::Dopri5).rtol(tolerance).atol(tolerance).first_step(T::of(FIRST_STEP));
-        let solve = |rho| solver.solve([one, zero, zero], zero, one, |_t, y: [Val<T>; 3]| lorenz(rho, y));
-        dev.linspace(zero, T::of(21.0), n).map(solve).eval()
-    };
+    let pipeline = move || solve_all(&dev.linspace(T::of(0.0), T::of(21.0), n));
     checked(pipeline, |ends| {
         eprintln!("lorenz_{},{name}: first call {:.3} s", std::any::type_name::<T>(), start.elapsed().as_secs_f64());
         let ends = ends.to_vec()?;
@@ -69,6 +86,47 @@ pub fn sweep_rayon<T: Precision>(n: usize) -> Run {
     let sweep =
         move || (0..n).into_par_iter().map(|i| by_hand(T::of(21.0 * i as f64 / (n - 1) as f64))).collect::<Vec<_>>();
     report("rayon", &sweep());
+    Box::new(move || drop(std::hint::black_box(sweep())))
+}
+
+/// The crate's Dormand-Prince, with its default controller.
+pub fn sweep_ode_solvers(n: usize) -> Run {
+    use ode_solvers::dop_shared::OutputType;
+    use ode_solvers::{Dopri5, System, Vector3};
+
+    /// It gives about the error that Foldwork's 1e-8 does.
+    const TOLERANCE: f64 = 2.5e-9;
+    struct Model(f64);
+    impl System<f64, Vector3<f64>> for Model {
+        fn system(&self, _t: f64, y: &Vector3<f64>, slope: &mut Vector3<f64>) {
+            *slope = lorenz(self.0, (*y).into()).into();
+        }
+    }
+    let solve = move |i: usize| {
+        let (model, y0) = (Model(21.0 * i as f64 / (n - 1) as f64), Vector3::x());
+        let mut solver = Dopri5::from_param(
+            model,
+            0.0,
+            1.0,
+            1.0,
+            y0,
+            TOLERANCE,
+            TOLERANCE,
+            0.9,
+            0.04,
+            0.2,
+            10.0,
+            1.0,
+            FIRST_STEP,
+            100_000,
+            1000,
+            OutputType::Sparse,
+        );
+        let stats = solver.integrate().expect("it is not stiff");
+        (solver.y_out()[solver.y_out().len() - 1].into(), stats.accepted_steps + stats.rejected_steps)
+    };
+    let sweep = move || (0..n).into_par_iter().map(solve).collect::<Vec<([f64; 3], u32)>>();
+    report("ode_solvers", &sweep());
     Box::new(move || drop(std::hint::black_box(sweep())))
 }
 

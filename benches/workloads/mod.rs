@@ -3,6 +3,7 @@
 mod lorenz;
 mod prefix;
 mod products;
+mod robertson;
 mod streams;
 
 use std::hint::black_box;
@@ -21,44 +22,52 @@ pub struct Workload {
     /// The size on a GPU, and the size on a CPU.
     sizes: [usize; 2],
     foldwork: OnDevice,
-    rayon: OnHost,
-    gemm: Option<OnHost>,
+    /// The peers in Rust, by their names in [`PEERS`].
+    peers: &'static [(&'static str, OnHost)],
 }
 
-const fn workload(name: &'static str, sizes: [usize; 2], foldwork: OnDevice, rayon: OnHost) -> Workload {
-    Workload { name, sizes, foldwork, rayon, gemm: None }
-}
+const PEERS: [&str; 3] = ["rayon", "gemm", "ode_solvers"];
 
-const fn matmul<T: Float + Into<f64>>(name: &'static str, foldwork: OnDevice) -> Workload {
-    let gemm: OnHost = products::matmul_gemm::<T>;
-    Workload { gemm: Some(gemm), ..workload(name, [4096, 1024], foldwork, products::matmul_rayon::<T>) }
+const fn workload(
+    name: &'static str,
+    sizes: [usize; 2],
+    foldwork: OnDevice,
+    peers: &'static [(&str, OnHost)],
+) -> Workload {
+    Workload { name, sizes, foldwork, peers }
 }
 
 pub const WORKLOADS: &[Workload] = &[
-    workload("dot", [1 << 28, 1 << 26], streams::dot, streams::dot_rayon),
-    workload("dot_small", [1024, 1024], streams::dot, streams::dot_rayon),
-    workload("map", [1 << 27, 1 << 24], streams::map, streams::map_rayon),
-    workload("lorenz_f64", [1 << 22, 1 << 16], lorenz::sweep::<f64>, lorenz::sweep_rayon::<f64>),
-    workload("lorenz_f32", [1 << 22, 1 << 16], lorenz::sweep::<f32>, lorenz::sweep_rayon::<f32>),
-    workload("scan", [1 << 28, 1 << 26], prefix::scan, prefix::scan_rayon),
-    workload("scan_affine", [1 << 27, 1 << 25], prefix::scan_affine, prefix::scan_affine_rayon),
-    workload("row_sums", [100_000, 100_000], streams::row_sums, streams::row_sums_rayon),
-    workload("laplace", [16384, 8192], streams::laplace, streams::laplace_rayon),
-    workload("filter", [1 << 28, 1 << 26], prefix::filter, prefix::filter_rayon),
-    workload("histogram", [1 << 28, 1 << 26], streams::histogram, streams::histogram_rayon),
-    workload("sort", [1 << 28, 1 << 24], prefix::sort, prefix::sort_rayon),
-    workload("matvec", [16384, 8192], streams::matvec, streams::matvec_rayon),
-    matmul::<f32>("matmul_f32", products::matmul::<f32>),
-    matmul::<f64>("matmul_f64", products::fast_matmul),
-    matmul::<f64>("matmul_f64_exact", products::matmul::<f64>),
-    workload("min_plus", [4096, 1024], products::min_plus, products::min_plus_rayon),
+    workload("dot", [1 << 28, 1 << 26], streams::dot, &[("rayon", streams::dot_rayon)]),
+    workload("dot_small", [1024, 1024], streams::dot, &[("rayon", streams::dot_rayon)]),
+    workload("map", [1 << 27, 1 << 24], streams::map, &[("rayon", streams::map_rayon)]),
+    workload(
+        "lorenz_f64",
+        [1 << 22, 1 << 16],
+        lorenz::sweep::<f64>,
+        &[("rayon", lorenz::sweep_rayon::<f64>), ("ode_solvers", lorenz::sweep_ode_solvers)],
+    ),
+    workload("lorenz_f32", [1 << 22, 1 << 16], lorenz::sweep::<f32>, &[("rayon", lorenz::sweep_rayon::<f32>)]),
+    workload("lorenz_shuffled", [1 << 22, 1 << 16], lorenz::shuffled, &[]),
+    workload("robertson", [1 << 18, 1 << 14], robertson::sweep, &[]),
+    workload("scan", [1 << 28, 1 << 26], prefix::scan, &[("rayon", prefix::scan_rayon)]),
+    workload("scan_affine", [1 << 27, 1 << 25], prefix::scan_affine, &[("rayon", prefix::scan_affine_rayon)]),
+    workload("row_sums", [100_000, 100_000], streams::row_sums, &[("rayon", streams::row_sums_rayon)]),
+    workload("laplace", [16384, 8192], streams::laplace, &[("rayon", streams::laplace_rayon)]),
+    workload("filter", [1 << 28, 1 << 26], prefix::filter, &[("rayon", prefix::filter_rayon)]),
+    workload("histogram", [1 << 28, 1 << 26], streams::histogram, &[("rayon", streams::histogram_rayon)]),
+    workload("sort", [1 << 28, 1 << 24], prefix::sort, &[("rayon", prefix::sort_rayon)]),
+    workload("matvec", [16384, 8192], streams::matvec, &[("rayon", streams::matvec_rayon)]),
+    workload("matmul_f32", [4096, 1024], products::matmul::<f32>, &const { products::peers::<f32>() }),
+    workload("matmul_f64", [4096, 1024], products::fast_matmul, &const { products::peers::<f64>() }),
+    workload("matmul_f64_exact", [4096, 1024], products::matmul::<f64>, &const { products::peers::<f64>() }),
+    workload("min_plus", [4096, 1024], products::min_plus, &[("rayon", products::min_plus_rayon)]),
 ];
 
 /// Who runs a workload.
 pub enum Runner {
     Foldwork(Device),
-    Rayon,
-    Gemm,
+    Peer(&'static str),
 }
 
 impl Runner {
@@ -66,29 +75,27 @@ impl Runner {
     pub fn all() -> Vec<Self> {
         let firsts =
             foldwork::device::all().into_iter().filter(|dev| dev.name() == "cpu" || dev.name().ends_with(":0"));
-        [Self::Rayon, Self::Gemm].into_iter().chain(firsts.map(Self::Foldwork)).collect()
+        PEERS.map(Self::Peer).into_iter().chain(firsts.map(Self::Foldwork)).collect()
     }
 
     /// Its name in the yardstick's rows. An OpenCL device that is no GPU runs the CPU's sizes, so it is named apart.
     pub fn name(&self) -> String {
         match self {
-            Self::Rayon => "rayon".into(),
-            Self::Gemm => "gemm".into(),
+            Self::Peer(name) => (*name).into(),
             Self::Foldwork(dev) if dev.name().starts_with("opencl") && !dev.is_gpu() => "foldwork-opencl-cpu".into(),
             Self::Foldwork(dev) => format!("foldwork-{}", dev.name().trim_end_matches(":0")),
         }
     }
 
     pub fn runs(&self, workload: &Workload) -> bool {
-        !matches!(self, Self::Gemm) || workload.gemm.is_some()
+        matches!(self, Self::Foldwork(_)) || workload.peers.iter().any(|peer| peer.0 == self.name())
     }
 
     /// It must be a workload that this one [`runs`](Self::runs).
     pub fn prepare(&self, workload: &Workload) -> Run {
         let [on_gpu, on_cpu] = workload.sizes;
         match self {
-            Self::Rayon => (workload.rayon)(on_cpu),
-            Self::Gemm => workload.gemm.expect("it is a product")(on_cpu),
+            Self::Peer(name) => workload.peers.iter().find(|peer| peer.0 == *name).expect("it runs this").1(on_cpu),
             Self::Foldwork(dev) => (workload.foldwork)(dev, if dev.is_gpu() { on_gpu } else { on_cpu })
                 .unwrap_or_else(|error| panic!("{} failed on {dev}: {error}", workload.name)),
         }

@@ -62,7 +62,11 @@ fn par_product<T: Float>([a, b]: &[Vec<T>; 2], c: &mut [T], init: T, step: impl 
     });
 }
 
-pub fn matmul_rayon<T: Float + Into<f64>>(n: usize) -> Run {
+pub const fn peers<T: Float + Into<f64>>() -> [(&'static str, super::OnHost); 2] {
+    [("rayon", matmul_rayon::<T>), ("gemm", matmul_gemm::<T>)]
+}
+
+fn matmul_rayon<T: Float + Into<f64>>(n: usize) -> Run {
     let work = |ab: &[Vec<T>; 2], c: &mut Vec<T>| par_product(ab, c, T::of(0.0), |sum, a, b| sum + a * b);
     checked_on_host(operands(n), vec![T::of(0.0); n * n], work, |ab, c| check_matmul(ab, c))
 }
@@ -72,7 +76,7 @@ pub fn min_plus_rayon(n: usize) -> Run {
     checked_on_host(operands(n), vec![0.0; n * n], work, |ab, c| check_min_plus(ab, c))
 }
 
-pub fn matmul_gemm<T: Float + Into<f64>>(n: usize) -> Run {
+fn matmul_gemm<T: Float + Into<f64>>(n: usize) -> Run {
     let work = move |[a, b]: &[Vec<T>; 2], c: &mut Vec<T>| {
         let (a, b, c, row, threads) = (a.as_ptr(), b.as_ptr(), c.as_mut_ptr(), n as isize, gemm::Parallelism::Rayon(0));
         let [zero, one] = [0.0, 1.0].map(T::of);

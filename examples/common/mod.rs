@@ -5,7 +5,7 @@
 pub mod picture;
 
 use std::error::Error;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Instant;
 
@@ -30,7 +30,7 @@ pub struct Options {
 
 impl Options {
     /// Has `draw` write the file `name` in the output folder.
-    pub fn save(&self, name: &str, draw: impl FnOnce(&PathBuf) -> Outcome) -> Outcome {
+    pub fn save(&self, name: &str, draw: impl FnOnce(&Path) -> Outcome) -> Outcome {
         let path = self.out.join(name);
         let written = std::fs::create_dir_all(&self.out).map_err(Into::into).and_then(|()| draw(&path));
         written.map_err(|error| format!("cannot write {}: {error}", path.display()))?;

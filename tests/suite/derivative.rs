@@ -29,7 +29,10 @@ fn each_rule_matches_a_finite_difference() {
     for (slopes, [before, after]) in found.iter().zip(around) {
         for (k, slope) in slopes.iter().enumerate() {
             let difference = (after[k] - before[k]) / (2.0 * h);
-            assert!((slope - difference).abs() < 1e-7 * difference.abs().max(1.0), "rule {k}: {slope}, not {difference}");
+            assert!(
+                (slope - difference).abs() < 1e-7 * difference.abs().max(1.0),
+                "rule {k}: {slope}, not {difference}"
+            );
         }
     }
     each_device(|dev| slopes(dev).map(|slopes| assert_same(&slopes, &found)));

@@ -44,7 +44,8 @@ fn keplers_equation_has_the_same_bits_everywhere() {
 fn a_non_root_is_never_converged() {
     each_device(|dev| {
         let statuses = dev.full(1, [2.0, 0.0, 20.0]).map(|[a, b, c]| {
-            [newton(a, |x: V| x * x + 4.0), newton(b, |x: V| x * x * x - 2.0 * x + 2.0), newton(c, |x: V| x.ln() - 1.0)].map(|root| root.status)
+            [newton(a, |x: V| x * x + 4.0), newton(b, |x: V| x * x * x - 2.0 * x + 2.0), newton(c, |x: V| x.ln() - 1.0)]
+                .map(|root| root.status)
         });
         assert_eq!(statuses.to_vec()?, [[RootStatus::Singular, RootStatus::IterationLimit, RootStatus::NotFinite]]);
         Ok(())
@@ -96,9 +97,14 @@ fn complex_roots_and_systems_with_either_derivative() {
         // The first pivot is zero at the start, and the second is known to be.
         let f = |[x, y, z]: [V; 3]| [x * x + y * z - 7.0, x + z - 4.0, x * y + 1e-3 * z - 2.003];
         let rows = |[x, y, z]: [V; 3]| [[2.0 * x, z, y], [lit(1.0), lit(0.0), lit(1.0)], [y, x, lit(1e-3)]];
-        let systems = dev.full(1, [0.0, 2.5, 3.5]).map(|x0| [Newton::new().damped().solve(x0, f), Newton::new().solve_with(x0, f, rows)]);
+        let systems = dev
+            .full(1, [0.0, 2.5, 3.5])
+            .map(|x0| [Newton::new().damped().solve(x0, f), Newton::new().solve_with(x0, f, rows)]);
         for root in systems.to_vec()?[0] {
-            assert!(root.status.is_ok() && root.x.iter().zip([1.0, 2.0, 3.0]).all(|(x, want)| (x - want).abs() < 1e-13), "{root:?}");
+            assert!(
+                root.status.is_ok() && root.x.iter().zip([1.0, 2.0, 3.0]).all(|(x, want)| (x - want).abs() < 1e-13),
+                "{root:?}"
+            );
         }
         Ok(())
     });
@@ -108,7 +114,8 @@ fn complex_roots_and_systems_with_either_derivative() {
 fn a_linear_system_takes_one_step_whatever_its_pivots() {
     (0..50).for_each(|seed| {
         let numbers = ordinary::<f64>(seed, 36);
-        let matrix: [[f64; 6]; 6] = std::array::from_fn(|i| std::array::from_fn(|j| if i == j { 0.0 } else { numbers[6 * i + j] }));
+        let matrix: [[f64; 6]; 6] =
+            std::array::from_fn(|i| std::array::from_fn(|j| if i == j { 0.0 } else { numbers[6 * i + j] }));
         let roots = device::cpu().full(1, matrix).map(|matrix| {
             let f = |x: [V; 6]| matrix.map(|row| (0..6).map(|j| row[j] * (x[j] - j as f64)).reduce(add).unwrap());
             Newton::new().max_iterations(1).solve([9.0; 6], f).x
@@ -119,9 +126,12 @@ fn a_linear_system_takes_one_step_whatever_its_pivots() {
 
 #[test]
 fn a_bracket_always_converges_or_says_why_not() {
-    let between = |dev: &Device, ends: &[[f64; 2]], f: fn(V) -> V| dev.array(ends)?.map(|[a, b]| Newton::new().bracketed(a, b, f)).to_vec();
+    let between = |dev: &Device, ends: &[[f64; 2]], f: fn(V) -> V| {
+        dev.array(ends)?.map(|[a, b]| Newton::new().bracketed(a, b, f)).to_vec()
+    };
     each_device(|dev| {
-        let roots = between(dev, &[[-3.0, 0.0], [1e100, -1e100], [0.0, 1.0], [f64::NAN, 1.0]], |x| x * x * x - 2.0 * x + 2.0)?;
+        let roots =
+            between(dev, &[[-3.0, 0.0], [1e100, -1e100], [0.0, 1.0], [f64::NAN, 1.0]], |x| x * x * x - 2.0 * x + 2.0)?;
         roots[..2].iter().for_each(|&root| assert_finds(root, -1.769_292_354_238_631));
         assert!(roots[0].iterations < 12);
         assert_eq!([roots[2].status, roots[3].status], [RootStatus::NoBracket, RootStatus::NotFinite]);

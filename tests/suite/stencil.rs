@@ -33,7 +33,7 @@ fn differences_are_of_second_order() {
             let [u, u_x, u_xy] = [0, 1, 2].map(|k| waves.map(|wave| wave[k]));
             let (u, u_x, u_xy) = eval((u, u_x, u_xy))?;
             let cases = [
-                (derivative(&u, edges, 1, h), &u_x, 1.0),
+                (first_derivative(&u, edges, 1, h), &u_x, 1.0),
                 (second_derivative(&u, edges, 0, h), &u, -4.0),
                 (mixed_derivative(&u, edges, [0, 1], [h, h]), &u_xy, 2.0),
                 (laplacian5(&u, edges, h), &u, -5.0),
@@ -70,7 +70,7 @@ fn the_median_filter_matches_a_sort() {
 #[test]
 fn bad_axes_and_weights_are_errors() {
     let (a, edges) = (foldwork::device::cpu().full([4, 4], 1.0), Boundary::Clamp);
-    assert_fails_here(derivative(&a, edges, 2, 1.0).to_vec(), InvalidArgument, "[2] are not different axes");
+    assert_fails_here(first_derivative(&a, edges, 2, 1.0).to_vec(), InvalidArgument, "[2] are not different axes");
     assert_fails_here(mixed_derivative(&a, edges, [1, 1], [1.0; 2]).to_vec(), InvalidArgument, "[1, 1]");
     assert_fails_here(convolve(&a, edges, &[1.0; 8], [3, 3]).to_vec(), InvalidArgument, "8 weights");
 }

@@ -75,12 +75,19 @@ impl<'a, T: Float, Y: Components<T>> Driver<'a, T, Y> {
     }
 
     pub fn start(&self) -> StateVal<T, Y::Host> {
-        let &Trajectory { solver, ref f, y0, t0, t1, earlier, .. } = self.problem;
+        let &Trajectory { solver, ref f, ref stops, y0, t0, t1, earlier, .. } = self.problem;
         let slope = self.slope_after(t0, y0);
         let (y, slopes) = (y0.components(), slope.components());
         let afresh = || match solver.first_step {
             Some(length) => val(length),
-            None => detached(first_step::estimate(f, self.order(), &self.tolerance, [t0, t1], [&y, &slopes])),
+            None => detached(first_step::estimate(
+                f,
+                self.order(),
+                &self.tolerance,
+                [t0, t1],
+                [&y, &slopes],
+                stops.is_some(),
+            )),
         };
         let length = match (solver.fixed_step, earlier) {
             (Some(length), _) => val(length),
@@ -88,7 +95,8 @@ impl<'a, T: Float, Y: Components<T>> Driver<'a, T, Y> {
             (None, None) => afresh(),
         };
         let length = solver.min_step.map_or(length, |shortest| length.max(shortest));
-        let h = if solver.fixed_step.is_some() { length.copysign(t1 - t0) } else { self.bounded(feasible(length, t0, t1)) };
+        let h =
+            if solver.fixed_step.is_some() { length.copysign(t1 - t0) } else { self.bounded(feasible(length, t0, t1)) };
         let go_on = lit(Status::Success);
         StateVal {
             t: t0,
@@ -119,9 +127,11 @@ impl<'a, T: Float, Y: Components<T>> Driver<'a, T, Y> {
                 }
             };
             // There is no length at the end, nor where `h` has shrunk to nothing or turned NaN.
-            let goes_on = over.length.abs().gt(zero) & state.attempts.lt(self.max_attempts) & state.halt.is(lit(Status::Success));
+            let goes_on =
+                over.length.abs().gt(zero) & state.attempts.lt(self.max_attempts) & state.halt.is(lit(Status::Success));
             maybe(goes_on, || {
-                let attempt = self.attempt(state, Interval { is_open: self.problem.stops.is_some(), ..over }, is_at_point);
+                let attempt =
+                    self.attempt(state, Interval { is_open: self.problem.stops.is_some(), ..over }, is_at_point);
                 (attempt, attempt.0)
             })
         };
@@ -141,7 +151,8 @@ impl<'a, T: Float, Y: Components<T>> Driver<'a, T, Y> {
         if !events.is_empty() {
             let handled = || {
                 let f = |t, y| self.slope_after(t, y);
-                let events::Outcome { t, y: [before, y], fired, rebounds, stops, chatters } = events::handle(events, f, &step, old.rebounds);
+                let events::Outcome { t, y: [before, y], fired, rebounds, stops, chatters } =
+                    events::handle(events, f, &step, old.rebounds);
                 let halt: StatusVal = select(stops, lit(Status::Stopped), state.halt);
                 (before, t, y, fired, rebounds, select::<StatusVal>(chatters, lit(Status::Chatter), halt))
             };
@@ -153,6 +164,7 @@ impl<'a, T: Float, Y: Components<T>> Driver<'a, T, Y> {
         state.points += (is_whole & is_at_point).cast::<u32>();
         if stops.is_some() || !events.is_empty() {
             let restarts = (accept & state.fired.ne(lit(0))) | (is_whole & over.is_last & lit(stops.is_some()));
+            let restarts = restarts & state.t.ne(*t1);
             let anew = || (self.slope_after(state.t, state.y), self.stops_passed(state.stops, state.t));
             (state.slope, state.stops) = cond(restarts, anew, || (state.slope, state.stops));
         }
@@ -161,7 +173,12 @@ impl<'a, T: Float, Y: Components<T>> Driver<'a, T, Y> {
     }
 
     /// Whether the trial is accepted, and the state with the step to try next.
-    fn judge(&self, mut state: StateVal<T, Y::Host>, over: Interval<T>, trial: &Trial<T>) -> (Val<bool>, StateVal<T, Y::Host>) {
+    fn judge(
+        &self,
+        mut state: StateVal<T, Y::Host>,
+        over: Interval<T>,
+        trial: &Trial<T>,
+    ) -> (Val<bool>, StateVal<T, Y::Host>) {
         let solver = &self.problem.solver;
         if solver.fixed_step.is_some() {
             let accept = all_finite(&trial.y);
@@ -194,7 +211,9 @@ impl<'a, T: Float, Y: Components<T>> Driver<'a, T, Y> {
             (is_finite & t.eq(t1), lit(Status::Success)),
             (!halt.is(lit(Status::Success)), halt),
         ];
-        let status = cases.into_iter().fold(lit(Status::StepTooSmall), |status: StatusVal, (applies, case)| select(applies, case, status));
+        let status = cases
+            .into_iter()
+            .fold(lit(Status::StepTooSmall), |status: StatusVal, (applies, case)| select(applies, case, status));
         let (steps_before, rejected_before) = self.problem.earlier.map_or(lit((0, 0)), |end| (end.steps, end.rejected));
         let (steps, rejected) = (steps_before + steps, rejected_before + (attempts - steps));
         SolutionVal { t, y, status, steps, rejected, next_step: state.h.abs(), fired }

@@ -4,75 +4,91 @@
 //! function back leaves it on that side, by a rounding error. It is then *rebounding*: its way back across zero is no
 //! event, and if it turns once more before it gets there, the resets have come too close together to resolve.
 
-use foldwork::{Components, Float, IntoVal, Val, cond, jvp, lit, select, trace_once};
+use foldwork::{Components, Float, IntoVal, Val, cond, invalid_argument, jvp, lit, select, trace_once};
 
-use super::StepVal;
 use super::field::OfState;
 use super::step::Piece;
+use super::{StepVal, Trajectory};
 use crate::floats::constant;
 use crate::roots::bracket::{Sample, implicit};
 
 /// Each has a bit of a `u32`.
-pub(super) const MAX_EVENTS: usize = 32;
+const MAX_EVENTS: usize = 32;
 
-/// What happens when `condition(t, y)` crosses zero. Add it to a solve with [`Trajectory::event`](super::Trajectory::event).
-///
-/// The crossing is located on the dense output, and ends the step. Without [`stop`](Self::stop) or
-/// [`reset`](Self::reset) it is only marked in [`Step::fired`](super::Step::fired). A condition that is zero at the start
-/// does not fire there.
-///
-/// Each quarter of a step is searched for one turning point of the condition, so two crossings in one step are both
-/// found. More than that within a quarter may be missed; set a [`max_step`](super::Solver::max_step) for a condition
-/// that changes much faster than the state.
-///
-/// ```
-/// # use foldwork::prelude::*;
-/// let solver = Solver::<f64>::new(Method::Tsit5);
-/// let landings = foldwork::device::cpu().array(&[3.0])?.map(|speed| {
-///     let thrown = solver.trajectory([val(0.0), speed], 0.0, 10.0, |_t, [_, v]| [v, val(-2.0)]);
-///     thrown.event(Event::falling(|_t, [height, _]| height).stop()).end().t
-/// });
-/// assert!((landings.to_vec()?[0] - 3.0).abs() < 1e-12);
-/// # Ok::<(), foldwork::Error>(())
-/// ```
+/// Which way an event's condition must reach zero, as the solve goes on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Crossing {
+    /// From below.
+    Rising,
+    /// From above.
+    Falling,
+    /// From either side.
+    Either,
+}
+
 #[derive(Clone)]
-#[must_use]
-pub struct Event<T, Y> {
+pub(super) struct Event<T, Y> {
+    crossing: Crossing,
     condition: OfState<T, Y, Val<T>>,
-    /// Whether a rise and whether a fall counts.
-    directions: [bool; 2],
     stops: bool,
     reset: Option<OfState<T, Y, Y>>,
 }
 
+/// An *event* happens where `condition(t, y)` crosses zero. It is located on the dense output, and ends the step. A
+/// trajectory may have 32, numbered from 0 as they are added. A condition that is zero at the start does not fire there.
+///
+/// Each quarter of a step is searched for one turning point of the condition, so two crossings in one step are both
+/// found. More than that within a quarter may be missed; set a [`max_step`](super::Solver::max_step) for a condition
+/// that changes much faster than the state.
+impl<T: Float, Y: Components<T>> Trajectory<T, Y> {
+    /// Adds an event that ends the solve, with [`Status::Stopped`](super::Status::Stopped).
+    ///
+    /// ```
+    /// # use foldwork::prelude::*;
+    /// let solver = Solver::<f64>::new(Method::Tsit5);
+    /// let landings = foldwork::device::cpu().array(&[3.0])?.map(|speed| {
+    ///     let thrown = solver.trajectory([val(0.0), speed], 0.0, 10.0, |_t, [_, v]| [v, val(-2.0)]);
+    ///     thrown.stop_when(Crossing::Falling, |_t, [height, _]| height).end().t
+    /// });
+    /// assert!((landings.to_vec()?[0] - 3.0).abs() < 1e-12);
+    /// # Ok::<(), foldwork::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn stop_when<C: IntoVal<Val<T>>>(self, crossing: Crossing, condition: impl Fn(Val<T>, Y) -> C) -> Self {
+        self.with_event(Event { stops: true, ..Event::new(crossing, condition) })
+    }
+
+    /// Adds an event after which the solve goes on from `reset(t, y)`. Events that fire together reset in their order.
+    #[track_caller]
+    pub fn reset_when<C: IntoVal<Val<T>>, R: IntoVal<Y>>(
+        self,
+        crossing: Crossing,
+        condition: impl Fn(Val<T>, Y) -> C,
+        reset: impl Fn(Val<T>, Y) -> R,
+    ) -> Self {
+        self.with_event(Event { reset: Some(trace_once(|(t, y)| reset(t, y))), ..Event::new(crossing, condition) })
+    }
+
+    /// Adds an event that only shows in [`Step::fired`](super::Step::fired) and [`record_events`](super::record_events).
+    #[track_caller]
+    pub fn mark_when<C: IntoVal<Val<T>>>(self, crossing: Crossing, condition: impl Fn(Val<T>, Y) -> C) -> Self {
+        self.with_event(Event::new(crossing, condition))
+    }
+
+    fn with_event(mut self, event: Event<T, Y>) -> Self {
+        if self.events.len() == MAX_EVENTS {
+            invalid_argument(format!("a trajectory may have at most {MAX_EVENTS} events"));
+        } else {
+            self.events.push(event);
+        }
+        self
+    }
+}
+
 impl<T: Float, Y: Components<T>> Event<T, Y> {
-    /// Inside a closure, the event of crossing zero either way.
     #[track_caller]
-    pub fn crossing<R: IntoVal<Val<T>>>(condition: impl Fn(Val<T>, Y) -> R) -> Self {
-        Self { condition: trace_once(|(t, y)| condition(t, y)), directions: [true; 2], stops: false, reset: None }
-    }
-
-    /// The event of reaching zero from below, as the solve goes on.
-    #[track_caller]
-    pub fn rising<R: IntoVal<Val<T>>>(condition: impl Fn(Val<T>, Y) -> R) -> Self {
-        Self { directions: [true, false], ..Self::crossing(condition) }
-    }
-
-    /// The event of reaching zero from above, as the solve goes on.
-    #[track_caller]
-    pub fn falling<R: IntoVal<Val<T>>>(condition: impl Fn(Val<T>, Y) -> R) -> Self {
-        Self { directions: [false, true], ..Self::crossing(condition) }
-    }
-
-    /// Ends the solve there, with [`Status::Stopped`](super::Status::Stopped).
-    pub fn stop(self) -> Self {
-        Self { stops: true, ..self }
-    }
-
-    /// Goes on from the state that `reset(t, y)` gives. Events that fire together reset in their order.
-    #[track_caller]
-    pub fn reset<R: IntoVal<Y>>(self, reset: impl Fn(Val<T>, Y) -> R) -> Self {
-        Self { reset: Some(trace_once(|(t, y)| reset(t, y))), ..self }
+    fn new<C: IntoVal<Val<T>>>(crossing: Crossing, condition: impl Fn(Val<T>, Y) -> C) -> Self {
+        Self { crossing, condition: trace_once(|(t, y)| condition(t, y)), stops: false, reset: None }
     }
 
     /// The condition and its rate of change at a state that has this `slope`.
@@ -82,10 +98,17 @@ impl<T: Float, Y: Components<T>> Event<T, Y> {
 
     /// The first crossing in `step`. `rebound` is the side from which the condition is rebounding, or zero.
     fn search(&self, step: &StepVal<T, Y::Host>, rebound: Val<T>) -> Finding<T> {
-        let (zero, g) = (constant::<T>(0.0), |t| jvp::<Val<T>, Val<T>, _>(|t| (self.condition)((t, step.at(t))), t, constant::<T>(1.0)));
-        let classify = |(rebound, ..): (Val<T>, Val<bool>, Val<bool>, Piece<T>), piece @ ([(_, a), (_, b)], slope): Piece<T>| {
+        let (zero, g) = (constant::<T>(0.0), |t| {
+            jvp::<Val<T>, Val<T>, _>(|t| (self.condition)((t, step.at(t))), t, constant::<T>(1.0))
+        });
+        let classify = |(rebound, ..): (Val<T>, Val<bool>, Val<bool>, Piece<T>),
+                        piece @ ([(_, a), (_, b)], slope): Piece<T>| {
             let [rises, falls] = [a.lt(zero) & b.ge(zero), a.gt(zero) & b.le(zero)];
-            let crosses = (rises & lit(self.directions[0])) | (falls & lit(self.directions[1]));
+            let crosses = match self.crossing {
+                Crossing::Rising => rises,
+                Crossing::Falling => falls,
+                Crossing::Either => rises | falls,
+            };
             let still: Val<T> = select((b * rebound).lt(zero), zero, rebound);
             (still, crosses & rebound.eq(zero), (slope * still).gt(zero), piece)
         };
@@ -135,11 +158,13 @@ pub(super) fn handle<T: Float, Y: Components<T>>(
         let [above, below] = rebounds.map(|bits| (bits >> lit(k as u32) & lit(1)).cast::<T>());
         if events.iter().any(|event| event.reset.is_some()) { above - below } else { zero }
     };
-    let findings: Vec<Finding<T>> = events.iter().enumerate().map(|(k, event)| event.search(step, rebound(k))).collect();
+    let findings: Vec<Finding<T>> =
+        events.iter().enumerate().map(|(k, event)| event.search(step, rebound(k))).collect();
     let t = findings.iter().fold(step.t, |t, finding| select(is_before(finding.t, t), finding.t, t));
     let before = step.at(t);
 
-    let mut outcome = Outcome { t, y: [before; 2], fired: lit(0), rebounds: lit([0; 2]), stops: lit(false), chatters: lit(false) };
+    let mut outcome =
+        Outcome { t, y: [before; 2], fired: lit(0), rebounds: lit([0; 2]), stops: lit(false), chatters: lit(false) };
     let mut fires = Vec::new();
     for (k, (event, finding)) in (0u32..).zip(events.iter().zip(&findings)) {
         // One that was located a rounding error later may be across already.
@@ -161,7 +186,10 @@ pub(super) fn handle<T: Float, Y: Components<T>>(
         let turns_back = || {
             let (is, rate) = event.trend(t, after, f(t, after));
             let (was, old_rate) = event.trend(t, before, jvp::<Val<T>, Y, _>(|t| step.at(t), t, constant::<T>(1.0)).1);
-            (is * side).ge(zero) & is.abs().le(was.abs()) & (old_rate * side * sign).gt(zero) & (rate * side * sign).le(zero)
+            (is * side).ge(zero)
+                & is.abs().le(was.abs())
+                & (old_rate * side * sign).gt(zero)
+                & (rate * side * sign).le(zero)
         };
         let anew: Val<T> = select(cond::<Val<bool>, _, _>(fires[k], turns_back, || lit(false)), side, zero);
         let still: Val<T> = select(((event.condition)((t, after)) * rebound(k)).lt(zero), zero, rebound(k));

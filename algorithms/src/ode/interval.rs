@@ -29,9 +29,15 @@ impl<T: Float> Interval<T> {
 
     /// A step from `start` to the point that has this `number` on a grid from `origin`, or to `limit` if that comes first or
     /// differs only by rounding. Also says whether that counts as reaching the point.
-    pub fn on_grid(limit: Val<T>, start: Val<T>, [origin, spacing]: [Val<T>; 2], number: Val<u32>) -> (Self, Val<bool>) {
+    pub fn on_grid(
+        limit: Val<T>,
+        start: Val<T>,
+        [origin, spacing]: [Val<T>; 2],
+        number: Val<u32>,
+    ) -> (Self, Val<bool>) {
         let point = number.cast::<T>().mul_add(spacing, origin);
-        let slack = (point.abs().max(origin.abs()) * constant::<T>(4.0 * epsilon::<T>())).min(spacing.abs() * constant::<T>(0.25));
+        let slack = (point.abs().max(origin.abs()) * constant::<T>(4.0 * epsilon::<T>()))
+            .min(spacing.abs() * constant::<T>(0.25));
         let beyond = (limit - point) * spacing.signum();
         (Self::new(start, point, limit, beyond.le(slack)), beyond.ge(-slack))
     }

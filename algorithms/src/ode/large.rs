@@ -33,12 +33,19 @@ impl<T: Float> Solver<T> {
             return Err(Error::invalid_argument(mistake));
         }
         let Some(tableau) = self.method.tableau() else {
-            return Err(Error::invalid_argument(format!("an array needs an explicit Runge-Kutta method, not {:?}", self.method)));
+            return Err(Error::invalid_argument(format!(
+                "an array needs an explicit Runge-Kutta method, not {:?}",
+                self.method
+            )));
         };
         let system = System { solver: self, tableau, dev: y0.device(), f: &f, span: [t0, t1] };
         let (y, slope) = eval((y0, f(t0, y0)))?;
         if slope.shape() != y.shape() {
-            return Err(Error::invalid_argument(format!("the slope of a state of shape {:?} has the shape {:?}", y.shape(), slope.shape())));
+            return Err(Error::invalid_argument(format!(
+                "the slope of a state of shape {:?} has the shape {:?}",
+                y.shape(),
+                slope.shape()
+            )));
         }
         system.integrate(y, slope)
     }
@@ -62,21 +69,26 @@ impl<T: Float, E: Element<Val: Components<T>>, const R: usize> System<'_, T, E, 
     }
 
     fn tolerance(&self, y: E::Val) -> Tolerance<T> {
-        let [rtol, atol] = [self.solver.rtol, self.solver.atol].map(|tolerance| vec![val(tolerance); y.components().len()]);
+        let [rtol, atol] =
+            [self.solver.rtol, self.solver.atol].map(|tolerance| vec![val(tolerance); y.components().len()]);
         Tolerance::new(&rtol, &atol)
     }
 
     /// `base + h Σ weights[k] stages[k]`, where a missing base is zero.
     fn combine(base: Option<&Array<E, R>>, h: T, weights: &[f64], stages: &[Array<E, R>]) -> Array<E, R> {
         let each = |a: E::Val, b: E::Val, f: &dyn Fn(Val<T>, Val<T>) -> Val<T>| {
-            E::Val::from_components(&a.components().into_iter().zip(b.components()).map(|(a, b)| f(a, b)).collect::<Vec<_>>())
+            E::Val::from_components(
+                &a.components().into_iter().zip(b.components()).map(|(a, b)| f(a, b)).collect::<Vec<_>>(),
+            )
         };
         let zero = stages[0].map::<E::Val, _>(|k| each(k, k, &|_, _| constant(0.0)));
         let terms = weights.iter().zip(stages).filter(|&(&weight, _)| weight != 0.0);
         let change = terms.fold(zero, |sum, (&weight, stage)| {
             zip(stage, sum).map::<E::Val, _>(|(k, sum)| each(k, sum, &|k, sum| k.mul_add(h * T::of(weight), sum)))
         });
-        base.map_or(change.clone(), |base| zip(base, change).map::<E::Val, _>(|(y, change)| each(y, change, &|y, change| y + change)))
+        base.map_or(change.clone(), |base| {
+            zip(base, change).map::<E::Val, _>(|(y, change)| each(y, change, &|y, change| y + change))
+        })
     }
 
     fn first_length(&self, y: &Array<E, R>, slope: &Array<E, R>) -> Result<T> {
@@ -85,40 +97,60 @@ impl<T: Float, E: Element<Val: Components<T>>, const R: usize> System<'_, T, E, 
         }
         let [t0, t1] = self.span;
         let norm = |values: &Array<E, R>| {
-            zip(values, y).map(|(values, y)| self.tolerance(y).mean_square_at(&values.components(), &y.components())).mean().sqrt()
+            zip(values, y)
+                .map(|(values, y)| self.tolerance(y).mean_square_at(&values.components(), &y.components()))
+                .mean()
+                .sqrt()
         };
         let (size, speed) = eval((norm(y), norm(slope)))?;
         let (end, h): (T, T) = self.scalar(|| {
-            let probe = Interval::toward(val(t1), val(t0), feasible(first_step::guess(size.val(), speed.val()), val(t0), val(t1)));
+            let probe = Interval::toward(
+                val(t1),
+                val(t0),
+                feasible(first_step::guess(size.val(), speed.val()), val(t0), val(t1)),
+            );
             (probe.end, probe.length)
         })?;
         let after = (self.f)(end, &Self::combine(Some(y), h, &[1.0], std::slice::from_ref(slope)));
         let change = norm(&Self::combine(None, T::of(1.0), &[1.0, -1.0], &[after, slope.clone()]));
-        self.scalar(|| feasible(first_step::judge(self.tableau.order, val(h.abs()), speed.val(), change.val()), val(t0), val(t1)).abs())
+        self.scalar(|| {
+            feasible(first_step::judge(self.tableau.order, val(h.abs()), speed.val(), change.val()), val(t0), val(t1))
+                .abs()
+        })
     }
 
     /// Whether the step from `y` to `next` is accepted, the factor for the next one, and the controller's new memory.
-    fn judge(&self, h: T, [y, next]: [&Array<E, R>; 2], stages: &[Array<E, R>], memory: Option<f32>) -> Result<(bool, f32, f32)> {
+    fn judge(
+        &self,
+        h: T,
+        [y, next]: [&Array<E, R>; 2],
+        stages: &[Array<E, R>],
+        memory: Option<f32>,
+    ) -> Result<(bool, f32, f32)> {
         let is_finite = zip(next, &stages[stages.len() - 1]).map(|ends| all_finite::<T>(&ends.components())).all();
         if self.solver.fixed_step.is_some() {
             return Ok((is_finite.get()?, 1.0, 0.0));
         }
         let mean_square = |weights: &[f64]| {
-            let each = |(error, y, next): (E::Val, E::Val, E::Val)| self.tolerance(y).mean_square(&error.components(), &y.components(), &next.components());
+            let each = |(error, y, next): (E::Val, E::Val, E::Val)| {
+                self.tolerance(y).mean_square(&error.components(), &y.components(), &next.components())
+            };
             zip3(Self::combine(None, h, weights, stages), y, next).map(each).mean()
         };
         let (fine, coarse) = (mean_square(self.tableau.error), self.tableau.coarse_error.map(mean_square));
         self.scalar(|| {
             let error = coarse.as_ref().map_or(fine.val(), |coarse| tempered(fine.val(), coarse.val()));
             let error = select(is_finite.val(), error, lit(f32::NAN));
-            let verdict = controller::judge(self.tableau.order, error, memory.map_or_else(controller::first_memory, val));
+            let verdict =
+                controller::judge(self.tableau.order, error, memory.map_or_else(controller::first_memory, val));
             (verdict.accept, verdict.growth, verdict.memory)
         })
     }
 
     fn integrate(&self, y: Array<E, R>, mut slope: Array<E, R>) -> Result<Solution<T, Array<E, R>>> {
         let (&Solver { fixed_step, min_step, max_step, max_steps, .. }, [t0, t1]) = (self.solver, self.span);
-        let mut run = Solution { t: t0, y, status: Status::Success, steps: 0, rejected: 0, next_step: T::of(0.0), fired: 0 };
+        let mut run =
+            Solution { t: t0, y, status: Status::Success, steps: 0, rejected: 0, next_step: T::of(0.0), fired: 0 };
         if run.y.is_empty() {
             return Ok(Solution { t: t1, ..run });
         }
@@ -150,7 +182,8 @@ impl<T: Float, E: Element<Val: Components<T>>, const R: usize> System<'_, T, E, 
             }
             let next = next.store()?;
             let (accept, growth, remembered) = self.judge(h, [&run.y, &next], &stages, memory)?;
-            let (tried, scaled) = (run.next_step.min(h.abs()), if is_last { h.abs() } else { run.next_step } * T::of(growth.into()));
+            let (tried, scaled) =
+                (run.next_step.min(h.abs()), if is_last { h.abs() } else { run.next_step } * T::of(growth.into()));
             (memory, run.next_step) = (Some(remembered), if accept && is_last { run.next_step } else { scaled });
             if accept {
                 (run.t, run.y, slope, run.steps) = (end, next, stages.swap_remove(stages.len() - 1), run.steps + 1);

@@ -21,7 +21,7 @@ mod times;
 mod trajectory;
 
 pub use ensemble::{Batch, Ensemble, Run, Summary, grid};
-pub use events::Event;
+pub use events::Crossing;
 use field::Field;
 pub use method::{Method, Tableau};
 pub use record::{Record, record_events, record_steps, save_at};

@@ -36,7 +36,8 @@ impl<T: Float> Tolerance<T> {
             let scale = self.0[c].over_step(y[c], y[c]);
             select(scale.gt(constant::<T>(tiny::<T>())), values[c] / scale, constant::<T>(0.0))
         };
-        (0..y.len()).map(ratio).fold(constant::<T>(0.0), |sum, ratio| ratio.mul_add(ratio, sum)) / constant::<T>(y.len().max(1) as f64)
+        (0..y.len()).map(ratio).fold(constant::<T>(0.0), |sum, ratio| ratio.mul_add(ratio, sum))
+            / constant::<T>(y.len().max(1) as f64)
     }
 
     /// The mean square of `error / (atol + rtol max(|y|, |y_new|))`. It is not finite if the new state is infinite.
@@ -44,8 +45,12 @@ impl<T: Float> Tolerance<T> {
     /// The controller needs few digits, so all is done in `f32` where the scales fit it. Elsewhere the ratio is formed
     /// in the state's own type and narrowed afterwards.
     pub fn mean_square(&self, error: &[Val<T>], y: &[Val<T>], y_new: &[Val<T>]) -> Val<f32> {
-        let narrowed = |Allowance { relative, absolute }: Allowance<T>| Allowance::<f32> { relative: relative.cast(), absolute: absolute.cast() };
-        let scales: Vec<Val<f32>> = (0..y.len()).map(|c| narrowed(self.0[c]).over_step(y[c].cast(), y_new[c].cast())).collect();
+        let narrowed = |Allowance { relative, absolute }: Allowance<T>| Allowance::<f32> {
+            relative: relative.cast(),
+            absolute: absolute.cast(),
+        };
+        let scales: Vec<Val<f32>> =
+            (0..y.len()).map(|c| narrowed(self.0[c]).over_step(y[c].cast(), y_new[c].cast())).collect();
         let sum_of_squares = |ratio: &dyn Fn(usize) -> Val<f32>| {
             let mut ratios = (0..error.len()).map(ratio);
             let first = ratios.next().unwrap_or(lit(0.0));

@@ -60,7 +60,8 @@ pub fn record_steps<P: Element, const R: usize, T: Float, Y: Components<T>>(
 ) -> Record<(T, Y::Host), T, Y::Host> {
     let (rows, ends) = inputs.collect_rows(capacity, nowhere::<T, (Val<T>, Y)>(), |input, row| {
         let trajectory = trajectory(input);
-        trajectory.fold(row.push(row.start(), (trajectory.t0, trajectory.y0)), |end, step| row.push(end, (step.t, step.y)))
+        trajectory
+            .fold(row.push(row.start(), (trajectory.t0, trajectory.y0)), |end, step| row.push(end, (step.t, step.y)))
     });
     Record { rows, ends }
 }

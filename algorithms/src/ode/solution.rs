@@ -8,7 +8,7 @@ use foldwork::{Element, Val, lit};
 pub enum Status {
     /// It reached the end of its span.
     Success,
-    /// An [`Event`](super::Event) stopped it.
+    /// An [event](super::Trajectory::stop_when) stopped it.
     Stopped,
     /// It used up [`max_steps`](super::Solver::max_steps). The problem may be stiff.
     StepLimit,

@@ -36,7 +36,16 @@ pub struct Solver<T> {
 impl<T: Float> Solver<T> {
     /// A solver with `rtol` 1e-5, `atol` 1e-6, an automatic first step and a limit of 100,000 steps.
     pub fn new(method: Method) -> Self {
-        Self { method, rtol: T::of(1e-5), atol: T::of(1e-6), first_step: None, fixed_step: None, min_step: None, max_step: None, max_steps: 100_000 }
+        Self {
+            method,
+            rtol: T::of(1e-5),
+            atol: T::of(1e-6),
+            first_step: None,
+            fixed_step: None,
+            min_step: None,
+            max_step: None,
+            max_steps: 100_000,
+        }
     }
 
     /// The relative tolerance for each step. It may be zero if `atol` is not.
@@ -104,7 +113,18 @@ impl<T: Float> Solver<T> {
         let (y0, t0, t1) = (y0.into_val(), t0.into_val(), t1.into_val());
         self.mistake([t0, t1].map(|t| t.as_host().unwrap_or(T::of(0.0)))).into_iter().for_each(invalid_argument);
         let [rtol, atol] = [self.rtol, self.atol].map(|tolerance| vec![val(tolerance); y0.components().len()]);
-        Trajectory { solver: *self, f: Field::new(f), y0, t0, t1, rtol, atol, stops: None, events: Vec::new(), earlier: None }
+        Trajectory {
+            solver: *self,
+            f: Field::new(f),
+            y0,
+            t0,
+            t1,
+            rtol,
+            atol,
+            stops: None,
+            events: Vec::new(),
+            earlier: None,
+        }
     }
 
     /// The trajectory that goes on from `end` to `t1`, with the step that `end` would have taken next. The counts of steps
@@ -133,24 +153,35 @@ impl<T: Float> Solver<T> {
         p: impl IntoVal<[Val<T>; P]>,
         f: impl Fn(Val<T>, Y, [Val<T>; P]) -> D,
     ) -> Trajectory<T, (Y, [Y; P])> {
-        let (y0, p, f) = (y0.into_val(), p.into_val(), trace_once::<(Val<T>, Y, [Val<T>; P]), Y, D>(|(t, y, p)| f(t, y, p)));
+        let (y0, p, f) =
+            (y0.into_val(), p.into_val(), trace_once::<(Val<T>, Y, [Val<T>; P]), Y, D>(|(t, y, p)| f(t, y, p)));
         let zeros = Y::from_components(&vec![constant(0.0); y0.components().len()]);
         self.trajectory((y0, [zeros; P]), t0, t1, |t, (y, by_p): (Y, [Y; P])| {
-            let direction = |k: usize| (constant::<T>(0.0), by_p[k], std::array::from_fn::<Val<T>, P, _>(|j| constant(f64::from(j == k))));
-            let rates: [Y; P] = std::array::from_fn(|k| jvp::<(Val<T>, Y, [Val<T>; P]), Y, Y>(&*f, (t, y, p), direction(k)).1);
+            let direction = |k: usize| {
+                (constant::<T>(0.0), by_p[k], std::array::from_fn::<Val<T>, P, _>(|j| constant(f64::from(j == k))))
+            };
+            let rates: [Y; P] =
+                std::array::from_fn(|k| jvp::<(Val<T>, Y, [Val<T>; P]), Y, Y>(&*f, (t, y, p), direction(k)).1);
             (f((t, y, p)), rates)
         })
     }
 
     /// What is wrong with the options or the `span`, if anything.
     pub(super) fn mistake(&self, span: [T; 2]) -> Option<String> {
-        let lengths = [("first", self.first_step), ("fixed", self.fixed_step), ("least", self.min_step), ("greatest", self.max_step)];
+        let lengths = [
+            ("first", self.first_step),
+            ("fixed", self.fixed_step),
+            ("least", self.min_step),
+            ("greatest", self.max_step),
+        ];
         for (name, length) in lengths {
             if let Some(length) = length.filter(|&length| !length.is_finite() || length <= T::of(0.0)) {
                 return Some(format!("the solver's {name} step is {length:?}, but it must be finite and positive"));
             }
         }
-        if let (Some(least), Some(greatest)) = (self.min_step, self.max_step) && least > greatest {
+        if let (Some(least), Some(greatest)) = (self.min_step, self.max_step)
+            && least > greatest
+        {
             return Some(format!("the solver's least step, {least:?}, is above its greatest, {greatest:?}"));
         }
         if self.fixed_step.is_some() && self.first_step.or(self.min_step).or(self.max_step).is_some() {

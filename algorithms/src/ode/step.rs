@@ -91,10 +91,13 @@ impl<T: Float, Y: Element<Val: Components<T>>> StepVal<T, Y> {
         let curving = |t| jvp::<Val<T>, Val<T>, _>(|t| g(t).1, t, constant::<T>(1.0));
         let next = |(part, (a, value), slope, has_turned): (Val<u32>, Sample<T>, Val<T>, Val<bool>)| {
             maybe(part.le(lit(PARTS)), || {
-                let inside = (self.t - self.t0).mul_add(part.cast::<T>() * constant::<T>(1.0 / f64::from(PARTS)), self.t0);
+                let inside =
+                    (self.t - self.t0).mul_add(part.cast::<T>() * constant::<T>(1.0 / f64::from(PARTS)), self.t0);
                 let end: Val<T> = select(part.eq(lit(PARTS)), self.t, inside);
                 let at_end = g(end);
-                let turns = !has_turned & slope.min(at_end.1).lt(constant::<T>(0.0)) & slope.max(at_end.1).gt(constant::<T>(0.0));
+                let turns = !has_turned
+                    & slope.min(at_end.1).lt(constant::<T>(0.0))
+                    & slope.max(at_end.1).gt(constant::<T>(0.0));
                 let at_turn = || {
                     let (turn, _) = self.locate(&curving, [(a, slope), (end, at_end.1)]);
                     (turn, g(turn))

@@ -17,13 +17,18 @@ impl<T: Float> Times<T> {
     #[track_caller]
     pub fn new(dev: &Device, times: &[T]) -> Result<Self> {
         if let Some(position) = times.iter().position(|time| !time.is_finite()) {
-            return Err(Error::invalid_argument(format!("time {position} is {:?}, but times must be finite", times[position])));
+            return Err(Error::invalid_argument(format!(
+                "time {position} is {:?}, but times must be finite",
+                times[position]
+            )));
         }
         let direction = T::of(f64::from(times.last() > times.first()) - f64::from(times.last() < times.first()));
         let is_out_of_order = |&[a, b]: &[T; 2]| if direction < T::of(0.0) { b > a } else { b < a };
         if let Some(k) = times.array_windows().position(is_out_of_order) {
             let (a, b) = (times[k], times[k + 1]);
-            return Err(Error::invalid_argument(format!("times must be sorted, but time {k} is {a:?} and the next is {b:?}")));
+            return Err(Error::invalid_argument(format!(
+                "times must be sorted, but time {k} is {a:?} and the next is {b:?}"
+            )));
         }
         Ok(Self { array: dev.array(times)?, direction })
     }

@@ -3,8 +3,8 @@
 use foldwork::{Components, Float, IntoVal, Seq, Traced, Val, cond, invalid_argument, lit, select, trace_once};
 
 use super::driver::{Attempt, Driver, StateVal};
-use super::events::MAX_EVENTS;
-use super::{Event, Field, SolutionVal, Solver, StepVal, Times};
+use super::events::Event;
+use super::{Field, SolutionVal, Solver, StepVal, Times};
 use crate::floats::{constant, epsilon, tolerance_mistake};
 
 /// Inside a closure, a solve that has yet to run. It comes from [`Solver::trajectory`], and each method that consumes it
@@ -56,17 +56,6 @@ impl<T: Float, Y: Components<T>> Trajectory<T, Y> {
         Self { stops: Some(times.clone()), ..self }
     }
 
-    /// Adds an event. There may be 32, and they are numbered from 0.
-    #[track_caller]
-    pub fn event(mut self, event: Event<T, Y>) -> Self {
-        if self.events.len() == MAX_EVENTS {
-            invalid_argument(format!("a trajectory may have at most {MAX_EVENTS} events"));
-        } else {
-            self.events.push(event);
-        }
-        self
-    }
-
     fn driver(&self) -> Driver<'_, T, Y> {
         for (rtol, atol) in self.rtol.iter().zip(&self.atol) {
             let [rtol, atol] = [rtol, atol].map(|tolerance| tolerance.as_host().unwrap_or(T::of(1.0)));
@@ -115,17 +104,22 @@ impl<T: Float, Y: Components<T>> Trajectory<T, Y> {
         init: impl IntoVal<A>,
         op: impl Fn(A, Val<usize>, Y) -> R,
     ) -> (A, SolutionVal<T, Y::Host>) {
-        let (op, sign) = (trace_once::<(A, Val<usize>, Y), A, R>(|(sum, k, y)| op(sum, k, y)), times.sign(self.t0, self.t1));
+        let (op, sign) =
+            (trace_once::<(A, Val<usize>, Y), A, R>(|(sum, k, y)| op(sum, k, y)), times.sign(self.t0, self.t1));
         let rounding = self.t0.abs().max(self.t1.abs()) * constant::<T>(4.0 * epsilon::<T>());
         // Folds the times from position `next` up to `t`.
         let advance = |(sum, next): (A, Val<usize>), t: Val<T>, state_at: &dyn Fn(Val<T>) -> Y| -> (A, Val<usize>) {
             let reach = t * sign + select::<Val<T>>(t.eq(self.t1), rounding, constant::<T>(0.0));
-            times.onward(next, sign).take_while(|(_, time)| (time * sign).le(reach)).fold((sum, next), |(sum, _): (A, Val<usize>), (k, time)| {
-                (op((sum, k, state_at(select((time * sign).gt(t * sign), t, time)))), k + lit(1))
-            })
+            times.onward(next, sign).take_while(|(_, time)| (time * sign).le(reach)).fold(
+                (sum, next),
+                |(sum, _): (A, Val<usize>), (k, time)| {
+                    (op((sum, k, state_at(select((time * sign).gt(t * sign), t, time)))), k + lit(1))
+                },
+            )
         };
         let first = advance((init.into_val(), self.times_before_start(times)), self.t0, &|_| self.y0);
-        let ((sum, _), end) = self.fold(first, |so_far: (A, Val<usize>), step| advance(so_far, step.t, &|t| step.at(t)));
+        let ((sum, _), end) =
+            self.fold(first, |so_far: (A, Val<usize>), step| advance(so_far, step.t, &|t| step.at(t)));
         (sum, end)
     }
 

@@ -16,7 +16,11 @@ pub type Bracket<T> = [Sample<T>; 2];
 type Search<T> = (Bracket<T>, Val<T>, Val<T>, Val<u32>);
 
 /// Shrinks `bracket` to the `tolerance` at its ends. Also returns the number of steps.
-pub fn narrow<T: Float>(f: &Sloped<T>, bracket: Bracket<T>, tolerance: impl Fn(Val<T>) -> Val<T>) -> (Bracket<T>, Val<u32>) {
+pub fn narrow<T: Float>(
+    f: &Sloped<T>,
+    bracket: Bracket<T>,
+    tolerance: impl Fn(Val<T>) -> Val<T>,
+) -> (Bracket<T>, Val<u32>) {
     let (zero, half) = (constant::<T>(0.0), constant::<T>(0.5));
     let is_inside = |x: Val<T>, [(a, _), (b, _)]: Bracket<T>| x.gt(a.min(b)) & x.lt(a.max(b));
     let middle = |[(a, _), (b, _)]: Bracket<T>| a.mul_add(half, b * half);
@@ -39,7 +43,8 @@ pub fn narrow<T: Float>(f: &Sloped<T>, bracket: Bracket<T>, tolerance: impl Fn(V
     };
     let [(a, fa), (b, fb)] = bracket;
     let secant = (b - a).mul_add(fa / (fa - fb), a);
-    let start: Search<T> = (bracket, select(is_inside(secant, bracket), secant, middle(bracket)), (b - a).abs(), lit(0));
+    let start: Search<T> =
+        (bracket, select(is_inside(secant, bracket), secant, middle(bracket)), (b - a).abs(), lit(0));
     let (bracket, _, _, steps): Search<T> = hylo(start, step, start, |_, search: Search<T>| search);
     (bracket, steps)
 }

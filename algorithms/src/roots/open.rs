@@ -25,7 +25,10 @@ pub(super) fn iterate<T: Float, X: Components<T>>(
         maybe(status.is(lit(RootStatus::IterationLimit)) & iterations.lt(options.max_iterations), || {
             let (fx, rows) = (f(x).components(), jacobian(x));
             let change = Lu::new(&rows).solve(fx.clone());
-            let is_short = change.iter().zip(x.components()).fold(lit(true), |all, (change, x)| all & change.abs().le(options.tolerance(x)));
+            let is_short = change
+                .iter()
+                .zip(x.components())
+                .fold(lit(true), |all, (change, x)| all & change.abs().le(options.tolerance(x)));
             let factor = match options.is_damped {
                 false => constant::<T>(-1.0),
                 true => {
@@ -47,7 +50,8 @@ pub(super) fn iterate<T: Float, X: Components<T>>(
                 (!(all_finite(&fx) & all_finite(&x.components())), RootStatus::NotFinite),
             ];
             let status = cases.into_iter().fold(status, |status, (applies, case)| select(applies, lit(case), status));
-            let root = RootVal { x: select(is_regular, next, x), status, iterations: iterations + is_regular.cast::<u32>() };
+            let root =
+                RootVal { x: select(is_regular, next, x), status, iterations: iterations + is_regular.cast::<u32>() };
             (root, root)
         })
     };

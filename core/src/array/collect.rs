@@ -106,7 +106,8 @@ impl<T: Element, const R: usize> Array<T, R> {
         let recipe = origin.writer(self.node(), lens, |number, element| {
             let row = Row { first: number * capacity, capacity: val(capacity), marker: PhantomData };
             let (RowEndVal(pushed), result) = fill(assemble(element), &row);
-            Seq::<Val<usize>>::range(pushed, capacity).fold((), |(), position| _ = row.push(RowEndVal(position), blank));
+            Seq::<Val<usize>>::range(pushed, capacity)
+                .fold((), |(), position| _ = row.push(RowEndVal(position), blank));
             trace::write(width, number.handle(), &flatten((pushed.min(capacity), pushed.gt(capacity), result)));
         });
         let all = origin.node(count, &types, recipe);

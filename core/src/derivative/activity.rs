@@ -8,9 +8,10 @@ use crate::ir::{Expr, Id, Region, Stmt, Unary};
 /// The operands through which a tangent reaches the result of `expr`, if they are floats.
 fn carriers(expr: Expr) -> SmallVec<[Id; 3]> {
     match expr {
-        Expr::Unary(Unary::Neg | Unary::Abs | Unary::Sqrt, _) | Expr::Binary(..) | Expr::MulAdd(..) | Expr::Math(..) => {
-            expr.operands()
-        }
+        Expr::Unary(Unary::Neg | Unary::Abs | Unary::Sqrt, _)
+        | Expr::Binary(..)
+        | Expr::MulAdd(..)
+        | Expr::Math(..) => expr.operands(),
         Expr::Select(_, a, b) => smallvec![a, b],
         Expr::Cast(ty, value) if ty.is_float() => smallvec![value],
         Expr::Check { value, .. } | Expr::After(value, _) => smallvec![value],

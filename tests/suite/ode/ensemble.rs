@@ -29,23 +29,30 @@ fn statistics_leave_failures_out_and_no_batch_size_changes_a_bit() {
     let (rates, levels) = (rates(), [0.0, 0.33, 1.0]);
     let run = ensemble(&rates).run(&device::cpu(), &levels).unwrap();
     assert_eq!((run.summary.successes, run.summary.failures, run.summary.is_cancelled), (50, 25, false));
-    assert!(!run.ends[1].status.is_ok() && (run.trajectory(1)[1][1] - 5.0).abs() < 1e-5 && run.trajectory(1)[2][1].is_nan());
+    assert!(
+        !run.ends[1].status.is_ok() && (run.trajectory(1)[1][1] - 5.0).abs() < 1e-5 && run.trajectory(1)[2][1].is_nan()
+    );
     for (save, t) in TIMES.into_iter().enumerate() {
         for c in 0..2 {
-            let exact = rates.iter().filter(|p| p.growth < 1.0).map(|p| [(-p.decay * t).exp(), 1.0 / (1.0 - p.growth * t)][c]);
+            let exact =
+                rates.iter().filter(|p| p.growth < 1.0).map(|p| [(-p.decay * t).exp(), 1.0 / (1.0 - p.growth * t)][c]);
             let mut exact: Vec<f64> = exact.collect();
             exact.sort_by(f64::total_cmp);
             let mean = exact.iter().sum::<f64>() / 50.0;
             let variance = exact.iter().map(|y| (y - mean).powi(2)).sum::<f64>() / 50.0;
             let want = [mean, variance, exact[0], exact[16] + 0.17 * (exact[17] - exact[16]), exact[49]];
-            let got = [&run.summary.mean, &run.summary.variance].into_iter().chain(&run.quantiles).map(|all| all[save][c]);
+            let got =
+                [&run.summary.mean, &run.summary.variance].into_iter().chain(&run.quantiles).map(|all| all[save][c]);
             assert!(got.zip(want).all(|(got, want)| (got - want).abs() < 1e-6));
         }
     }
     let check = |dev: &Device, size| {
         let batched = ensemble(&rates).batch_size(size).run(dev, &levels)?;
         assert_same(&batched.states, &run.states);
-        assert_eq!((batched.ends, batched.summary, batched.quantiles), (run.ends.clone(), run.summary.clone(), run.quantiles.clone()));
+        assert_eq!(
+            (batched.ends, batched.summary, batched.quantiles),
+            (run.ends.clone(), run.summary.clone(), run.quantiles.clone())
+        );
         Ok(())
     };
     each_device(|dev| check(dev, 20));

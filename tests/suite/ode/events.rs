@@ -1,5 +1,6 @@
 //! Events.
 
+use foldwork::ode::Crossing::*;
 use foldwork::ode::{record_events, save_at};
 
 use super::*;
@@ -8,8 +9,9 @@ use super::*;
 fn an_event_that_is_zero_at_the_start_fires_only_later() {
     each_device(|dev| {
         let ends = dev.array(&[10.0, -10.0])?.map(|t1| {
-            let thrown = tight(Method::Tsit5).trajectory([val(0.0), 3.0 * t1.signum()], 0.0, t1, |_t, [_, v]| [v, val(-2.0)]);
-            thrown.event(Event::rising(|_t, [h, _]: [V; 2]| h - 9.0).stop()).event(Event::crossing(|_t, [h, _]| h).stop()).end()
+            let thrown =
+                tight(Method::Tsit5).trajectory([val(0.0), 3.0 * t1.signum()], 0.0, t1, |_t, [_, v]| [v, val(-2.0)]);
+            thrown.stop_when(Rising, |_t, [h, _]| h - 9.0).stop_when(Either, |_t, [h, _]| h).end()
         });
         for (end, sign) in ends.to_vec()?.into_iter().zip([1.0, -1.0]) {
             assert_eq!((end.status, end.fired), (Status::Stopped, 0b10));
@@ -23,8 +25,8 @@ fn an_event_that_is_zero_at_the_start_fires_only_later() {
 fn two_crossings_in_one_step_are_both_found_with_their_directions() {
     let dip = |dev: &Device, solver: Solver<f64>| {
         let found = record_events(&dev.full(1, 24.99), 3, |y0| {
-            let events = [Event::crossing(|_t, y: V| y), Event::rising(|_t, y| y), Event::falling(|_t, y| y)];
-            events.into_iter().fold(solver.trajectory(y0, 0.0, 10.0, |t, _: V| 2.0 * (t - 5.0)), |all, event| all.event(event))
+            let dip = solver.trajectory(y0, 0.0, 10.0, |t, _: V| 2.0 * (t - 5.0));
+            [Either, Rising, Falling].into_iter().fold(dip, |dip, way| dip.mark_when(way, |_t, y| y))
         });
         let [(first, _, down), (second, _, up), (third, ..)] = found.rows.items.to_vec()?[..] else { unreachable!() };
         assert!((first - 4.9).abs() + (second - 5.1).abs() < 1e-9 && third.is_nan(), "{first} {second} {third}");
@@ -41,7 +43,7 @@ fn two_crossings_in_one_step_are_both_found_with_their_directions() {
 fn a_stop_before_the_first_save_leaves_none() {
     each_device(|dev| {
         let saved = save_at(&dev.array(&[1.5, 3.5])?, &Times::new(dev, &[2.0, 3.0, 4.0])?, |y0| {
-            tight(Method::Tsit5).trajectory(y0, 0.0, 4.0, |_t, _: V| -1.0).event(Event::falling(|_t, y| y).stop())
+            tight(Method::Tsit5).trajectory(y0, 0.0, 4.0, |_t, _: V| -1.0).stop_when(Falling, |_t, y| y)
         });
         assert_eq!(saved.rows.lengths.to_vec()?, [0, 2]);
         let (states, ends) = (saved.rows.items.to_vec()?, saved.ends.to_vec()?);
@@ -56,8 +58,13 @@ fn every_crossing_of_an_oscillator_is_counted_once() {
     property(4, (0.5..3.0f32, 1..100usize), |dev, (top, n)| {
         let count = |dev: &Device| {
             let counts = dev.linspace(0.4f32, top, n).map(|w| {
-                let swing = Solver::<f32>::new(Method::Tsit5).trajectory([val(1.0), val(0.0)], 0.0, 20.5 * std::f32::consts::PI / w + 1.0 / w, |_t, [x, v]| [v, -w * w * x]);
-                swing.event(Event::crossing(|_t, [x, _]| x)).fold(lit(0u32), |count: Val<u32>, step| count + step.fired)
+                let swing = Solver::<f32>::new(Method::Tsit5).trajectory(
+                    [val(1.0), val(0.0)],
+                    0.0,
+                    20.5 * std::f32::consts::PI / w + 1.0 / w,
+                    |_t, [x, v]| [v, -w * w * x],
+                );
+                swing.mark_when(Either, |_t, [x, _]| x).fold(lit(0u32), |count: Val<u32>, step| count + step.fired)
             });
             counts.to_vec()
         };
@@ -74,8 +81,10 @@ fn resets_repeat_and_have_derivatives() {
     let results = device::cpu().full(1, 2.0).map(|current| {
         let last_spike = |current: V| {
             let neuron = tight(Method::Tsit5).trajectory(0.0, 0.0, 3.0, |_t, y: V| current - y);
-            let spike = Event::crossing(|_t, y: V| y - 1.0).reset(|_t, _| 0.0);
-            neuron.event(spike).fold(val(0.0), |last: V, step| select::<V>(step.fired.ne(0), step.t, last)).0
+            neuron
+                .reset_when(Either, |_t, y| y - 1.0, |_t, _| 0.0)
+                .fold(val(0.0), |last: V, step| select::<V>(step.fired.ne(0), step.t, last))
+                .0
         };
         jvp(last_spike, current, 1.0)
     });
@@ -87,7 +96,7 @@ fn resets_repeat_and_have_derivatives() {
 fn too_many_events_are_an_error() {
     let crowded = |y0| {
         let flat = tight(Method::Tsit5).trajectory(y0, 0.0, 1.0, |_t, y: V| y);
-        (0..33).fold(flat, |all, _| all.event(Event::rising(|t, _| t))).end()
+        (0..33).fold(flat, |all, _| all.mark_when(Rising, |t, _| t)).end()
     };
     assert_fails_here(device::cpu().full(1, 1.0).map(crowded).to_vec(), InvalidArgument, "at most 32 events");
 }

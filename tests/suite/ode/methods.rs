@@ -66,13 +66,18 @@ fn each_node_is_right() {
             });
             (ends.to_vec().unwrap()[0].y[1] - 64.0).abs()
         };
-        assert!(error(1.0 / 32.0) < 1e-12 || (error(1.0 / 16.0) / error(1.0 / 32.0)).log2() > order - 0.1, "{method:?}");
+        assert!(
+            error(1.0 / 32.0) < 1e-12 || (error(1.0 / 16.0) / error(1.0 / 32.0)).log2() > order - 0.1,
+            "{method:?}"
+        );
     }
 }
 
 #[test]
 fn each_adaptive_method_meets_its_tolerance_both_ways() {
-    for (method, ..) in METHODS.into_iter().filter(|(method, ..)| ![Method::Euler, Method::Rk4, Method::Verlet].contains(method)) {
+    for (method, ..) in
+        METHODS.into_iter().filter(|(method, ..)| ![Method::Euler, Method::Rk4, Method::Verlet].contains(method))
+    {
         let errors = device::cpu().array(&[(0.5, 3.0), (3.0, 0.5)]).unwrap().map(|(t0, t1)| {
             let end = Solver::new(method).rtol(1e-7).atol(1e-7).solve(exact(t0), t0, t1, forced);
             (end.status, distance(end.y, exact(t1)), end.rejected.cast::<f64>() / end.steps.cast::<f64>())
@@ -88,7 +93,9 @@ fn each_adaptive_method_meets_its_tolerance_both_ways() {
 fn a_fixed_step_need_not_divide_the_span() {
     each_device(|dev| {
         let run = |h, span| scalar(dev, Solver::new(Method::Rk4).fixed_step(h), [1.0, 0.0, 0.0, 0.0, 0.0], span);
-        for (h, [t0, t1], steps) in [(0.3, [5.0, 6.0], 4), (0.1, [0.0, 0.7], 7), (0.3, [0.0, 0.9], 3), (0.01, [1.0, 0.0], 100)] {
+        for (h, [t0, t1], steps) in
+            [(0.3, [5.0, 6.0], 4), (0.1, [0.0, 0.7], 7), (0.3, [0.0, 0.9], 3), (0.01, [1.0, 0.0], 100)]
+        {
             let end = run(h, [t0, 2.0, t1])?;
             assert_reaches(end, t1, 2.0 + t1 - t0);
             assert_eq!(end.steps, steps);
@@ -167,7 +174,10 @@ fn an_array_is_one_large_system() {
     let (pair, square) = (device::cpu().array(&[1.0, 0.5]).unwrap(), |_t, y: &Array<f64>| y * y);
     let blown = tight(Method::Tsit5).solve_array(&pair, 0.0, 2.0, square).unwrap();
     assert!(!blown.status.is_ok() && (blown.t - 1.0).abs() < 1e-6);
-    assert_eq!(tight(Method::Tsit5).max_steps(2).solve_array(&pair, 0.0, 0.9, square).unwrap().status, Status::StepLimit);
+    assert_eq!(
+        tight(Method::Tsit5).max_steps(2).solve_array(&pair, 0.0, 0.9, square).unwrap().status,
+        Status::StepLimit
+    );
     assert_fails_here(tight(Method::Rodas5P).solve_array(&pair, 0.0, 1.0, square), InvalidArgument, "explicit");
     assert_fails_here(solver.solve_array(&pair, 0.0, 1.0, |_t, y| y.slice(..1)), InvalidArgument, "shape [1]");
 }

@@ -99,7 +99,12 @@ fn meets_stiff_reference<const N: usize>(name: &str, f: impl Fn(&dyn Fn(&str) ->
             starts.map(|y0| solver.solve(y0, 0.0, number(&problem["t1"]), |_t, y| f(&parameter, y))).to_vec()
         };
         let end = solve(&device::cpu()).unwrap()[0];
-        let error = end.y.iter().zip(numbers::<N>(&problem["y_end"])).map(|(y, exact)| (y / exact - 1.0).abs()).fold(0.0, f64::max);
+        let error = end
+            .y
+            .iter()
+            .zip(numbers::<N>(&problem["y_end"]))
+            .map(|(y, exact)| (y / exact - 1.0).abs())
+            .fold(0.0, f64::max);
         println!("{name} by {method:?}: {error:.1e} in {} + {} steps", end.steps, end.rejected);
         assert!(end.status.is_ok() && error < 1e-5, "{end:?}");
         each_device(|dev| solve(dev).map(|ends| assert_same(&ends, &[end])));
@@ -144,10 +149,11 @@ fn bouncing_ball() {
     let [g, e] = ["g", "e"].map(|name| number(&problem["parameters"][name]));
     each_device(|dev| {
         // The second floor is higher, where heights have fewer digits. The third ball does not bounce at all.
-        let cases = dev.array(&[(0.0, e, number(&problem["t1"])), (0.0, e, 20.0), (100.0, e, 20.0), (0.0, 0.0, 20.0)])?;
+        let cases =
+            dev.array(&[(0.0, e, number(&problem["t1"])), (0.0, e, 20.0), (100.0, e, 20.0), (0.0, 0.0, 20.0)])?;
         let bounces = record_events(&cases, 5, |(floor, e, t1)| {
-            let bounce = Event::crossing(|_t, [height, _]: [V; 2]| height - floor).reset(|_t, [height, v]| [height, -e * v]);
-            tight(Method::Tsit5).trajectory([floor + 10.0, val(0.0)], 0.0, t1, |_t, [_, v]| [v, val(-g)]).event(bounce)
+            let ball = tight(Method::Tsit5).trajectory([floor + 10.0, val(0.0)], 0.0, t1, |_t, [_, v]| [v, val(-g)]);
+            ball.reset_when(Crossing::Either, |_t, [height, _]| height - floor, |_t, [height, v]| [height, -e * v])
         });
         let (impacts, ends) = (bounces.rows.items.to_vec()?, bounces.ends.to_vec()?);
         let [times, speeds] = ["impact_times", "speed_after_impact"].map(|key| numbers::<5>(&problem[key]));

@@ -8,7 +8,8 @@ use super::*;
 fn a_fold_locates_extremes_and_reports_a_run_cut_short() {
     each_device(|dev| {
         let swings = dev.array(&[5.0, 500.0])?.map(|t1| {
-            let swing = tight(Method::Dop853).max_steps(40).trajectory([0.0, 2.0], 0.0, t1, |_t, [x, v]: [V; 2]| [v, -x]);
+            let swing =
+                tight(Method::Dop853).max_steps(40).trajectory([0.0, 2.0], 0.0, t1, |_t, [x, v]: [V; 2]| [v, -x]);
             swing.fold(val((0.0, 0.0)), |best: (V, V), step| {
                 let lowest = step.min(|_t, [x, _]| x);
                 select::<(V, V)>(lowest.1.lt(best.1), lowest, best)
@@ -32,9 +33,15 @@ fn steps_are_a_stream_and_fill_a_bounded_buffer() {
         let (ends, points) = (record.ends.to_vec()?, record.rows.items.to_vec()?);
         assert!(ends.iter().zip(&counts).all(|(end, &count)| end.status.is_ok() && count == (end.steps as usize, 1)));
         let len = counts[0].0 + 1;
-        assert_eq!((record.rows.lengths.to_vec()?, record.rows.overflowed.to_vec()?), (vec![len, 20], vec![false, true]));
+        assert_eq!(
+            (record.rows.lengths.to_vec()?, record.rows.overflowed.to_vec()?),
+            (vec![len, 20], vec![false, true])
+        );
         assert_eq!((points[0], points[len - 1]), ((0.0, 1.0), (0.5, ends[0].y)));
-        assert!(points[..len].iter().chain(&points[20..]).all(|(t, y)| (y - (-t).exp()).abs() < 1e-8) && points[len].0.is_nan());
+        assert!(
+            points[..len].iter().chain(&points[20..]).all(|(t, y)| (y - (-t).exp()).abs() < 1e-8)
+                && points[len].0.is_nan()
+        );
         Ok(())
     });
 }
@@ -60,7 +67,8 @@ fn each_trajectory_saves_within_its_own_span() {
             let states = save_at(&dev.array(spans)?, &Times::new(dev, times)?, decay).rows.items.to_vec()?;
             for (k, y) in states.into_iter().enumerate() {
                 let ((t0, t1), t) = (spans[k / times.len()], times[k % times.len()]);
-                let is_right = if (t - t0) * (t - t1) <= 0.0 { (y / (t0 - t).exp() - 3.0).abs() < 1e-6 } else { y.is_nan() };
+                let is_right =
+                    if (t - t0) * (t - t1) <= 0.0 { (y / (t0 - t).exp() - 3.0).abs() < 1e-6 } else { y.is_nan() };
                 assert!(is_right, "{y} at {t}, from {t0} to {t1}");
             }
             Ok::<_, foldwork::Error>(())
@@ -94,7 +102,9 @@ fn a_loss_at_irregular_times_is_least_at_the_true_rate() {
 fn forced_stops_make_a_jumping_table_exact() {
     let run = |dev: &Device, solver: Solver<f64>| {
         let (table, stops) = (dev.array(&[1.0, -2.0, 4.0])?, Times::new(dev, &[-1.0, 0.0, 1.0, 1.0, 2.0, 3.0, 7.0])?);
-        let ends = dev.full(1, 0.0).map(|y0| solver.trajectory(y0, 0.0, 3.0, |t, _: V| table.at(t.cast::<usize>())).stops(&stops).end());
+        let ends = dev
+            .full(1, 0.0)
+            .map(|y0| solver.trajectory(y0, 0.0, 3.0, |t, _: V| table.at(t.cast::<usize>())).stops(&stops).end());
         let end = ends.to_vec()?[0];
         assert!(end.status.is_ok() && end.rejected == 0 && (end.y - 3.0).abs() < 1e-13, "{end:?}");
         Ok(())
@@ -110,8 +120,13 @@ fn steps_keep_within_their_bounds() {
     on(&device::cpu(), |dev| {
         let lengths = |solver: Solver<f64>| {
             let runs = dev.full(1, 1.0).map(|y0| {
-                let length = |step: foldwork::ode::StepVal<f64, f64>| select::<V>(step.is_last, f64::NAN, step.t - step.t0);
-                solver.trajectory(y0, 0.0, 2.0, |_t, y: V| y * y).fold(val((9.0, 0.0)), |(least, most): (V, V), step| (least.min(length(step)), most.max(length(step))))
+                let length =
+                    |step: foldwork::ode::StepVal<f64, f64>| select::<V>(step.is_last, f64::NAN, step.t - step.t0);
+                solver
+                    .trajectory(y0, 0.0, 2.0, |_t, y: V| y * y)
+                    .fold(val((9.0, 0.0)), |(least, most): (V, V), step| {
+                        (least.min(length(step)), most.max(length(step)))
+                    })
             });
             runs.to_vec().map(|runs| runs[0])
         };
@@ -142,7 +157,12 @@ fn resuming_keeps_the_step_and_any_failure() {
         }
         let whole = dev.full(1, [1.0, 0.0]).map(|y0| solver.solve(y0, 0.0, 10.0, swing)).to_vec()?[0];
         let [good, bad] = ends.to_vec()?[..] else { unreachable!() };
-        assert!(good.t == 10.0 && (good.y[0] - 10f64.cos()).abs() < 1e-7 && (whole.steps..whole.steps + 10).contains(&good.steps), "{good:?} {whole:?}");
+        assert!(
+            good.t == 10.0
+                && (good.y[0] - 10f64.cos()).abs() < 1e-7
+                && (whole.steps..whole.steps + 10).contains(&good.steps),
+            "{good:?} {whole:?}"
+        );
         assert_eq!((bad.status, bad.t), (Status::NotFinite, 0.0));
         Ok(())
     });
@@ -155,11 +175,15 @@ fn sensitivities_match_the_closed_form() {
         let model = |_t, y: V, [a, k]: [V; 2]| a - k * y;
         let results = dev.full(1, [3.0, 2.0]).map(|p| {
             let want = jacobian(|[a, k]: [V; 2]| [a * -(-k).exp_m1() / k], p)[0];
-            let through = jacobian(|p: [V; 2]| [tight(Method::Tsit5).solve(0.0, 0.0, 1.0, |t, y| model(t, y, p)).y], p)[0];
+            let through =
+                jacobian(|p: [V; 2]| [tight(Method::Tsit5).solve(0.0, 0.0, 1.0, |t, y| model(t, y, p)).y], p)[0];
             (want, [through, tight(Method::Rodas5P).sensitivities(0.0, 0.0, 1.0, p, model).end().y.1])
         });
         let (want, found) = results.to_vec()?[0];
-        assert!(found.iter().all(|found| (found[0] - want[0]).abs() + (found[1] - want[1]).abs() < 1e-6), "{found:?} {want:?}");
+        assert!(
+            found.iter().all(|found| (found[0] - want[0]).abs() + (found[1] - want[1]).abs() < 1e-6),
+            "{found:?} {want:?}"
+        );
         Ok(())
     });
 }

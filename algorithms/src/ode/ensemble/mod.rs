@@ -105,7 +105,8 @@ impl<'a, T: Float, Y: Element<Val: Components<T>>, P: Element> Ensemble<'a, T, Y
         times: &'a [T],
         model: impl Fn(Val<T>, Y::Val, P::Val) -> D + 'a,
     ) -> Self {
-        let (model, progress) = (Box::new(move |t, y, p| model(t, y, p).into_val()), Box::new(|_, _| ControlFlow::Continue(())));
+        let (model, progress) =
+            (Box::new(move |t, y, p| model(t, y, p).into_val()), Box::new(|_, _| ControlFlow::Continue(())));
         Self { solver, initial_states, parameters, times, model, batch_size: None, progress }
     }
 
@@ -123,7 +124,9 @@ impl<'a, T: Float, Y: Element<Val: Components<T>>, P: Element> Ensemble<'a, T, Y
     #[track_caller]
     pub fn run(self, dev: &Device, levels: &[f64]) -> Result<Run<T, Y>> {
         if let Some(level) = levels.iter().find(|level| !(0.0..=1.0).contains(*level)) {
-            return Err(Error::invalid_argument(format!("the level of a quantile is {level}, but it must be from 0 to 1")));
+            return Err(Error::invalid_argument(format!(
+                "the level of a quantile is {level}, but it must be from 0 to 1"
+            )));
         }
         let (mut states, mut ends, saves) = (Vec::new(), Vec::new(), self.times.len());
         let summary = self.stream(dev, |batch| {
@@ -143,9 +146,15 @@ impl<'a, T: Float, Y: Element<Val: Components<T>>, P: Element> Ensemble<'a, T, Y
     /// Solves every member, and hands each batch to `take`, which may read what it wants of it. Nothing else is kept, so the
     /// results need not fit on the host either. An error from `take` ends the run.
     #[track_caller]
-    pub fn stream<E: From<Error>>(mut self, dev: &Device, mut take: impl FnMut(Batch<T, Y>) -> Result<(), E>) -> Result<Summary<Y>, E> {
+    pub fn stream<E: From<Error>>(
+        mut self,
+        dev: &Device,
+        mut take: impl FnMut(Batch<T, Y>) -> Result<(), E>,
+    ) -> Result<Summary<Y>, E> {
         let (count, times) = (self.count()?, Times::new(dev, self.times)?);
-        let fitting = dev.memory() / MEMORY_SHARE / (size_of::<(Y, Y, usize)>() * self.times.len() + size_of::<(P, Solution<T, Y>)>());
+        let fitting = dev.memory()
+            / MEMORY_SHARE
+            / (size_of::<(Y, Y, usize)>() * self.times.len() + size_of::<(P, Solution<T, Y>)>());
         let size = count.next_power_of_two().min(1 << self.batch_size.unwrap_or(fitting.clamp(1, MAX_BATCH)).ilog2());
         let (mut moments, mut done) = (Moments::new(dev, self.times.len()), 0);
         while done < count {
@@ -172,7 +181,9 @@ impl<'a, T: Float, Y: Element<Val: Components<T>>, P: Element> Ensemble<'a, T, Y
     fn count(&self) -> Result<usize> {
         let (states, parameters) = (self.initial_states.len(), self.parameters.len());
         let mistake = if states != parameters && states != 1 && parameters != 1 {
-            Some(format!("there are {states} initial states and {parameters} parameters; give as many of each, or one of either"))
+            Some(format!(
+                "there are {states} initial states and {parameters} parameters; give as many of each, or one of either"
+            ))
         } else if self.times.is_empty() {
             Some("an ensemble needs at least one time, at which it starts".into())
         } else if self.batch_size == Some(0) {

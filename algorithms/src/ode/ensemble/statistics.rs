@@ -1,6 +1,8 @@
 //! Means, variances and quantiles over the members of an ensemble.
 
-use foldwork::{Array, Components, Device, Element, Float, Result, Val, assume_associative, cond, eval, lit, select, zip};
+use foldwork::{
+    Array, Components, Device, Element, Float, Result, Val, assume_associative, cond, eval, lit, select, zip,
+};
 
 use crate::ode::record::nowhere;
 
@@ -30,21 +32,34 @@ pub(super) struct Moments<Y> {
 }
 
 impl<Y: Element> Moments<Y> {
-    pub fn new<T: Float>(dev: &Device, saves: usize) -> Self where Y::Val: Components<T> {
+    pub fn new<T: Float>(dev: &Device, saves: usize) -> Self
+    where
+        Y::Val: Components<T>,
+    {
         Self { empty: dev.full(saves, Self::nothing()), blocks: Vec::new() }
     }
 
-    fn nothing<T: Float>() -> Moment<Y> where Y::Val: Components<T> {
+    fn nothing<T: Float>() -> Moment<Y>
+    where
+        Y::Val: Components<T>,
+    {
         (0, nowhere::<T, Y::Val>(), nowhere::<T, Y::Val>())
     }
 
     /// Takes in the rows of `states` that are `counted`, as a batch of `size`.
-    pub fn add<T: Float>(&mut self, states: &Array<Y, 2>, counted: &Array<bool>, size: usize) -> Result<()> where Y::Val: Components<T> {
+    pub fn add<T: Float>(&mut self, states: &Array<Y, 2>, counted: &Array<bool>, size: usize) -> Result<()>
+    where
+        Y::Val: Components<T>,
+    {
         let [members, saves] = states.shape();
         let singles = states.device().indices([size, saves]).map(|[member, save]| {
             let single = || {
                 let y = states.at([member, save]);
-                (counted.at(member).cast::<usize>(), y, Y::Val::from_components(&vec![lit(T::of(0.0)); y.components().len()]))
+                (
+                    counted.at(member).cast::<usize>(),
+                    y,
+                    Y::Val::from_components(&vec![lit(T::of(0.0)); y.components().len()]),
+                )
             };
             cond::<<Moment<Y> as Element>::Val, _, _>(member.lt(members), single, || lit(Self::nothing()))
         });
@@ -57,11 +72,22 @@ impl<Y: Element> Moments<Y> {
     }
 
     /// The count, the means and the variances.
-    pub fn finish<T: Float>(self) -> Result<(usize, Vec<Y>, Vec<Y>)> where Y::Val: Components<T> {
-        let total = self.blocks.into_iter().rev().fold(self.empty, |later, (_, block)| zip(block, later).map(|(a, b)| merge(a, b)));
+    pub fn finish<T: Float>(self) -> Result<(usize, Vec<Y>, Vec<Y>)>
+    where
+        Y::Val: Components<T>,
+    {
+        let total = self
+            .blocks
+            .into_iter()
+            .rev()
+            .fold(self.empty, |later, (_, block)| zip(block, later).map(|(a, b)| merge(a, b)));
         let all = total.map(|(count, mean, sums)| {
             let variance: Vec<Val<T>> = sums.components().into_iter().map(|sum| sum / count.cast::<T>()).collect();
-            select::<<Moment<Y> as Element>::Val>(count.eq(lit(0)), lit(Self::nothing()), (count, mean, Y::Val::from_components(&variance)))
+            select::<<Moment<Y> as Element>::Val>(
+                count.eq(lit(0)),
+                lit(Self::nothing()),
+                (count, mean, Y::Val::from_components(&variance)),
+            )
         });
         let all: Vec<Moment<Y>> = all.to_vec()?;
         let (mean, variance) = all.iter().map(|&(_, mean, variance)| (mean, variance)).unzip();
@@ -78,7 +104,9 @@ pub(super) fn quantiles<T: Float, Y: Element<Val: Components<T>>>(sample: &Array
     let place = |&level: &f64| ((level * last as f64) as usize, T::of((level * last as f64).fract()));
     let places = sample.device().array(&levels.iter().map(place).collect::<Vec<_>>())?;
     let between = |(below, fraction): (Val<usize>, Val<T>)| {
-        let component = |sorted: &Array<T>| (sorted.at((below + 1).min(last)) - sorted.at(below)).mul_add(fraction, sorted.at(below));
+        let component = |sorted: &Array<T>| {
+            (sorted.at((below + 1).min(last)) - sorted.at(below)).mul_add(fraction, sorted.at(below))
+        };
         Y::Val::from_components(&sorted.iter().map(component).collect::<Vec<_>>())
     };
     places.map::<Y::Val, _>(between).to_vec()

@@ -27,7 +27,11 @@ pub(super) fn step<T: Float, Y: Components<T>>(
     let mut dense = hermite(h, [y, &next], [slope, &next_slope]);
     dense.extend(tableau.dense.iter().map(|weights| sum(weights)));
     Trial {
-        error: if tableau.error.get(last).is_some_and(|&weight| weight != 0.0) { error } else { unless_stuck(error, &next_slope) },
+        error: if tableau.error.get(last).is_some_and(|&weight| weight != 0.0) {
+            error
+        } else {
+            unless_stuck(error, &next_slope)
+        },
         coarse_error: tableau.coarse_error.map(sum),
         y: next,
         slope: next_slope,

@@ -84,7 +84,13 @@ impl Method {
     }
 
     /// Steps from `y`, where `f` is `slope`. `f` is never called outside the interval.
-    pub(super) fn step<T: Float, Y: Components<T>>(self, f: &Field<T, Y>, over: Interval<T>, y: &[Val<T>], slope: &[Val<T>]) -> Trial<T> {
+    pub(super) fn step<T: Float, Y: Components<T>>(
+        self,
+        f: &Field<T, Y>,
+        over: Interval<T>,
+        y: &[Val<T>],
+        slope: &[Val<T>],
+    ) -> Trial<T> {
         match (self, self.tableau()) {
             (_, Some(tableau)) => explicit::step(tableau, f, over, y, slope),
             (Self::Rosenbrock23, _) => rosenbrock::rosenbrock23(f, over, y, slope),
@@ -103,7 +109,8 @@ fn combine<T: Float>(base: Option<&[Val<T>]>, factor: Val<T>, weights: &[f64], s
     let factor = if greatest == 1.0 { factor } else { factor * constant::<T>(greatest) };
     let component = |c: usize| {
         let others = terms().filter(|&(k, _)| k != chosen);
-        let sum = others.fold(first[c], |sum, (_, (weight, stage))| constant::<T>(weight / greatest).mul_add(stage[c], sum));
+        let sum =
+            others.fold(first[c], |sum, (_, (weight, stage))| constant::<T>(weight / greatest).mul_add(stage[c], sum));
         base.map_or_else(|| factor * sum, |base| factor.mul_add(sum, base[c]))
     };
     (0..first.len()).map(component).collect()

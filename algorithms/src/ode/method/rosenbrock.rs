@@ -32,7 +32,9 @@ impl<T: Float> Linearised<T> {
     /// The stage for the right-hand side `slope + Σ weights[j] stages[j] / h + time_weight h ∂f/∂t`.
     fn stage(&self, slope: &[Val<T>], weights: &[f64], stages: &[Vector<T>], time_weight: f64) -> Vector<T> {
         let mut sum = combine(Some(slope), self.h.recip(), weights, stages);
-        for (sum, &rate) in sum.iter_mut().zip(&self.by_time).filter(|&(_, &rate)| time_weight != 0.0 && !is_known_zero(rate)) {
+        for (sum, &rate) in
+            sum.iter_mut().zip(&self.by_time).filter(|&(_, &rate)| time_weight != 0.0 && !is_known_zero(rate))
+        {
             *sum = (self.h * constant::<T>(time_weight)).mul_add(rate, *sum);
         }
         self.matrix.solve(sum)
@@ -40,7 +42,12 @@ impl<T: Float> Linearised<T> {
 }
 
 /// The stages are `γ h` times the `k₁`, `k₂ - k₁` and `k₃` of Shampine and Reichelt, *The MATLAB ODE Suite*.
-pub(super) fn rosenbrock23<T: Float, Y: Components<T>>(f: &Field<T, Y>, over: Interval<T>, y: &[Val<T>], slope: &[Val<T>]) -> Trial<T> {
+pub(super) fn rosenbrock23<T: Float, Y: Components<T>>(
+    f: &Field<T, Y>,
+    over: Interval<T>,
+    y: &[Val<T>],
+    slope: &[Val<T>],
+) -> Trial<T> {
     const GAMMA: f64 = 1.0 / (2.0 + SQRT_2);
     const E32: f64 = 6.0 + SQRT_2;
     let (linear, one, unit) = (Linearised::new(f, over, y, GAMMA), constant::<T>(1.0), constant::<T>(GAMMA.recip()));
@@ -60,7 +67,12 @@ pub(super) fn rosenbrock23<T: Float, Y: Components<T>>(f: &Field<T, Y>, over: In
     }
 }
 
-pub(super) fn rodas5p<T: Float, Y: Components<T>>(f: &Field<T, Y>, over: Interval<T>, y: &[Val<T>], slope: &[Val<T>]) -> Trial<T> {
+pub(super) fn rodas5p<T: Float, Y: Components<T>>(
+    f: &Field<T, Y>,
+    over: Interval<T>,
+    y: &[Val<T>],
+    slope: &[Val<T>],
+) -> Trial<T> {
     let (linear, one) = (Linearised::new(f, over, y, RODAS_GAMMA), constant::<T>(1.0));
     let (mut stages, mut state) = (vec![linear.stage(slope, &[], &[], RODAS_GAMMA)], Vec::new());
     let plus_last = |state: &[Val<T>], stages: &[Vector<T>]| -> Vector<T> {

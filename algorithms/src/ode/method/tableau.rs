@@ -75,7 +75,9 @@ impl Tableau {
     pub(in crate::ode) fn mistake(&self) -> Option<String> {
         let is_close = |a: f64, b: f64| (a - b).abs() <= SLACK;
         if self.order == 0 || self.error.len() > self.stages.len() + 2 {
-            return Some("a tableau needs an order of at least 1, and at most one error weight more than it has stages".into());
+            return Some(
+                "a tableau needs an order of at least 1, and at most one error weight more than it has stages".into(),
+            );
         }
         for (before, (node, row)) in (1..).zip(self.rows()) {
             if row.len() != before || !is_close(row.iter().sum(), node) || !(0.0..=1.0).contains(&node) {
@@ -85,12 +87,15 @@ impl Tableau {
             }
         }
         let conditions = self.conditions();
-        if let Some((order, ..)) = conditions.iter().find(|(_, values, sum)| !is_close(dot(self.weights, values), *sum)) {
+        if let Some((order, ..)) = conditions.iter().find(|(_, values, sum)| !is_close(dot(self.weights, values), *sum))
+        {
             return Some(format!("the tableau misses a condition of order {order}; check its numbers"));
         }
         let first_seen = conditions.iter().find(|(_, values, _)| !is_close(dot(self.error, values), 0.0));
-        let is_sound = first_seen.map_or(self.error.is_empty() || self.order > CHECKED_ORDER, |tree| tree.0 == self.order);
-        (!is_sound).then(|| format!("the tableau's error weights are not those of a solution of order {}", self.order - 1))
+        let is_sound =
+            first_seen.map_or(self.error.is_empty() || self.order > CHECKED_ORDER, |tree| tree.0 == self.order);
+        (!is_sound)
+            .then(|| format!("the tableau's error weights are not those of a solution of order {}", self.order - 1))
     }
 }
 

@@ -11,8 +11,12 @@ pub(super) const RK4: Tableau = Tableau::new(
 );
 
 pub(super) const BOGACKI_SHAMPINE: Tableau =
-    Tableau::new(3, &[(0.5, &[0.5]), (0.75, &[0.0, 0.75])], &[2.0 / 9.0, 1.0 / 3.0, 4.0 / 9.0])
-        .with_error(&[5.0 / 72.0, -1.0 / 12.0, -1.0 / 9.0, 1.0 / 8.0]);
+    Tableau::new(3, &[(0.5, &[0.5]), (0.75, &[0.0, 0.75])], &[2.0 / 9.0, 1.0 / 3.0, 4.0 / 9.0]).with_error(&[
+        5.0 / 72.0,
+        -1.0 / 12.0,
+        -1.0 / 9.0,
+        1.0 / 8.0,
+    ]);
 
 /// The dense weights solve the conditions of order 4. Those leave one weight free, which is set near where the error of
 /// order 5 at the middle of the step is least.

@@ -7,7 +7,12 @@ use crate::floats::{constant, is_known_zero};
 use crate::ode::Field;
 use crate::ode::interval::Interval;
 
-pub(super) fn step<T: Float, Y: Components<T>>(f: &Field<T, Y>, over: Interval<T>, y: &[Val<T>], slope: &[Val<T>]) -> Trial<T> {
+pub(super) fn step<T: Float, Y: Components<T>>(
+    f: &Field<T, Y>,
+    over: Interval<T>,
+    y: &[Val<T>],
+    slope: &[Val<T>],
+) -> Trial<T> {
     let (n, h) = (y.len(), over.length);
     let (positions, velocities) = (0..n / 2, n / 2..n);
     let depends_on_itself = |half: &std::ops::Range<usize>| {
