@@ -95,7 +95,7 @@ pub fn sweep_ode_solvers(n: usize) -> Run {
     use ode_solvers::{Dopri5, System, Vector3};
 
     /// It gives about the error that Foldwork's 1e-8 does.
-    const TOLERANCE: f64 = 2.5e-9;
+    const TOLERANCE: f64 = 3.5e-9;
     struct Model(f64);
     impl System<f64, Vector3<f64>> for Model {
         fn system(&self, _t: f64, y: &Vector3<f64>, slope: &mut Vector3<f64>) {

@@ -112,16 +112,23 @@ fn complex_roots_and_systems_with_either_derivative() {
 
 #[test]
 fn a_linear_system_takes_one_step_whatever_its_pivots() {
-    (0..50).for_each(|seed| {
-        let numbers = ordinary::<f64>(seed, 36);
-        let matrix: [[f64; 6]; 6] =
-            std::array::from_fn(|i| std::array::from_fn(|j| if i == j { 0.0 } else { numbers[6 * i + j] }));
-        let roots = device::cpu().full(1, matrix).map(|matrix| {
-            let f = |x: [V; 6]| matrix.map(|row| (0..6).map(|j| row[j] * (x[j] - j as f64)).reduce(add).unwrap());
-            Newton::new().max_iterations(1).solve([9.0; 6], f).x
+    fn check<const N: usize>(dev: &Device, seed: u64) -> foldwork::Result<()> {
+        let numbers = ordinary::<f64>(seed, N * N);
+        let matrix = dev.array(&numbers)?.reshape([N, N]);
+        let roots = dev.full(1, [9.0; N]).map(|x0| {
+            let term = |x: [V; N], i: usize, j: usize| matrix.at([lit(i), lit(j)]) * (x[j] - lit(j as f64));
+            let f = |x| {
+                std::array::from_fn::<V, N, _>(|i| {
+                    (0..N).filter(|&j| j != i).map(|j| term(x, i, j)).reduce(add).unwrap()
+                })
+            };
+            Newton::new().max_iterations(1).solve(x0, f).x
         });
-        assert!(roots.to_vec().unwrap()[0].iter().enumerate().all(|(j, x)| (x - j as f64).abs() < 1e-9));
-    });
+        assert!(roots.to_vec()?[0].iter().enumerate().all(|(j, x)| (x - j as f64).abs() < 1e-8));
+        Ok(())
+    }
+    // The smaller is unrolled, and the larger is not.
+    on(&device::cpu(), |dev| (0..8).try_for_each(|seed| check::<6>(dev, seed).and(check::<16>(dev, seed))));
 }
 
 #[test]

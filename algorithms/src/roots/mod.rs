@@ -73,7 +73,7 @@ impl<T: Float> Newton<T> {
     /// Inside a closure, a root of `f` near `x0`, with an automatic derivative.
     ///
     /// The unknown is a number, a complex number, or any array, tuple or struct of `T`s. A system is solved by Gaussian
-    /// elimination with pivoting, unrolled, so it suits up to about 30 unknowns.
+    /// elimination with pivoting in one thread, which suits up to about 30 unknowns.
     #[track_caller]
     pub fn solve<X: Components<T>, R: IntoVal<X>>(&self, x0: impl IntoVal<X>, f: impl Fn(X) -> R) -> RootVal<X::Host> {
         let (x0, f) = (x0.into_val(), trace_once::<X, X, R>(f));

@@ -1,9 +1,10 @@
 //! Consumers: each turns a stream into one loop.
 
 use super::{Seq, lambda};
-use crate::element::{assemble, flatten};
+use crate::element::{assemble, flatten, types_of};
+use crate::trace::{Handle, Lambda};
 use crate::val::{first_greatest, first_least};
-use crate::{IntoVal, Maybe, Number, Traced, Val, add, lit, max, min, trace};
+use crate::{IntoVal, Maybe, Number, Scalar, Traced, Val, add, lit, max, min, trace};
 
 impl<V: Traced> Seq<V> {
     /// Combines the items onto `init`, from left to right.
@@ -11,14 +12,36 @@ impl<V: Traced> Seq<V> {
     pub fn fold<A: Traced, R: IntoVal<A>>(&self, init: impl IntoVal<A>, op: impl Fn(A, V) -> R) -> A {
         self.check_scope();
         let op = lambda::<(A, V), A, R>(|(sum, item)| op(sum, item));
+        assemble(&self.run(flatten(init.into_val()), &op))
+    }
+
+    /// [`fold`](Self::fold) for a list whose length is known only while tracing.
+    ///
+    /// # Panics
+    /// If `op` changes that length.
+    #[track_caller]
+    pub fn fold_list<T: Scalar>(&self, init: &[Val<T>], op: impl Fn(Vec<Val<T>>, V) -> Vec<Val<T>>) -> Vec<Val<T>> {
+        self.check_scope();
+        let handles = |list: &[Val<T>]| list.iter().map(|value| value.handle()).collect::<Vec<_>>();
+        let op = Lambda::new([&vec![T::TY; init.len()][..], &types_of::<V::Host>()].concat(), |mut list| {
+            let item = assemble(&list.split_off(init.len()));
+            let next = op(list.into_iter().map(Val::from_handle).collect(), item);
+            assert_eq!(next.len(), init.len(), "each step of `fold_list` must keep the length of the list");
+            handles(&next)
+        });
+        self.run(handles(init), &op).into_iter().map(Val::from_handle).collect()
+    }
+
+    #[track_caller]
+    fn run(&self, init: Vec<Handle>, op: &Lambda) -> Vec<Handle> {
         let split = self.init.len();
-        let last = trace::repeat(&[self.init.clone(), flatten(init.into_val())].concat(), |state| {
+        let mut last = trace::repeat(&[self.init.clone(), init].concat(), |state| {
             let (state, sum) = state.split_at(split);
             let step = (self.pull)(state, Self::DEFAULT_LIMIT);
             let sum = step.if_kept(|| op.call(&[sum, &step.item].concat()), || sum.to_vec());
             [step.next, sum].concat()
         });
-        assemble(&last[split..])
+        last.split_off(split)
     }
 
     /// The number of items.

@@ -154,6 +154,23 @@ fn thirty_stiff_states_work_in_both_precisions() {
     each_device(|dev| check::<f32>(dev, 1e-4));
 }
 
+/// Each of 16 tanks exchanges with all the others, so all tend to the mean, and the Jacobian is dense.
+#[test]
+fn a_dense_stiff_system_keeps_its_total() {
+    let mix = |dev: &Device| {
+        let ends = dev.full(1, std::array::from_fn::<f64, 16, _>(|k| k as f64)).map(|y0| {
+            Solver::new(Method::Rosenbrock23).solve(y0, 0.0, 1e3, |_t, y: [V; 16]| {
+                let total = y.into_iter().reduce(add).unwrap();
+                y.map(|level| 1e3 * (total - 16.0 * level))
+            })
+        });
+        ends.to_vec()
+    };
+    let ends = mix(&device::cpu()).unwrap();
+    assert!(ends[0].status.is_ok() && ends[0].y.iter().all(|level| (level - 7.5).abs() < 1e-7), "{ends:?}");
+    each_device(|dev| mix(dev).map(|found| assert_same(&found, &ends)));
+}
+
 #[test]
 fn an_array_is_one_large_system() {
     let (n, angle) = (500, 20.0 * std::f64::consts::TAU / 500.0);

@@ -1,13 +1,12 @@
-//! Gaussian elimination with partial pivoting, for a small matrix in registers.
-//!
-//! The loops are unrolled, and a row is swapped by selects. Entries that are known to be zero cost nothing, so a banded
-//! matrix takes work in proportion to its band.
+//! Elimination with every loop unrolled. Entries that are known to be zero cost nothing, so a banded matrix takes work in
+//! proportion to its band.
 
 use foldwork::{Float, Val, lit, select};
 
+use super::{back_substitute, less};
 use crate::floats::is_known_zero;
 
-pub struct Lu<T> {
+pub struct Sparse<T> {
     /// The columns of the upper triangle, with the reciprocals of the pivots on its diagonal.
     upper: Vec<Vec<Val<T>>>,
     /// What was done to the rows, in order.
@@ -31,13 +30,21 @@ impl<T: Float> Move<T> {
     }
 }
 
-/// `sum - a b`
-fn less<T: Float>(sum: Val<T>, a: Val<T>, b: Val<T>) -> Val<T> {
-    if is_known_zero(a) || is_known_zero(b) { sum } else { (-a).mul_add(b, sum) }
+/// About how many operations the factors of the matrix with these `rows` take.
+pub fn size<T: Float>(rows: &[Vec<Val<T>>]) -> usize {
+    let mut filled: Vec<Vec<bool>> =
+        rows.iter().map(|row| row.iter().map(|&entry| !is_known_zero(entry)).collect()).collect();
+    let mut size = 0;
+    for k in 0..rows.len() {
+        let involved: Vec<usize> = (k..rows.len()).filter(|&i| i == k || filled[i][k]).collect();
+        let union: Vec<bool> = (0..rows.len()).map(|j| j > k && involved.iter().any(|&i| filled[i][j])).collect();
+        size += 3 * (involved.len() - 1) * union.iter().filter(|&&is_filled| is_filled).count();
+        involved.into_iter().for_each(|i| filled[i] = union.clone());
+    }
+    size
 }
 
-impl<T: Float> Lu<T> {
-    /// Factors the matrix with these `rows`. If it is singular, solutions are not finite.
+impl<T: Float> Sparse<T> {
     pub fn new(rows: &[Vec<Val<T>>]) -> Self {
         let n = rows.len();
         let mut columns: Vec<Vec<Val<T>>> = (0..n).map(|j| rows.iter().map(|row| row[j]).collect()).collect();
@@ -62,13 +69,8 @@ impl<T: Float> Lu<T> {
         Self { upper: columns, moves }
     }
 
-    /// The `x` for which the matrix times `x` is `b`.
     pub fn solve(&self, mut b: Vec<Val<T>>) -> Vec<Val<T>> {
         self.moves.iter().for_each(|step| step.apply(&mut b));
-        for (k, column) in self.upper.iter().enumerate().rev() {
-            b[k] *= column[k];
-            (0..k).for_each(|i| b[i] = less(b[i], column[i], b[k]));
-        }
-        b
+        back_substitute(&self.upper, b)
     }
 }
