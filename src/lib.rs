@@ -31,4 +31,5 @@ pub mod prelude {
 #[doc = include_str!("../docs/guide.md")]
 #[doc = include_str!("../docs/primitives.md")]
 #[doc = include_str!("../docs/odes.md")]
+#[doc = include_str!("../docs/derivatives.md")]
 mod manual {}

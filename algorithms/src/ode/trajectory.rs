@@ -1,6 +1,6 @@
 //! One initial value problem, and the ways to consume its steps.
 
-use foldwork::{Components, Float, IntoVal, Seq, Traced, Val, cond, invalid_argument, lit, select, trace_once};
+use foldwork::{Components, Float, IntoVal, Seq, Traced, Val, cond, ensure, invalid_argument, lit, select, trace_once};
 
 use super::driver::{Attempt, Driver, StateVal};
 use super::events::Event;
@@ -37,17 +37,28 @@ pub struct Trajectory<T: Float, Y: Components<T>> {
     pub(super) earlier: Option<SolutionVal<T, Y::Host>>,
 }
 
+/// The components of `tolerances`. Those that the host knows are checked later, in pairs.
+#[track_caller]
+fn checked<T: Float, Y: Components<T>>(tolerances: Y) -> Vec<Val<T>> {
+    let mut components = tolerances.components();
+    for tolerance in components.iter_mut().filter(|tolerance| tolerance.as_host().is_none()) {
+        let is_sound = tolerance.is_finite() & tolerance.ge(constant::<T>(0.0));
+        *tolerance = ensure(is_sound, *tolerance, "a tolerance must be finite and not negative");
+    }
+    components
+}
+
 impl<T: Float, Y: Components<T>> Trajectory<T, Y> {
     /// A relative tolerance for each component, in place of the solver's.
     #[track_caller]
     pub fn rtol(self, rtol: impl IntoVal<Y>) -> Self {
-        Self { rtol: rtol.into_val().components(), ..self }
+        Self { rtol: checked(rtol.into_val()), ..self }
     }
 
     /// An absolute tolerance for each component, in place of the solver's.
     #[track_caller]
     pub fn atol(self, atol: impl IntoVal<Y>) -> Self {
-        Self { atol: atol.into_val().components(), ..self }
+        Self { atol: checked(atol.into_val()), ..self }
     }
 
     /// Makes a step end at each of `times` that lies within the span. The right-hand side may jump there: each step samples
