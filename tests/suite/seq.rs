@@ -88,6 +88,32 @@ fn lanes_leave_a_loop_at_their_own_times() {
     });
 }
 
+/// The CPU moves lanes about as others leave. Each must keep its own state, and what it took from outside.
+#[test]
+fn nested_loops_of_very_uneven_lengths_keep_their_lanes_apart() {
+    property(6, (any::<u64>(), 1..900usize), |dev, (seed, len)| {
+        let items = ordinary::<(u8, u8, u64)>(seed, len);
+        let got = dev.array(&items)?.map(|(outer, inner, salt)| {
+            let round = |sum: Val<u64>, i: Val<u8>| {
+                let mixed = || {
+                    Seq::range(0, inner ^ i).fold(sum, |sum: Val<u64>, j: Val<u8>| sum * 31 + (salt ^ j.cast::<u64>()))
+                };
+                cond::<Val<u64>, _, _>((sum & 3).ne(0), mixed, || sum + i.cast::<u64>())
+            };
+            (Seq::range(0, outer).fold(salt, round), salt)
+        });
+        let plain = |&(outer, inner, salt): &(u8, u8, u64)| {
+            let round = |sum: u64, i: u8| match sum & 3 {
+                0 => sum.wrapping_add(i.into()),
+                _ => (0..inner ^ i).fold(sum, |sum, j| sum.wrapping_mul(31).wrapping_add(salt ^ u64::from(j))),
+            };
+            ((0..outer).fold(salt, round), salt)
+        };
+        assert_same(&got.to_vec()?, &items.iter().map(plain).collect::<Vec<_>>());
+        Ok(())
+    });
+}
+
 #[test]
 fn loop_state_changes_all_at_once() {
     each_device(|dev| {

@@ -13,6 +13,7 @@ mod product;
 mod skeleton;
 mod tape;
 mod tasks;
+mod thinning;
 
 use foldwork_core::Result;
 use foldwork_core::internal::{Backend, Description, Kernel, Memory, Program, show_kernel};

@@ -3,10 +3,15 @@
 //! Every instruction runs on all the lanes of a block. The mask says which of them count: only those can fault or
 //! keep a loop alive, and a region is skipped when none is left.
 
+use std::collections::BTreeSet;
+
 use foldwork_core::internal::ir::{Binary, Expr, Function, Id, Region, Stmt, Ty};
 
 use crate::lanes::{InstructionSet, VectorLoop};
 use crate::tape::Inst;
+
+/// A loop is thinned once its lanes have run this many statements for each register that they would trade.
+const TRADE_COST: usize = 64;
 
 /// A virtual register.
 pub type Reg = usize;
@@ -58,6 +63,32 @@ pub fn lower(function: &Function, uniform: &[usize], set: InstructionSet) -> Cod
 
 fn exits(body: &Region) -> impl Iterator<Item = Id> {
     body.stmts.iter().filter_map(|stmt| if let Stmt::While(cond) = stmt { Some(*cond) } else { None })
+}
+
+/// The number of statements in a loop's body, and the values that it takes from outside.
+fn survey(body: &Region) -> (usize, Vec<Id>) {
+    let (mut size, mut used) = (0, BTreeSet::from_iter(body.results.iter().copied()));
+    let mut defined = BTreeSet::from_iter(body.args.iter().copied());
+    body.walk(&mut |stmt| {
+        size += 1;
+        match stmt {
+            Stmt::Let { id, expr, .. } => {
+                used.extend(expr.operands());
+                defined.insert(*id);
+            }
+            Stmt::If { cond, then, otherwise, results } => {
+                used.extend(then.results.iter().chain(&otherwise.results).chain([cond]));
+                defined.extend(results);
+            }
+            Stmt::Loop { init, body, results } => {
+                used.extend(init.iter().chain(&body.results));
+                defined.extend(body.args.iter().chain(results));
+            }
+            Stmt::While(cond) => _ = used.insert(*cond),
+            Stmt::Effect { .. } => {}
+        }
+    });
+    (size.max(1), used.difference(&defined).copied().collect())
 }
 
 /// The spread of each value: the least that is consistent.
@@ -238,7 +269,22 @@ impl Lowerer<'_> {
         }
         let mask = if diverges { self.copied(outer_mask, Spread::Varying) } else { outer_mask };
 
+        // A loop whose lanes trade places needs its own copy of all that varies.
+        let (size, mut borrowed) = survey(body);
+        borrowed.retain(|&id| diverges && self.code.registers[self.reg(id)].1 == Spread::Varying);
+        let originals: Vec<Reg> = borrowed.iter().map(|&id| self.reg(id)).collect();
+        for &id in &borrowed {
+            self.regs[id.index()] = self.copied(self.reg(id), Spread::Varying);
+        }
+        let traded: Vec<Reg> =
+            borrowed.iter().map(|&id| self.reg(id)).chain(state.iter().copied()).chain([mask]).collect();
+        self.code.body.extend(diverges.then_some(Inst::Enter((TRADE_COST * traded.len() / size) as u32)));
+
         let (top, mut jumps) = (self.code.body.len(), Vec::new());
+        if diverges {
+            self.code.body.push(Inst::Thin { mask, trades: traded.len() });
+            self.code.body.extend(traded.into_iter().map(Inst::Trade));
+        }
         for stmt in &body.stmts {
             match stmt {
                 Stmt::While(cond) if diverges => {
@@ -263,5 +309,9 @@ impl Lowerer<'_> {
         }
         self.code.body.push(Inst::Jump(top));
         jumps.into_iter().for_each(|jump| self.land(jump));
+        if diverges {
+            self.code.body.extend(state.into_iter().map(Inst::Restore).chain([Inst::Leave]));
+        }
+        borrowed.into_iter().zip(originals).for_each(|(id, reg)| self.regs[id.index()] = reg);
     }
 }

@@ -5,6 +5,7 @@ use bytemuck::Pod;
 use crate::lanes::{CHUNK, Place};
 use crate::memory::{Column, HostMemory, with_width};
 use crate::tape::{Inst, Tape};
+use crate::thinning::Thinning;
 
 /// How far ahead of its use a stream is fetched, in bytes. The work between two blocks hides that much of the wait.
 const PREFETCH_BYTES: usize = 4096;
@@ -115,12 +116,17 @@ impl<'a> Machine<'a> {
         Ok(())
     }
 
-    fn execute(&self, code: &[Inst<Place>], chunks: usize) -> Result<(), Fault> {
-        let chunks_of = |place: &Place| if place.stride == 0 { 1 } else { chunks };
+    fn execute(&self, code: &[Inst<Place>], all_chunks: usize) -> Result<(), Fault> {
+        // SAFETY: as for a vector loop. Only a loop's own registers are traded, and those are never inputs.
+        let lanes = |place: &Place| unsafe {
+            Column::from_raw(self.slots[place.slot as usize], place.stride as usize / CHUNK, all_chunks * CHUNK)
+        };
+        let (mut chunks, mut thinning) = (all_chunks, Thinning::default());
         let home = |place: &Place| self.homes[place.slot as usize];
         let mut next = 0;
         while let Some(inst) = code.get(next) {
             next += 1;
+            let chunks_of = move |place: &Place| if place.stride == 0 { 1 } else { chunks };
             match inst {
                 // SAFETY: the loop came from an instruction set that was detected. Each slot is its home, or a column
                 // of the same type whose length `block` has checked.
@@ -139,6 +145,18 @@ impl<'a> Machine<'a> {
                 Inst::JumpIfNone { mask, target } if !self.any(*mask, chunks_of(mask)) => next = *target,
                 Inst::FaultIfAny { mask, site } if self.any(*mask, chunks_of(mask)) => return Err(Fault(*site)),
                 Inst::JumpIfNone { .. } | Inst::FaultIfAny { .. } => {}
+                Inst::Enter(patience) => thinning.enter(chunks, *patience),
+                Inst::Thin { mask, trades } => {
+                    // SAFETY: as for a vector loop. Nothing writes the mask while the plan is made.
+                    let mask = unsafe { std::slice::from_raw_parts(lanes(mask).cells(chunks * CHUNK), chunks * CHUNK) };
+                    match thinning.plan(mask) {
+                        Some(fewer) => chunks = fewer,
+                        None => next += trades,
+                    }
+                }
+                Inst::Trade(place) => thinning.trade(lanes(place)),
+                Inst::Restore(place) => thinning.restore(lanes(place)),
+                Inst::Leave => chunks = thinning.leave(),
             }
         }
         Ok(())

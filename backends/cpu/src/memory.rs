@@ -82,6 +82,12 @@ unsafe impl Send for Column {}
 unsafe impl Sync for Column {}
 
 impl Column {
+    /// # Safety
+    /// There must be `len` aligned cells of `size` bytes at `start`, under the rules of [`HostMemory::column`].
+    pub unsafe fn from_raw(start: *mut u8, size: usize, len: usize) -> Self {
+        Self { start, size, len }
+    }
+
     /// The cells from `row` on.
     #[inline]
     pub fn from(self, row: usize) -> Self {

@@ -36,6 +36,16 @@ pub enum Inst<R> {
         mask: R,
         site: u32,
     },
+    /// Starts a loop that is [thinned](crate::thinning) after this many rounds.
+    Enter(u32),
+    /// Plans to thin the loop. Unless that is worthwhile, skips the `Trade`s that follow.
+    Thin {
+        mask: R,
+        trades: usize,
+    },
+    Trade(R),
+    Restore(R),
+    Leave,
 }
 
 impl<R> Inst<R> {
@@ -51,6 +61,11 @@ impl<R> Inst<R> {
             Self::Jump(target) => Inst::Jump(target),
             Self::JumpIfNone { mask, target } => Inst::JumpIfNone { mask: f(mask), target },
             Self::FaultIfAny { mask, site } => Inst::FaultIfAny { mask: f(mask), site },
+            Self::Enter(patience) => Inst::Enter(patience),
+            Self::Thin { mask, trades } => Inst::Thin { mask: f(mask), trades },
+            Self::Trade(lanes) => Inst::Trade(f(lanes)),
+            Self::Restore(lanes) => Inst::Restore(f(lanes)),
+            Self::Leave => Inst::Leave,
         }
     }
 }
