@@ -75,3 +75,12 @@ fn known_zeros_are_symbolic() {
     });
     assert_eq!(rows.to_vec().unwrap(), [[[f64::INFINITY, 1.0], [0.0, 1.0]]]);
 }
+
+#[test]
+fn complex_functions_are_smooth_across_the_real_axis() {
+    let parts =
+        |y: V| [ComplexVal::new(0.0, y).exp().im, ComplexVal::new(2.0, y).exp().im, ComplexVal::new(4.0, y).sqrt().im];
+    let slopes: Vec<[f64; 3]> =
+        device::cpu().array(&[0.0, -0.0]).unwrap().map(|y| derivative(parts, y)).to_vec().unwrap();
+    assert_eq!(slopes, [[1.0, Real::exp(2.0), 0.25]; 2]);
+}

@@ -51,7 +51,8 @@ fn a_non_root_is_never_converged() {
         Ok(())
     });
     type Case = (f64, fn(V) -> V);
-    let hopeless: [Case; 7] = [
+    let hopeless: [Case; 8] = [
+        (std::f64::consts::PI, |x| x.cos() + 1.5),
         (1e-20, |x| x.recip()),
         (FRAC_PI_2, |x| x.tan()),
         (0.0, |x| x.sqrt() + 1.0),
@@ -65,6 +66,16 @@ fn a_non_root_is_never_converged() {
             assert!(!from(options, x0, f).status.is_ok(), "from {x0}: {:?}", from(options, x0, f));
         }
     }
+}
+
+#[test]
+fn neither_a_huge_point_nor_a_steep_equation_vouches_for_a_root() {
+    let waves = device::cpu().linspace(-3.0f32, 3.0, 10_000).map(|x0| newton(x0, |x| x.cos() + 1.01).status.is_ok());
+    assert!(!waves.any().get().unwrap());
+    let mixed = |x0| newton(x0, |[x, y]: [V; 2]| [1e9 * (x - 2.0), y.abs().sqrt() + 1.0]).status.is_ok();
+    assert!(!device::cpu().full(1, [2.0, 1e-33]).map(mixed).any().get().unwrap());
+    let steep = |x0| newton(x0, |[x, y]: [V; 2]| [1e30 * (x * x - y * y - 1e-3), 1e30 * (x * y - 2.0)]).status.is_ok();
+    assert!(device::cpu().full(1, [1.0, 1.0]).map(steep).all().get().unwrap());
 }
 
 #[test]
@@ -150,6 +161,7 @@ fn a_bracket_always_converges_or_says_why_not() {
     assert_finds(one([0.0, 5.0], |x| (x - 1.0).powi(9)), 1.0);
     assert_finds(one([0.0, 5.0], |x| x.ln()), 1.0);
     assert_finds(one([2.0, 5.0], |x| x - 2.0), 2.0);
+    assert_eq!(one([0.0, 3.0], |x| x.floor() - 1.25).status, RootStatus::NotARoot);
     assert_eq!(one([1.0, 2.0], |x| x.tan()).status, RootStatus::NotARoot);
     assert_eq!(one([-1.0, 2.0], |x| (x - 0.3).signum()).status, RootStatus::NotARoot);
 }
@@ -157,8 +169,10 @@ fn a_bracket_always_converges_or_says_why_not() {
 #[test]
 fn roots_have_derivatives_and_bad_options_are_errors() {
     let four = device::cpu().full(1, 4.0);
-    let both = |a: V| [newton(1.0, |x: V| x * x - a).x, Newton::new().bracketed(0.0, 9.0, |x: V| x * x - a).x];
+    let both = |a: V| [newton(2.0, |x: V| x * x - a).x, Newton::new().bracketed(0.0, 9.0, |x: V| x * x - a).x];
     let slopes: [f64; 2] = four.map(|a| derivative(both, a)).to_vec().unwrap()[0];
     assert!(slopes.iter().all(|slope| (slope - 0.25).abs() < 1e-12), "{slopes:?}");
+    let bends: [f64; 2] = four.map(|a| derivative(|a| derivative::<_, [V; 2], _>(both, a), a)).to_vec().unwrap()[0];
+    assert!(bends.iter().all(|bend| (bend + 1.0 / 32.0).abs() < 1e-12), "{bends:?}");
     assert_fails_here(four.map(|x| Newton::new().rtol(-1.0).solve(x, |x: V| x)).to_vec(), InvalidArgument, "rtol");
 }

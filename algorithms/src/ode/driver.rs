@@ -49,10 +49,15 @@ impl<'a, T: Float, Y: Components<T>> Driver<'a, T, Y> {
         self.problem.solver.method.error_order().unwrap_or(1)
     }
 
+    /// The [`Interval::origin`] of every step.
+    fn origin(&self) -> Option<Val<T>> {
+        self.problem.stops.as_ref().map(|_| self.problem.t0)
+    }
+
     /// The slope with which a step leaves `t`. At a forced stop it may differ from that with which one arrived.
     fn slope_after(&self, t: Val<T>, y: Y) -> Y {
-        let Trajectory { f, t1, stops, .. } = self.problem;
-        Y::from_components(&f.at(if stops.is_some() { just_after(t, *t1 - t) } else { t }, &y.components()))
+        let Trajectory { f, t1, .. } = self.problem;
+        Y::from_components(&f.at(self.origin().map_or(t, |t0| just_after(t, *t1 - t, t0)), &y.components()))
     }
 
     /// How many forced stops are at or before `t`, given that `passed` are.
@@ -75,19 +80,14 @@ impl<'a, T: Float, Y: Components<T>> Driver<'a, T, Y> {
     }
 
     pub fn start(&self) -> StateVal<T, Y::Host> {
-        let &Trajectory { solver, ref f, ref stops, y0, t0, t1, earlier, .. } = self.problem;
+        let &Trajectory { solver, ref f, y0, t0, t1, earlier, .. } = self.problem;
         let slope = self.slope_after(t0, y0);
         let (y, slopes) = (y0.components(), slope.components());
         let afresh = || match solver.first_step {
             Some(length) => val(length),
-            None => detached(first_step::estimate(
-                f,
-                self.order(),
-                &self.tolerance,
-                [t0, t1],
-                [&y, &slopes],
-                stops.is_some(),
-            )),
+            None => {
+                detached(first_step::estimate(f, self.order(), &self.tolerance, [t0, t1], [&y, &slopes], self.origin()))
+            }
         };
         let length = match (solver.fixed_step, earlier) {
             (Some(length), _) => val(length),
@@ -110,7 +110,9 @@ impl<'a, T: Float, Y: Components<T>> Driver<'a, T, Y> {
             points: lit(0),
             stops: self.stops_passed(lit(0), t0),
             fired: lit(0),
-            rebounds: lit([0; 2]),
+            rebounds: earlier.map_or(lit([0; 2]), |end| {
+                events::at_resume(&self.problem.events, (t0, y0, slope), (t1 - t0).signum(), end.fired.ne(lit(0)))
+            }),
             halt: earlier.map_or(go_on, |end| select(end.status.is_ok(), go_on, end.status)),
         }
     }
@@ -130,8 +132,7 @@ impl<'a, T: Float, Y: Components<T>> Driver<'a, T, Y> {
             let goes_on =
                 over.length.abs().gt(zero) & state.attempts.lt(self.max_attempts) & state.halt.is(lit(Status::Success));
             maybe(goes_on, || {
-                let attempt =
-                    self.attempt(state, Interval { is_open: self.problem.stops.is_some(), ..over }, is_at_point);
+                let attempt = self.attempt(state, Interval { origin: self.origin(), ..over }, limit, is_at_point);
                 (attempt, attempt.0)
             })
         };
@@ -139,7 +140,13 @@ impl<'a, T: Float, Y: Components<T>> Driver<'a, T, Y> {
         unfold(start, attempt).limit(usize::MAX)
     }
 
-    fn attempt(&self, old: StateVal<T, Y::Host>, over: Interval<T>, is_at_point: Val<bool>) -> Attempt<T, Y::Host> {
+    fn attempt(
+        &self,
+        old: StateVal<T, Y::Host>,
+        over: Interval<T>,
+        limit: Val<T>,
+        is_at_point: Val<bool>,
+    ) -> Attempt<T, Y::Host> {
         let Trajectory { solver, f, t1, stops, events, .. } = self.problem;
         let trial = solver.method.step(f, over, &old.y.components(), &old.slope.components());
         let (accept, mut state) = self.judge(old, over, &trial);
@@ -151,10 +158,10 @@ impl<'a, T: Float, Y: Components<T>> Driver<'a, T, Y> {
         if !events.is_empty() {
             let handled = || {
                 let f = |t, y| self.slope_after(t, y);
-                let events::Outcome { t, y: [before, y], fired, rebounds, stops, chatters } =
-                    events::handle(events, f, &step, old.rebounds);
-                let halt: StatusVal = select(stops, lit(Status::Stopped), state.halt);
-                (before, t, y, fired, rebounds, select::<StatusVal>(chatters, lit(Status::Chatter), halt))
+                let can_rebound = self.problem.earlier.is_some() || events.iter().any(events::Event::resets);
+                let events::Outcome { t, y: [before, y], fired, rebounds, status } =
+                    events::handle(events, f, &step, can_rebound.then_some(old.rebounds));
+                (before, t, y, fired, rebounds, status)
             };
             let unchanged = || (step.y, state.t, state.y, state.fired, state.rebounds, state.halt);
             (step.y, state.t, state.y, state.fired, state.rebounds, state.halt) = cond(accept, handled, unchanged);
@@ -163,12 +170,12 @@ impl<'a, T: Float, Y: Components<T>> Driver<'a, T, Y> {
         let is_whole = if events.is_empty() { accept } else { accept & state.t.eq(over.end) };
         state.points += (is_whole & is_at_point).cast::<u32>();
         if stops.is_some() || !events.is_empty() {
-            let restarts = (accept & state.fired.ne(lit(0))) | (is_whole & over.is_last & lit(stops.is_some()));
+            let restarts = (accept & state.fired.ne(lit(0))) | (accept & state.t.eq(limit) & lit(stops.is_some()));
             let restarts = restarts & state.t.ne(*t1);
             let anew = || (self.slope_after(state.t, state.y), self.stops_passed(state.stops, state.t));
             (state.slope, state.stops) = cond(restarts, anew, || (state.slope, state.stops));
         }
-        step.is_last = state.t.eq(*t1) | state.halt.is(lit(Status::Stopped));
+        step.is_last = (state.t.eq(*t1) & state.halt.is_ok()) | state.halt.is(lit(Status::Stopped));
         (state, accept, step)
     }
 
@@ -181,7 +188,7 @@ impl<'a, T: Float, Y: Components<T>> Driver<'a, T, Y> {
     ) -> (Val<bool>, StateVal<T, Y::Host>) {
         let solver = &self.problem.solver;
         if solver.fixed_step.is_some() {
-            let accept = all_finite(&trial.y);
+            let accept = all_finite(&trial.y) & all_finite(&trial.slope);
             state.halt = select(accept, state.halt, lit(Status::NotFinite));
             return (accept, state);
         }

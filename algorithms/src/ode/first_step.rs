@@ -21,20 +21,20 @@ pub(super) fn judge<T: Float>(order: u32, h: Val<T>, speed: Val<T>, change: Val<
     select::<Val<T>>(rate.le(c(1e-15)), c(1e-6).max(c(1e-3) * h), by_error).min(c(100.0) * h)
 }
 
-/// The whole rule, for a state `y0` whose `slope` is known. `is_open` is that of an [`Interval`].
+/// The whole rule, for a state `y0` whose `slope` is known. `origin` is that of an [`Interval`].
 pub(super) fn estimate<T: Float, Y: Components<T>>(
     f: &Field<T, Y>,
     order: u32,
     tolerance: &Tolerance<T>,
     [t0, t1]: [Val<T>; 2],
     [y0, slope]: [&[Val<T>]; 2],
-    is_open: bool,
+    origin: Option<Val<T>>,
 ) -> Val<T> {
     let norm = |values: &[Val<T>]| tolerance.mean_square_at(values, y0).sqrt();
     let probe = Interval::toward(t1, t0, feasible(guess(norm(y0), norm(slope)), t0, t1));
     let euler: Vec<Val<T>> = y0.iter().zip(slope).map(|(&y, &k)| probe.length.mul_add(k, y)).collect();
     let change: Vec<Val<T>> = f
-        .at(Interval { is_open, ..probe }.time(1.0), &euler)
+        .at(Interval { origin, ..probe }.time(1.0), &euler)
         .into_iter()
         .zip(slope)
         .map(|(after, &before)| after - before)

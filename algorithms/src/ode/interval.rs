@@ -12,14 +12,14 @@ pub(super) struct Interval<T> {
     pub length: Val<T>,
     /// Whether it was cut short to end at the limit.
     pub is_last: Val<bool>,
-    /// Whether the right-hand side may jump at the ends, so that it must be sampled just inside them.
-    pub is_open: bool,
+    /// The start of the span, if the right-hand side may jump at the ends, so that it must be sampled just inside them.
+    pub origin: Option<Val<T>>,
 }
 
 impl<T: Float> Interval<T> {
     fn new(start: Val<T>, end: Val<T>, limit: Val<T>, is_last: Val<bool>) -> Self {
         let end: Val<T> = select(is_last, limit, end);
-        Self { start, end, length: end - start, is_last, is_open: false }
+        Self { start, end, length: end - start, is_last, origin: None }
     }
 
     /// A step of `h` from `start`, or exactly to `limit` if that comes first.
@@ -44,19 +44,20 @@ impl<T: Float> Interval<T> {
 
     /// The time at which to sample the right-hand side, for a `node` from 0 to 1.
     pub fn time(self, node: f64) -> Val<T> {
-        match (node, self.is_open) {
-            (0.0, false) => self.start,
-            (1.0, false) => self.end,
-            (0.0, true) => just_after(self.start, self.length),
-            (1.0, true) => just_after(self.end, -self.length),
+        match (node, self.origin) {
+            (0.0, None) => self.start,
+            (1.0, None) => self.end,
+            (0.0, Some(origin)) => just_after(self.start, self.length, origin),
+            (1.0, Some(origin)) => just_after(self.end, -self.length, origin),
             _ => self.length.mul_add(constant::<T>(node), self.start),
         }
     }
 }
 
-/// A neighbour of `t` in the direction of `room`, and within it.
-pub(super) fn just_after<T: Float>(t: Val<T>, room: Val<T>) -> Val<T> {
-    t + t.abs().mul_add(constant::<T>(epsilon::<T>()), constant::<T>(tiny::<T>())).min(room.abs()).copysign(room)
+/// A time in the direction of `room` and within it, which differs from `t` even when it is measured from `origin`.
+pub(super) fn just_after<T: Float>(t: Val<T>, room: Val<T>, origin: Val<T>) -> Val<T> {
+    let least = t.abs().max(origin.abs()).mul_add(constant::<T>(2.0 * epsilon::<T>()), constant::<T>(tiny::<T>()));
+    t + least.min(room.abs() * constant::<T>(0.5)).copysign(room)
 }
 
 /// A step of about `length` from `t0` toward `t1`, lengthened if `t0` has too few digits to feel it.

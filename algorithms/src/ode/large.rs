@@ -92,10 +92,12 @@ impl<T: Float, E: Element<Val: Components<T>>, const R: usize> System<'_, T, E, 
     }
 
     fn first_length(&self, y: &Array<E, R>, slope: &Array<E, R>) -> Result<T> {
-        if let Some(length) = self.solver.fixed_step.or(self.solver.first_step) {
-            return Ok(length);
-        }
         let [t0, t1] = self.span;
+        match (self.solver.fixed_step, self.solver.first_step) {
+            (Some(length), _) => return Ok(length),
+            (None, Some(length)) => return self.scalar(|| feasible(val(length), val(t0), val(t1)).abs()),
+            (None, None) => {}
+        }
         let norm = |values: &Array<E, R>| {
             zip(values, y)
                 .map(|(values, y)| self.tolerance(y).mean_square_at(&values.components(), &y.components()))

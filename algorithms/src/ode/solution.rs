@@ -15,7 +15,7 @@ pub enum Status {
     /// The step shrank below [`min_step`](super::Solver::min_step), or until it no longer changed the time. The solution
     /// blows up, or leaves the domain of the right-hand side, or the tolerance is too fine for the float type.
     StepTooSmall,
-    /// The state, the right-hand side or the span is NaN or infinite.
+    /// The state or the right-hand side is NaN or infinite, or the span or the condition of an event is NaN.
     NotFinite,
     /// An event kept resetting the state, until the next time could not be told from the last. A bouncing ball that comes
     /// to rest ends so.

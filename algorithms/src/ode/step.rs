@@ -27,7 +27,7 @@ pub struct Step<T, Y> {
     pub y: Y,
     /// Bit `k` is set if event `k` fired at its end.
     pub fired: u32,
-    /// Whether it completes the trajectory. One that fails has no such step.
+    /// Whether it completes the trajectory. One that fails has no such step, nor has an empty span.
     pub is_last: bool,
     /// The length and the end state that it had before any event.
     length: T,

@@ -49,12 +49,15 @@ pub fn narrow<T: Float>(
     (bracket, steps)
 }
 
-/// `root`, with the derivative that the implicit function theorem gives it, whatever way it was found.
+/// `root`, with the derivatives that the implicit function theorem gives it, whatever way it was found. Two of Newton's
+/// steps, which have no length, make them right up to the third order.
 pub fn implicit<T: Float>(f: &Sloped<T>, root: Val<T>) -> Val<T> {
-    let root = detached(root);
-    let (value, slope) = f(root);
-    let nothing = (value - detached(value)) / detached(slope);
-    select(nothing.is_nan(), root, root - nothing)
+    let residual = detached(f(detached(root)).0);
+    (0..2).fold(detached(root), |root, _| {
+        let (value, slope) = f(root);
+        let nothing = (value - residual) / slope;
+        select(nothing.is_nan(), root, root - nothing)
+    })
 }
 
 pub(super) fn root<T: Float>(options: &Newton<T>, ends: [Val<T>; 2], f: &Sloped<T>) -> RootVal<T> {
@@ -65,8 +68,11 @@ pub(super) fn root<T: Float>(options: &Newton<T>, ends: [Val<T>; 2], f: &Sloped<
         let bracket: Bracket<T> = select(fa.eq(zero), [second, first], [first, second]);
         let ([before, after], iterations) = narrow(f, bracket, |x| options.tolerance(x));
         let (x, fx): Sample<T> = select(before.1.abs().lt(after.1.abs()), before, after);
-        let aside = |distance: Val<T>| f(distance.mul_add(options.tolerance(x), x).clamp(a.min(b), a.max(b))).0.abs();
-        RootVal::<T> { x: implicit(f, x), status: confirm(fx.abs(), aside), iterations }
+        // A continuous function changes much more over a wider stretch than over the bracket.
+        let aside =
+            |distance: f64| f(options.tolerance(x).mul_add(constant::<T>(distance), x).clamp(a.min(b), a.max(b))).0;
+        let is_continuous = || (aside(1e3) - aside(-1e3)).abs().ge(constant::<T>(2.0) * (after.1 - before.1).abs());
+        RootVal::<T> { x: implicit(f, x), status: confirm(fx.abs(), is_continuous), iterations }
     };
     let status: RootStatusVal = select(is_finite, lit(RootStatus::NoBracket), lit(RootStatus::NotFinite));
     let has_root = fa.min(fb).le(zero) & fa.max(fb).ge(zero);

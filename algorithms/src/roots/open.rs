@@ -1,9 +1,9 @@
 //! Newton's iteration from one point: an unfold of steps, of which a fold keeps the last.
 
-use foldwork::{Components, Float, Seq, Val, cond, lit, maybe, select, unfold};
+use foldwork::{Components, Float, Seq, Val, add, cond, jvp, lit, maybe, select, unfold};
 
 use super::Newton;
-use super::root::{RootStatus, RootStatusVal, RootVal, confirm};
+use super::root::{RootStatus, RootStatusVal, RootVal, confirm, is_tiny};
 use crate::floats::{all_finite, constant, max_norm};
 use crate::lu::Lu;
 
@@ -44,9 +44,10 @@ pub(super) fn iterate<T: Float, X: Components<T>>(
             let started_at_root = iterations.eq(lit(0)) & max_norm(&fx).eq(constant::<T>(0.0));
             let cases = [
                 (factor.eq(constant::<T>(0.0)), RootStatus::NotARoot),
-                (is_short, RootStatus::Converged),
+                // Each step doubles the orders to which the root's own derivatives are right, so there are two at least.
+                (is_short & iterations.gt(lit(0)), RootStatus::Converged),
                 (!is_regular, RootStatus::Singular),
-                (started_at_root, RootStatus::Converged),
+                (started_at_root & !is_regular, RootStatus::Converged),
                 (!(all_finite(&fx) & all_finite(&x.components())), RootStatus::NotFinite),
             ];
             let status = cases.into_iter().fold(status, |status, (applies, case)| select(applies, lit(case), status));
@@ -58,9 +59,24 @@ pub(super) fn iterate<T: Float, X: Components<T>>(
     let start = RootVal::<X::Host> { x: x0, status: lit(RootStatus::IterationLimit), iterations: lit(0) };
     let end: RootVal<X::Host> = unfold(start, step).limit(usize::MAX).fold(start, |_, root: RootVal<X::Host>| root);
 
-    let confirmed = || {
-        let tolerances: Vec<Val<T>> = end.x.components().into_iter().map(|x| options.tolerance(x)).collect();
-        confirm(residual(end.x), |distance| residual(moved(end.x, &tolerances, distance)))
-    };
+    let confirmed = || confirm(residual(end.x), || rises_around(options, end.x, f));
     RootVal { status: cond::<RootStatusVal, _, _>(end.status.is_ok(), confirmed, || end.status), ..end }
+}
+
+/// Whether each equation's residual is tiny, or grows severalfold when some unknown moves by a few tolerances. It must then
+/// be about as great as the derivative foretells, which it is not where a tolerance spans whole waves of `f`.
+fn rises_around<T: Float, X: Components<T>>(options: &Newton<T>, x: X, f: &dyn Fn(X) -> X) -> Val<bool> {
+    let (c, unknowns, residuals) = (constant::<T>, x.components(), f(x).components());
+    let tiny: Vec<Val<bool>> = residuals.iter().map(|&residual| is_tiny(residual)).collect();
+    let rises = Seq::<Val<usize>>::range(lit(0), lit(2 * unknowns.len())).fold_list(&tiny, |rises, probe| {
+        let distance: Val<T> = select((probe & lit(1)).eq(lit(0)), c(-16.0), c(16.0));
+        let shift = |(j, &x): (usize, &Val<T>)| {
+            select((probe >> lit(1u32)).eq(lit(j)), distance * options.tolerance(x), c(0.0))
+        };
+        let shift = X::from_components(&unknowns.iter().enumerate().map(shift).collect::<Vec<Val<T>>>());
+        let (found, foretold) = (f(add(x, shift)).components(), jvp::<X, X, X>(f, x, shift).1.components());
+        let least = |i: usize| (c(4.0) * residuals[i].abs()).max(c(0.5) * foretold[i].abs());
+        rises.into_iter().enumerate().map(|(i, rises)| rises | found[i].abs().ge(least(i))).collect()
+    });
+    rises.into_iter().fold(lit(true), |all, rises| all & rises)
 }

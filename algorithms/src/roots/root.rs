@@ -1,6 +1,6 @@
 //! What a search returns, and the test that keeps a non-root from passing for a root.
 
-use foldwork::{Element, Float, Seq, Val, cond, lit, select};
+use foldwork::{Element, Float, Val, cond, lit, select};
 
 use crate::floats::{constant, epsilon};
 
@@ -49,14 +49,14 @@ pub struct Root<X> {
     pub iterations: u32,
 }
 
-/// The status of a point where the steps came to nothing, and `|f|` is `residual`. `residual_at` gives `|f|` a number of
-/// tolerances from it.
-pub(super) fn confirm<T: Float>(residual: Val<T>, residual_at: impl Fn(Val<T>) -> Val<T>) -> RootStatusVal {
-    let rises = || {
-        let aside = |side: Val<u32>| residual_at(select(side.eq(lit(0)), constant::<T>(-1e3), constant::<T>(1e3)));
-        Seq::<Val<u32>>::range(lit(0), lit(2)).any(|side| aside(side).ge(residual + residual))
-    };
-    let is_root: Val<bool> = cond(residual.le(constant::<T>(epsilon::<T>().sqrt())), || lit(true), rises);
+/// The status of a point where the steps came to nothing, and the greatest `|f|` is `residual`. A pole or a jump can also
+/// do that. So unless the residual is tiny, `f` must look about the point as it does about a root.
+pub(super) fn confirm<T: Float>(residual: Val<T>, looks_right: impl Fn() -> Val<bool>) -> RootStatusVal {
+    let is_root: Val<bool> = cond(is_tiny(residual), || lit(true), looks_right);
     let status: RootStatusVal = select(is_root, lit(RootStatus::Converged), lit(RootStatus::NotARoot));
     select(residual.is_finite(), status, lit(RootStatus::NotFinite))
+}
+
+pub(super) fn is_tiny<T: Float>(residual: Val<T>) -> Val<bool> {
+    residual.abs().le(constant::<T>(epsilon::<T>().sqrt()))
 }

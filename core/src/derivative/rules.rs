@@ -27,7 +27,7 @@ pub(super) fn tangent<T: Float>(expr: Expr, y: Val<T>, operand: impl Fn(Id) -> (
     match expr {
         Expr::Unary(op, a) => match (op, operand(a)) {
             (Unary::Neg, (_, da)) => minus(None, da),
-            (Unary::Abs, (a, da)) => da.map(|da| select(a.lt(c(0.0)), -da, da)),
+            (Unary::Abs, (a, da)) => da.map(|da| select(a.is_sign_negative(), -da, da)),
             (Unary::Sqrt, (_, da)) => times(da, || c(0.5) / y),
             _ => None,
         },

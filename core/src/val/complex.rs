@@ -72,7 +72,7 @@ impl<T: Float> ComplexVal<T> {
     #[track_caller]
     pub fn exp(self) -> Self {
         let power = Self::from_polar(self.re.exp(), self.im);
-        Self::new(power.re, select::<Val<T>>(self.im.eq(Val::zero()), self.im, power.im))
+        Self::new(power.re, select::<Val<T>>(self.im.eq(Val::zero()) & power.im.is_nan(), self.im, power.im))
     }
 
     /// The logarithm whose imaginary part is from -π to π.

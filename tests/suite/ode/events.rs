@@ -1,7 +1,7 @@
 //! Events.
 
 use foldwork::ode::Crossing::*;
-use foldwork::ode::{record_events, save_at};
+use foldwork::ode::{Trajectory, record_events, save_at};
 
 use super::*;
 
@@ -99,4 +99,95 @@ fn too_many_events_are_an_error() {
         (0..33).fold(flat, |all, _| all.mark_when(Rising, |t, _| t)).end()
     };
     assert_fails_here(device::cpu().full(1, 1.0).map(crowded).to_vec(), InvalidArgument, "at most 32 events");
+}
+
+fn drop_from<T: foldwork::Float>(height: Val<T>) -> Trajectory<T, [Val<T>; 2]> {
+    let (zero, fall) = (T::of(0.0), |_t, [_, v]: [Val<T>; 2]| [v, val(T::of(-9.81))]);
+    Solver::new(Method::Tsit5).trajectory([height, val(zero)], zero, T::of(30.0), fall)
+}
+
+#[test]
+fn no_ball_falls_through_its_floor() {
+    fn escapes<T: foldwork::Float>(floor: f64) -> usize {
+        let ends = device::cpu().linspace(T::of(0.0), T::of(0.9), 3000).map(|e| {
+            drop_from(val(T::of(floor + 1.0)))
+                .reset_when(Falling, |_t, [h, _]| h - T::of(floor), |_t, [h, v]| [h, -e * v])
+                .end()
+        });
+        ends.map(|end| !end.status.is(Status::Chatter) | (end.y[0] - T::of(floor)).abs().gt(T::of(1e-3)))
+            .count()
+            .get()
+            .unwrap()
+    }
+    assert_eq!([0.0, 100.0].map(|floor| (escapes::<f64>(floor), escapes::<f32>(floor))), [(0, 0); 2]);
+}
+
+#[test]
+fn a_bounce_is_one_event_for_every_condition_and_across_a_resume() {
+    let ends = device::cpu().linspace(1.0, 2.0, 100).map(|height| {
+        let bouncing = |ball: Trajectory<f64, [V; 2]>| ball.reset_when(Either, |_t, [h, _]| h, |_t, [h, v]| [h, -v]);
+        let first = bouncing(drop_from(height)).stop_when(Falling, |_t, [h, _]| h).end();
+        let rest = tight(Method::Tsit5).resume(first, 5.0, |_t, [_, v]| [v, val(-9.81)]);
+        [bouncing(rest).end(), bouncing(drop_from(height)).stop_when(Rising, |_t, [h, _]| h).end()]
+    });
+    assert!(ends.to_vec().unwrap().as_flattened().iter().all(|end| end.status == Status::Success && end.y[0] > -1e-9));
+}
+
+#[test]
+fn no_billiard_ball_leaves_its_table() {
+    let ends = device::cpu().linspace(0.1, 3.0, 100).map(|angle: V| {
+        let reflect = |_t, [x, y, u, v]: [V; 4]| {
+            let (x, y) = (x / x.hypot(y), y / x.hypot(y));
+            [x, y, u - 2.0 * (u * x + v * y) * x, v - 2.0 * (u * x + v * y) * y]
+        };
+        let start = [val(0.3), val(0.1), angle.cos(), angle.sin()];
+        let ball = tight(Method::Tsit5).trajectory(start, 0.0, 50.0, |_t, [_, _, u, v]| [u, v, lit(0.0), lit(0.0)]);
+        ball.reset_when(Either, |_t, [x, y, ..]| x * x + y * y - 1.0, reflect).end()
+    });
+    assert!(ends.to_vec().unwrap().iter().all(|end| end.status.is_ok() && end.y[0].hypot(end.y[1]) < 1.0 + 1e-9));
+}
+
+/// A tank fills to 1 and its valve shuts. At time 2 it gets more, and a new rate.
+#[test]
+fn one_reset_does_not_confuse_another_event() {
+    let results = device::cpu().array(&[[0.0, 1.0], [0.5, -1.0]]).unwrap().map(|[more, rate]| {
+        let tank = tight(Method::Tsit5).trajectory([0.0, 1.0], 0.0, 3.0, |_t, [_, rate]: [V; 2]| [rate, lit(0.0)]);
+        let tank = tank.reset_when(Either, |_t, [level, _]| level - 1.0, |_t, [level, _]| [level, lit(0.0)]);
+        tank.reset_when(Rising, |t, _| t - 2.0, |_t, [level, _]| [level + more, rate]).end()
+    });
+    for (end, level) in results.to_vec().unwrap().into_iter().zip([2.0, 1.0]) {
+        assert_reaches_level(end, level);
+    }
+    fn assert_reaches_level(end: Solution<f64, [f64; 2]>, level: f64) {
+        assert!(end.status == Status::Success && (end.y[0] - level).abs() < 1e-9, "{end:?}");
+    }
+}
+
+#[test]
+fn nan_in_a_condition_or_a_reset_never_passes_for_success() {
+    let ends = device::cpu().full(1, 1.0).map(|y0| {
+        let falling = || tight(Method::Tsit5).trajectory(y0, 0.0, 20.0, |_t, _: V| -1.0);
+        let spoilt = falling().reset_when(Falling, |_t, y| y, |_t, _| f64::NAN).stop_when(Falling, |_t, y| y);
+        [
+            falling().stop_when(Falling, |_t, y| y.sqrt() - 0.2),
+            falling().stop_when(Falling, |_t, y| y.sqrt() + 0.2),
+            spoilt,
+        ]
+        .map(|run| run.end())
+    });
+    let want = [(Status::Stopped, 0.96), (Status::NotFinite, 1.0), (Status::NotFinite, 1.0)];
+    for (end, (status, t)) in ends.to_vec().unwrap()[0].into_iter().zip(want) {
+        assert!(end.status == status && (end.t - t).abs() + (end.y + t - 1.0).abs() < 1e-9, "{end:?}");
+    }
+}
+
+#[test]
+fn the_time_of_an_event_has_two_derivatives_even_at_the_end_of_a_step() {
+    let time = |p: V| {
+        let clock = Solver::new(Method::Rk4).fixed_step(0.25).trajectory(0.0, 0.0, 3.0, |_t, _: V| 1.0);
+        clock.stop_when(Rising, |_t, y| y * y - p).end().t
+    };
+    let found = device::cpu().full(1, 1.0).map(|p| jvp(|p| derivative::<_, V, _>(time, p), p, 1.0));
+    let (first, second): (f64, f64) = found.to_vec().unwrap()[0];
+    assert!((first - 0.5).abs() + (second + 0.25).abs() < 1e-12, "{first} {second}");
 }

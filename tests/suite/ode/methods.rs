@@ -198,3 +198,26 @@ fn an_array_is_one_large_system() {
     assert_fails_here(tight(Method::Rodas5P).solve_array(&pair, 0.0, 1.0, square), InvalidArgument, "explicit");
     assert_fails_here(solver.solve_array(&pair, 0.0, 1.0, |_t, y| y.slice(..1)), InvalidArgument, "shape [1]");
 }
+
+#[test]
+fn stiff_methods_leave_a_point_where_the_jacobian_is_infinite() {
+    let solve = |method| {
+        let model = |t: V, [a, b]: [V; 2]| [1.0 - a.sqrt(), t.sqrt() - b];
+        device::cpu().full(1, [0.0; 2]).map(|y0| tight(method).solve(y0, 0.0, 1.0, model)).to_vec().unwrap()[0]
+    };
+    let want = solve(Method::Dop853).y;
+    for end in [Method::Rosenbrock23, Method::Rodas5P].map(solve) {
+        assert!(
+            end.status.is_ok() && (end.y[0] - want[0]).abs() + (end.y[1] - want[1]).abs() < 1e-5,
+            "{end:?} {want:?}"
+        );
+    }
+}
+
+#[test]
+fn a_fixed_step_out_of_the_domain_is_a_failure() {
+    let end =
+        scalar(&device::cpu(), Solver::new(Method::Euler).fixed_step(0.5), [0.0, 0.0, 0.0, -1.0, 0.0], [0.0, 0.3, 1.0])
+            .unwrap();
+    assert!(end.status == Status::NotFinite && end.t == 0.5 && end.y > 0.0, "{end:?}");
+}

@@ -187,3 +187,23 @@ fn sensitivities_match_the_closed_form() {
         Ok(())
     });
 }
+
+#[test]
+fn stops_survive_rounding() {
+    on(&device::cpu(), |dev| {
+        // Some of these steps round onto a stop that they do not quite reach.
+        let tenths = Times::new(dev, &(0..=100).map(|k| f64::from(k) * 0.1).collect::<Vec<_>>())?;
+        let decay =
+            |y0| tight(Method::Tsit5).max_step(0.1).trajectory(y0, 0.0, 10.0, |_t, y: V| -y).stops(&tenths).end();
+        assert!(dev.array(&[0.0, 1.0])?.map(|y0| decay(y0).status.is_ok()).all().get()?);
+
+        let eighths = Times::new(dev, &(-40..=40).map(|k| f64::from(k) / 8.0).collect::<Vec<_>>())?;
+        let square_wave = |t: V, _: V| (((t + 5.0) * 8.0).cast::<usize>() % 2).cast::<f64>();
+        let ends = dev
+            .full(1, 0.0)
+            .map(|y0| tight(Method::Tsit5).trajectory(y0, -5.0, 5.0, square_wave).stops(&eighths).end());
+        let end = ends.to_vec()?[0];
+        assert!(end.rejected == 0 && (end.y - 5.0).abs() < 1e-12, "{end:?}");
+        Ok(())
+    });
+}

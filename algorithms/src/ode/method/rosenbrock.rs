@@ -2,7 +2,7 @@
 
 use std::f64::consts::SQRT_2;
 
-use foldwork::{Components, Float, Val};
+use foldwork::{Components, Float, Val, select};
 
 use super::{Trial, Vector, combine, unless_stuck};
 use crate::floats::{constant, is_known_zero};
@@ -17,16 +17,22 @@ struct Linearised<T> {
     by_time: Vector<T>,
 }
 
+/// An infinite derivative, as of a square root at zero, would make the state stand still with no error. Without it the
+/// step has a lower order, and the controller keeps it short.
+fn finite_or_zero<T: Float>(derivative: Val<T>) -> Val<T> {
+    select(derivative.is_finite(), derivative, constant::<T>(0.0))
+}
+
 impl<T: Float> Linearised<T> {
     fn new<Y: Components<T>>(f: &Field<T, Y>, over: Interval<T>, y: &[Val<T>], gamma: f64) -> Self {
         let (t, diagonal) = (over.time(0.0), over.length.recip() * constant::<T>(gamma.recip()));
         let mut rows = f.jacobian(t, y);
         for (i, row) in rows.iter_mut().enumerate() {
-            row.iter_mut().filter(|entry| !is_known_zero(**entry)).for_each(|entry| *entry = -*entry);
+            row.iter_mut().filter(|entry| !is_known_zero(**entry)).for_each(|entry| *entry = -finite_or_zero(*entry));
             row[i] = if is_known_zero(row[i]) { diagonal } else { row[i] + diagonal };
         }
         let by_time = f.change((t, y), (constant(1.0), &vec![constant(0.0); y.len()]));
-        Self { h: over.length, matrix: Lu::new(&rows), by_time }
+        Self { h: over.length, matrix: Lu::new(&rows), by_time: by_time.into_iter().map(finite_or_zero).collect() }
     }
 
     /// The stage for the right-hand side `slope + Σ weights[j] stages[j] / h + time_weight h ∂f/∂t`.

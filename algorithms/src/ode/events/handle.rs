@@ -1,0 +1,133 @@
+//! Finds the first event in a step, and applies it.
+
+use foldwork::{Components, Float, Val, cond, jvp, lit, select};
+
+use super::rebound::{self, Rebounds};
+use super::{Crossing, Event};
+use crate::floats::{all_finite, constant};
+use crate::ode::step::Piece;
+use crate::ode::{Status, StatusVal, StepVal};
+use crate::roots::bracket::implicit;
+
+/// What one event does in a step.
+struct Finding<T> {
+    crosses: Val<bool>,
+    /// `Success`, unless the solve cannot go on.
+    status: StatusVal,
+    /// When it does so, or else the end of the step.
+    t: Val<T>,
+    /// The start of the piece that holds the crossing.
+    start: Val<T>,
+    /// The sign of the condition beyond the crossing.
+    side: Val<T>,
+    /// The side from which it is rebounding at the end of the step, if it does nothing.
+    rebound: Val<T>,
+}
+
+/// After a piece: the side from which the condition is rebounding, whether it crosses, whether it is stuck, and the piece.
+type Reading<T> = (Val<T>, Val<bool>, Val<bool>, Piece<T>);
+
+impl<T: Float, Y: Components<T>> Event<T, Y> {
+    /// The first crossing in `step`. `rebound` is the side from which the condition is rebounding, or zero.
+    fn search(&self, step: &StepVal<T, Y::Host>, rebound: Val<T>) -> Finding<T> {
+        let zero = constant::<T>(0.0);
+        let g = |t| jvp::<Val<T>, Val<T>, _>(|t| (self.condition)((t, step.at(t))), t, constant::<T>(1.0));
+        let read = |(rebound, ..): Reading<T>, piece @ ([(_, a), (_, b)], slope): Piece<T>| {
+            // It may have crossed on its way to NaN.
+            let [rises, falls] = [a.lt(zero) & !b.lt(zero), a.gt(zero) & !b.gt(zero)];
+            let crosses = match self.crossing {
+                Crossing::Rising => rises,
+                Crossing::Falling => falls,
+                Crossing::Either => rises | falls,
+            };
+            let is_back = (b * rebound).lt(zero);
+            let is_stuck = !is_back & (slope * rebound).gt(zero);
+            (
+                select::<Val<T>>(is_back | is_stuck, zero, rebound),
+                crosses & rebound.eq(zero),
+                is_stuck & lit(self.reset.is_some()),
+                piece,
+            )
+        };
+        let ends = |(_, crosses, is_stuck, ([_, (_, b)], _)): Reading<T>| crosses | is_stuck | b.is_nan();
+        let first: Reading<T> = (rebound, lit(false), lit(false), ([(step.t, zero); 2], zero));
+        let last: Reading<T> = step
+            .pieces(&g)
+            .fold(first, |so_far: Reading<T>, piece| select::<Reading<T>>(ends(so_far), so_far, read(so_far, piece)));
+        let (rebound, crosses, is_stuck, (bracket @ [(start, before), (_, after)], _)) = last;
+        let locate = || {
+            let (t, value) = step.locate(&g, bracket);
+            (implicit(&g, t), value)
+        };
+        let (t, value): (Val<T>, Val<T>) =
+            cond(crosses, locate, || (select::<Val<T>>(ends(last), start, step.t), after));
+        let status: StatusVal = select(is_stuck, lit(Status::Chatter), lit(Status::Success));
+        let status = select(value.is_nan(), lit(Status::NotFinite), status);
+        Finding { crosses: crosses & !value.is_nan(), status, t, start, side: -before.signum(), rebound }
+    }
+}
+
+/// What the events make of a step.
+pub(in crate::ode) struct Outcome<T, Y> {
+    pub t: Val<T>,
+    /// The state before the resets, and after them.
+    pub y: [Y; 2],
+    pub fired: Val<u32>,
+    pub rebounds: Rebounds,
+    /// `Success`, unless the solve ends here.
+    pub status: StatusVal,
+}
+
+/// Cuts `step` at its first event. `f` is the right-hand side. There are no `rebounds` in a solve that can have none.
+pub(in crate::ode) fn handle<T: Float, Y: Components<T>>(
+    events: &[Event<T, Y>],
+    f: impl Fn(Val<T>, Y) -> Y,
+    step: &StepVal<T, Y::Host>,
+    rebounds: Option<Rebounds>,
+) -> Outcome<T, Y> {
+    let (zero, sign) = (constant::<T>(0.0), (step.t - step.t0).signum());
+    let is_before = |a: Val<T>, b: Val<T>| (a * sign).lt(b * sign);
+    let rebound = |k: usize| rebounds.map_or(zero, |rebounds| rebound::side(rebounds, k));
+    let findings: Vec<Finding<T>> =
+        events.iter().enumerate().map(|(k, event)| event.search(step, rebound(k))).collect();
+    // A crossing wins a tie, since its time has a derivative.
+    let is_first = |finding: &Finding<T>, t: Val<T>| is_before(finding.t, t) | (finding.crosses & finding.t.eq(t));
+    let t = findings.iter().fold(step.t, |t, finding| select(is_first(finding, t), finding.t, t));
+    let is_cut = findings.iter().fold(t.ne(step.t), |is_cut, finding| is_cut | finding.crosses);
+    let before: Y = cond(is_cut, || step.at(t), || step.y);
+
+    let (mut after, mut fired, mut status, mut fires) = (before, lit(0u32), lit(Status::Success), Vec::new());
+    for (k, (event, finding)) in (0u32..).zip(events.iter().zip(&findings)) {
+        // One that was located a rounding error later may be across already.
+        let is_across = is_before(finding.start, t) & ((event.condition)((t, before)) * finding.side).ge(zero);
+        let does_fire = finding.crosses & (finding.t.eq(t) | is_across);
+        fired |= does_fire.cast::<u32>() << lit(k);
+        status = select(does_fire & lit(event.stops) & status.is_ok(), lit(Status::Stopped), status);
+        status = select(finding.t.eq(t) & !finding.status.is_ok(), finding.status, status);
+        if let Some(reset) = &event.reset {
+            after = cond(does_fire, || reset((t, after)), || after);
+        }
+        fires.push(does_fire);
+    }
+    let is_finite = all_finite(&after.components());
+    let (after, status): (Y, StatusVal) = select(is_finite, (after, status), (before, lit(Status::NotFinite)));
+
+    let anew = || {
+        let slopes = [jvp::<Val<T>, Y, _>(|t| step.at(t), t, constant::<T>(1.0)).1, f(t, after)];
+        let (mut status, mut sides) = (status, Vec::new());
+        for (k, event) in events.iter().enumerate() {
+            let (old, new) = (event.trend(t, before, slopes[0], sign), event.trend(t, after, slopes[1], sign));
+            let still: Val<T> =
+                select((old.value * rebound(k)).lt(zero) | (old.rate * rebound(k)).gt(zero), zero, rebound(k));
+            sides.push(rebound::after_reset(old, new, select(fires[k], findings[k].side, still)));
+            // Only rounding can take a condition across against its own trend.
+            let is_noise = fires[k] & lit(event.reset.is_some()) & (old.rate * findings[k].side).lt(zero);
+            status = select(is_noise & old.value.abs().le(old.noise), lit(Status::Chatter), status);
+        }
+        (status, rebound::from_sides(sides.into_iter()))
+    };
+    let as_found = || (status, rebound::from_sides(findings.iter().map(|finding| finding.rebound)));
+    let (status, rebounds) =
+        if rebounds.is_some() { cond(fired.ne(lit(0)), anew, as_found) } else { (status, lit([0; 2])) };
+    Outcome { t, y: [before, after], fired, rebounds, status }
+}

@@ -1,0 +1,96 @@
+//! Events: where a function of the state crosses zero.
+
+mod handle;
+mod rebound;
+
+use foldwork::{Components, Float, IntoVal, Val, invalid_argument, trace_once};
+pub(super) use handle::{Outcome, handle};
+pub(super) use rebound::at_resume;
+
+use super::Trajectory;
+use super::field::OfState;
+
+/// Each has a bit of a `u32`.
+const MAX_EVENTS: usize = 32;
+
+/// Which way an event's condition must reach zero, as the solve goes on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Crossing {
+    /// From below.
+    Rising,
+    /// From above.
+    Falling,
+    /// From either side.
+    Either,
+}
+
+#[derive(Clone)]
+pub(super) struct Event<T, Y> {
+    crossing: Crossing,
+    condition: OfState<T, Y, Val<T>>,
+    stops: bool,
+    reset: Option<OfState<T, Y, Y>>,
+}
+
+/// An *event* happens where `condition(t, y)` crosses zero. It is located on the dense output, and ends the step. A
+/// trajectory may have 32, numbered from 0 as they are added. A condition that is zero at the start does not fire there.
+///
+/// Each quarter of a step is searched for one turning point of the condition, so two crossings in one step are both
+/// found. More than that within a quarter may be missed; set a [`max_step`](super::Solver::max_step) for a condition
+/// that changes much faster than the state. A condition or a reset that gives NaN ends the trajectory as
+/// [`NotFinite`](super::Status::NotFinite).
+impl<T: Float, Y: Components<T>> Trajectory<T, Y> {
+    /// Adds an event that ends the solve, with [`Status::Stopped`](super::Status::Stopped).
+    ///
+    /// ```
+    /// # use foldwork::prelude::*;
+    /// let solver = Solver::<f64>::new(Method::Tsit5);
+    /// let landings = foldwork::device::cpu().array(&[3.0])?.map(|speed| {
+    ///     let thrown = solver.trajectory([val(0.0), speed], 0.0, 10.0, |_t, [_, v]| [v, val(-2.0)]);
+    ///     thrown.stop_when(Crossing::Falling, |_t, [height, _]| height).end().t
+    /// });
+    /// assert!((landings.to_vec()?[0] - 3.0).abs() < 1e-12);
+    /// # Ok::<(), foldwork::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn stop_when<C: IntoVal<Val<T>>>(self, crossing: Crossing, condition: impl Fn(Val<T>, Y) -> C) -> Self {
+        self.with_event(Event { stops: true, ..Event::new(crossing, condition) })
+    }
+
+    /// Adds an event after which the solve goes on from `reset(t, y)`. Events that fire together reset in their order.
+    #[track_caller]
+    pub fn reset_when<C: IntoVal<Val<T>>, R: IntoVal<Y>>(
+        self,
+        crossing: Crossing,
+        condition: impl Fn(Val<T>, Y) -> C,
+        reset: impl Fn(Val<T>, Y) -> R,
+    ) -> Self {
+        self.with_event(Event { reset: Some(trace_once(|(t, y)| reset(t, y))), ..Event::new(crossing, condition) })
+    }
+
+    /// Adds an event that only shows in [`Step::fired`](super::Step::fired) and [`record_events`](super::record_events).
+    #[track_caller]
+    pub fn mark_when<C: IntoVal<Val<T>>>(self, crossing: Crossing, condition: impl Fn(Val<T>, Y) -> C) -> Self {
+        self.with_event(Event::new(crossing, condition))
+    }
+
+    fn with_event(mut self, event: Event<T, Y>) -> Self {
+        if self.events.len() == MAX_EVENTS {
+            invalid_argument(format!("a trajectory may have at most {MAX_EVENTS} events"));
+        } else {
+            self.events.push(event);
+        }
+        self
+    }
+}
+
+impl<T: Float, Y: Components<T>> Event<T, Y> {
+    pub fn resets(&self) -> bool {
+        self.reset.is_some()
+    }
+
+    #[track_caller]
+    fn new<C: IntoVal<Val<T>>>(crossing: Crossing, condition: impl Fn(Val<T>, Y) -> C) -> Self {
+        Self { crossing, condition: trace_once(|(t, y)| condition(t, y)), stops: false, reset: None }
+    }
+}
