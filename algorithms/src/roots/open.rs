@@ -63,7 +63,7 @@ pub(super) fn iterate<T: Float, X: Components<T>>(
     RootVal { status: cond::<RootStatusVal, _, _>(end.status.is_ok(), confirmed, || end.status), ..end }
 }
 
-/// Whether each equation's residual is tiny, or grows severalfold when some unknown moves by a few tolerances. It must then
+/// Whether each equation's residual is tiny, or grows when some unknown moves by 16 tolerances as much as at a double root. It must then
 /// be about as great as the derivative foretells, which it is not where a tolerance spans whole waves of `f`.
 fn rises_around<T: Float, X: Components<T>>(options: &Newton<T>, x: X, f: &dyn Fn(X) -> X) -> Val<bool> {
     let (c, unknowns, residuals) = (constant::<T>, x.components(), f(x).components());
@@ -75,7 +75,7 @@ fn rises_around<T: Float, X: Components<T>>(options: &Newton<T>, x: X, f: &dyn F
         };
         let shift = X::from_components(&unknowns.iter().enumerate().map(shift).collect::<Vec<Val<T>>>());
         let (found, foretold) = (f(add(x, shift)).components(), jvp::<X, X, X>(f, x, shift).1.components());
-        let least = |i: usize| (c(4.0) * residuals[i].abs()).max(c(0.5) * foretold[i].abs());
+        let least = |i: usize| (c(256.0) * residuals[i].abs()).max(c(0.5) * foretold[i].abs());
         rises.into_iter().enumerate().map(|(i, rises)| rises | found[i].abs().ge(least(i))).collect()
     });
     rises.into_iter().fold(lit(true), |all, rises| all & rises)

@@ -87,7 +87,7 @@ impl<T: Float> ComplexVal<T> {
         let half = lit(T::of(0.5));
         let larger = (self.norm() * half + self.re.abs() * half).sqrt();
         let smaller: Val<T> = select(larger.eq(Val::zero()), larger, self.im.abs() / larger * half);
-        let [re, im]: [Val<T>; 2] = select(self.re.lt(Val::zero()), [smaller, larger], [larger, smaller]);
+        let [re, im]: [Val<T>; 2] = select(self.re.is_sign_negative(), [smaller, larger], [larger, smaller]);
         Self::new(re, im.copysign(self.im))
     }
 

@@ -156,9 +156,6 @@ fn one_reset_does_not_confuse_another_event() {
         tank.reset_when(Rising, |t, _| t - 2.0, |_t, [level, _]| [level + more, rate]).end()
     });
     for (end, level) in results.to_vec().unwrap().into_iter().zip([2.0, 1.0]) {
-        assert_reaches_level(end, level);
-    }
-    fn assert_reaches_level(end: Solution<f64, [f64; 2]>, level: f64) {
         assert!(end.status == Status::Success && (end.y[0] - level).abs() < 1e-9, "{end:?}");
     }
 }
@@ -179,6 +176,15 @@ fn nan_in_a_condition_or_a_reset_never_passes_for_success() {
     for (end, (status, t)) in ends.to_vec().unwrap()[0].into_iter().zip(want) {
         assert!(end.status == status && (end.t - t).abs() + (end.y + t - 1.0).abs() < 1e-9, "{end:?}");
     }
+}
+
+#[test]
+fn an_endless_wait_for_an_event_fails_with_a_good_state() {
+    let waiting = |y0| {
+        tight(Method::Tsit5).trajectory(y0, 0.0, f64::INFINITY, |_t, _: V| 1.0).stop_when(Falling, |_t, y| y).end()
+    };
+    let end = device::cpu().full(1, 1.0).map(waiting).to_vec().unwrap()[0];
+    assert!(!end.status.is_ok() && (end.y / end.t - 1.0).abs() < 1e-9, "{end:?}");
 }
 
 #[test]

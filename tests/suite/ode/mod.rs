@@ -183,11 +183,8 @@ fn options_without_meaning_are_errors() {
         assert_fails_here(one.map(|y0| good.solve(y0, 0.0, f64::NAN, |_t, y: V| y)).to_vec(), InvalidArgument, "NaN");
         let negative = |y0| good.trajectory(y0, 0.0, 1.0, |_t, y: V| y).atol(-2.0).end();
         assert_fails_here(one.map(negative).to_vec(), InvalidArgument, "atol is -2");
-        assert_fails_here(
-            one.map(|y| good.trajectory(y, 0.0, 1.0, |_t, y: V| y).rtol(-y).end()).to_vec(),
-            InvalidArgument,
-            "negative",
-        );
+        let varying = one.map(|y| good.trajectory(y, 0.0, 1.0, |_t, y: V| y).rtol(-y).end());
+        crate::support::assert_fails(varying.to_vec(), InvalidArgument, "not negative");
         Ok(())
     });
 }

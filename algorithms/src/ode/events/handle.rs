@@ -45,7 +45,7 @@ impl<T: Float, Y: Components<T>> Event<T, Y> {
             (
                 select::<Val<T>>(is_back | is_stuck, zero, rebound),
                 crosses & rebound.eq(zero),
-                is_stuck & lit(self.reset.is_some()),
+                is_stuck & lit(self.resets()),
                 piece,
             )
         };
@@ -95,6 +95,8 @@ pub(in crate::ode) fn handle<T: Float, Y: Components<T>>(
     let t = findings.iter().fold(step.t, |t, finding| select(is_first(finding, t), finding.t, t));
     let is_cut = findings.iter().fold(t.ne(step.t), |is_cut, finding| is_cut | finding.crosses);
     let before: Y = cond(is_cut, || step.at(t), || step.y);
+    // A dense output that overflows makes the conditions NaN from the start of the step.
+    let before: Y = select(t.eq(step.t0) & !all_finite(&before.components()), step.y0, before);
 
     let (mut after, mut fired, mut status, mut fires) = (before, lit(0u32), lit(Status::Success), Vec::new());
     for (k, (event, finding)) in (0u32..).zip(events.iter().zip(&findings)) {
@@ -120,9 +122,12 @@ pub(in crate::ode) fn handle<T: Float, Y: Components<T>>(
             let still: Val<T> =
                 select((old.value * rebound(k)).lt(zero) | (old.rate * rebound(k)).gt(zero), zero, rebound(k));
             sides.push(rebound::after_reset(old, new, select(fires[k], findings[k].side, still)));
-            // Only rounding can take a condition across against its own trend.
-            let is_noise = fires[k] & lit(event.reset.is_some()) & (old.rate * findings[k].side).lt(zero);
-            status = select(is_noise & old.value.abs().le(old.noise), lit(Status::Chatter), status);
+            // At the top of a bounce too small to resolve, the model may say that the condition is leaving zero. A reset
+            // that reverses it then sends it on through.
+            let (side, modelled) = (findings[k].side, event.trend(t, before, f(t, before), sign));
+            let is_reversed = (modelled.rate * side).lt(zero) & (new.rate * side).gt(zero);
+            let has_stayed = new.value.abs().le(old.value.abs() + new.noise);
+            status = select(fires[k] & lit(event.resets()) & is_reversed & has_stayed, lit(Status::Chatter), status);
         }
         (status, rebound::from_sides(sides.into_iter()))
     };
