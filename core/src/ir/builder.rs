@@ -7,12 +7,39 @@ use rustc_hash::FxHashMap;
 use super::interpret::evaluate;
 use super::{Binary, Compare, Expr, Function, Id, Region, Stmt, Ty};
 
+/// An expression and its mark in two words, which are far quicker to hash and compare. Every warm call pays for that.
+type Key = (u64, u64);
+
+/// A write has no key, since another may come between two that look alike.
+#[inline]
+fn key(expr: Expr, fast: bool) -> Option<Key> {
+    let pair = |a: u32, b: u32| u64::from(a) << 32 | u64::from(b);
+    let (tag, detail, first, rest) = match expr {
+        Expr::Const(ty, word) => (0, ty as u32, 0, word),
+        Expr::Param(ty, position) => (1, ty as u32, position, 0),
+        Expr::Unary(op, a) => (2, op as u32, a.0, 0),
+        Expr::Binary(op, a, b) => (3, op as u32, a.0, b.0.into()),
+        Expr::Compare(op, a, b) => (4, op as u32, a.0, b.0.into()),
+        Expr::MulAdd(a, b, c) => (5, 0, a.0, pair(b.0, c.0)),
+        Expr::Select(c, a, b) => (6, 0, c.0, pair(a.0, b.0)),
+        Expr::Cast(ty, a) => (7, ty as u32, a.0, 0),
+        Expr::Bitcast(ty, a) => (8, ty as u32, a.0, 0),
+        Expr::Math(op, a, b) => (9, op as u32, a.0, b.0.into()),
+        Expr::Read { ty, array, column, index } => (10, ty as u32, index.0, pair(array, column)),
+        Expr::Check { ok, value, site } => (11, 0, ok.0, pair(value.0, site)),
+        Expr::After(a, b) => (12, 0, a.0, b.0.into()),
+        Expr::Write { .. } => return None,
+    };
+    Some((pair(tag << 16 | detail << 1 | u32::from(fast), first), rest))
+}
+
 /// A function under construction, with a stack of open regions.
 pub struct Builder {
     types: Vec<Ty>,
     definitions: Vec<Option<Expr>>,
-    /// The expressions of the open regions.
-    known: FxHashMap<(Expr, bool), Id>,
+    /// The latest value of each expression. It serves only while it is in scope.
+    known: FxHashMap<Key, Id>,
+    is_in_scope: Vec<bool>,
     current: Region,
     enclosing: Vec<Region>,
 }
@@ -23,6 +50,7 @@ impl Default for Builder {
             types: Vec::with_capacity(16),
             definitions: Vec::with_capacity(16),
             known: FxHashMap::default(),
+            is_in_scope: Vec::with_capacity(16),
             current: Region::default(),
             enclosing: Vec::new(),
         }
@@ -53,8 +81,14 @@ impl Builder {
     }
 
     fn fresh(&mut self, ty: Ty, definition: Option<Expr>) -> Id {
+        // A function that has grown this far is likely to grow on, and each regrowth of the table is costly.
+        if self.types.len() == 48 {
+            self.known.reserve(1024);
+            self.definitions.reserve(1024);
+        }
         self.types.push(ty);
         self.definitions.push(definition);
+        self.is_in_scope.push(true);
         Id(self.types.len() as u32 - 1)
     }
 
@@ -82,14 +116,15 @@ impl Builder {
         let ty = expr.ty(&self.types);
         let expr = self.folded(expr).map_or(expr, |word| Expr::Const(ty, word));
         let fast = fast && ty.is_float() && matches!(expr, Expr::Unary(..) | Expr::Binary(..) | Expr::Math(..));
-        if let Some(&id) = self.known.get(&(expr, fast)) {
-            return id;
+        let id = Id(self.types.len() as u32);
+        if let Some(key) = key(expr, fast) {
+            let known = self.known.entry(key).or_insert(id);
+            if self.is_in_scope.get(known.index()) == Some(&true) {
+                return *known;
+            }
+            *known = id;
         }
-        let id = self.fresh(ty, Some(expr));
-        // Another write may come between two that look alike.
-        if !matches!(expr, Expr::Write { .. }) {
-            self.known.insert((expr, fast), id);
-        }
+        self.fresh(ty, Some(expr));
         self.current.stmts.push(Stmt::Let { id, expr, fast });
         id
     }
@@ -146,8 +181,8 @@ impl Builder {
         let enclosing = self.enclosing.pop().expect("a region is open");
         let region = std::mem::replace(&mut self.current, enclosing);
         for stmt in &region.stmts {
-            if let Stmt::Let { expr, fast, .. } = stmt {
-                self.known.remove(&(*expr, *fast));
+            if let Stmt::Let { id, .. } = stmt {
+                self.is_in_scope[id.index()] = false;
             }
         }
         Region { results, ..region }

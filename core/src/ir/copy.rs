@@ -48,17 +48,45 @@ impl Builder {
     }
 }
 
+/// The copy of each value from `first` on. A region's values are numbered closely, and any other is its own copy.
+#[derive(Default)]
+struct Copies {
+    first: u32,
+    ids: Vec<Id>,
+}
+
+impl Copies {
+    fn get(&self, id: Id) -> Id {
+        self.ids.get(id.0.wrapping_sub(self.first) as usize).copied().unwrap_or(id)
+    }
+
+    fn insert(&mut self, id: Id, copy: Id) {
+        if self.ids.is_empty() {
+            self.first = id.0;
+        } else if id.0 < self.first {
+            self.ids.splice(..0, (id.0..self.first).map(Id));
+            self.first = id.0;
+        }
+        self.ids.extend((self.first + self.ids.len() as u32..=id.0).map(Id));
+        self.ids[(id.0 - self.first) as usize] = copy;
+    }
+
+    fn extend(&mut self, pairs: impl Iterator<Item = (Id, Id)>) {
+        pairs.for_each(|(id, copy)| self.insert(id, copy));
+    }
+}
+
 pub(super) struct Copier<'a, 'r> {
     builder: &'a mut Builder,
     rewrite: &'a mut Rewrite<'r>,
     /// Which of the source's values to copy, or `None` for all.
     live: Option<&'a [bool]>,
-    copies: FxHashMap<Id, Id>,
+    copies: Copies,
 }
 
 impl<'a, 'r> Copier<'a, 'r> {
     pub(super) fn new(builder: &'a mut Builder, rewrite: &'a mut Rewrite<'r>, live: Option<&'a [bool]>) -> Self {
-        Self { builder, rewrite, live, copies: FxHashMap::default() }
+        Self { builder, rewrite, live, copies: Copies::default() }
     }
 
     fn is_live(&self, id: Id) -> bool {
@@ -66,7 +94,7 @@ impl<'a, 'r> Copier<'a, 'r> {
     }
 
     fn get(&self, id: Id) -> Id {
-        self.copies.get(&id).copied().unwrap_or(id)
+        self.copies.get(id)
     }
 
     fn all(&self, ids: &[Id]) -> Vec<Id> {

@@ -22,8 +22,9 @@ pub use integer::ShiftCount;
 pub use local::LocalArray;
 pub use real::Real;
 pub use scalar::{Bitwise, Float, Integer, Number, Scalar, Signed};
+use smallvec::SmallVec;
 
-use crate::element::{assemble, types_of, words_of};
+use crate::element::{assemble, types_of};
 use crate::ir::{Binary, Compare, Expr, Unary, Wide};
 use crate::trace::{self, Handle};
 use crate::{Element, IntoVal};
@@ -63,8 +64,9 @@ pub fn val<T: Element>(host: T) -> T::Val {
 /// it for true constants: tableaux, strides and divisors.
 #[track_caller]
 pub fn lit<T: Element>(host: T) -> T::Val {
-    let mut handles = Vec::new();
-    for (ty, word) in types_of::<T>().into_iter().zip(words_of(host)) {
+    let (mut words, mut handles) = (SmallVec::<[u64; 4]>::new(), SmallVec::<[Handle; 4]>::new());
+    host.each_word(&mut |word| words.push(word));
+    for (&ty, &word) in types_of::<T>().iter().zip(&words) {
         handles.push(trace::constant(ty, word));
     }
     assemble(&handles)
