@@ -5,7 +5,10 @@
 
 use std::f32::consts::LN_2;
 
-use foldwork::{Val, lit, select};
+use foldwork::{Float, Val, lit, select};
+
+use super::Solver;
+use super::interval::{Interval, feasible};
 
 /// The natural logarithm of the safety factor `s`, which is 0.9.
 const LN_SAFETY: f32 = -0.105_360_515;
@@ -47,6 +50,29 @@ pub(super) fn judge(order: u32, mean_square: Val<f32>, memory: Memory) -> Verdic
     let root = rough_exp(log_root).max(lit(ROOT_OF_GROWTH[0])).min(lit(ROOT_OF_GROWTH[1]));
     let square = root * root;
     Verdict { accept, growth: square * square, memory: select(accept, log_error.max(lit(LEAST_MEMORY)), memory) }
+}
+
+impl<T: Float> Solver<T> {
+    /// The signed step that opens the span, for a wish of this `length`.
+    pub(super) fn opening_step(&self, length: Val<T>, t0: Val<T>, t1: Val<T>) -> Val<T> {
+        let length = self.min_step.map_or(length, |shortest| length.max(shortest));
+        if self.fixed_step.is_some() { length.copysign(t1 - t0) } else { self.bounded(feasible(length, t0, t1)) }
+    }
+
+    /// The signed step to try after one of `h` went `over` an interval, and whether the run must end for want of a
+    /// shorter one.
+    pub(super) fn next_step(&self, h: Val<T>, over: Interval<T>, verdict: &Verdict) -> (Val<T>, Val<bool>) {
+        let scaled = select::<Val<T>>(over.is_last, over.length, h) * verdict.growth.cast::<T>();
+        // A step that was cut short and succeeded says nothing against the length that it would have had.
+        let next = self.bounded(select(over.is_last & verdict.accept, h, scaled));
+        self.min_step.map_or((next, lit(false)), |shortest| {
+            (next.abs().max(shortest).copysign(next), !verdict.accept & h.abs().min(over.length.abs()).le(shortest))
+        })
+    }
+
+    fn bounded(&self, h: Val<T>) -> Val<T> {
+        self.max_step.map_or(h, |longest| h.clamp(-longest, longest))
+    }
 }
 
 /// Within 0.008 for a positive, normal `x`. The bits of a float, read as a number, are its logarithm with the

@@ -2,7 +2,7 @@
 
 use foldwork::{Components, Element, Float, Seq, Val, cond, lit, maybe, select, unfold, val};
 
-use super::interval::{Interval, feasible, just_after};
+use super::interval::{Interval, just_after};
 use super::method::Trial;
 use super::norm::{Tolerance, tempered};
 use super::{SolutionVal, Status, StatusVal, StepVal, Trajectory, controller, events, first_step};
@@ -74,11 +74,6 @@ impl<'a, T: Float, Y: Components<T>> Driver<'a, T, Y> {
         select(((*t1 - stop) * stops.sign(*t0, *t1)).gt(constant::<T>(0.0)), stop, *t1)
     }
 
-    /// `h`, kept within the longest step.
-    fn bounded(&self, h: Val<T>) -> Val<T> {
-        self.problem.solver.max_step.map_or(h, |longest| h.clamp(-longest, longest))
-    }
-
     pub fn start(&self) -> StateVal<T, Y::Host> {
         let &Trajectory { solver, ref f, y0, t0, t1, earlier, .. } = self.problem;
         let slope = self.slope_after(t0, y0);
@@ -94,9 +89,7 @@ impl<'a, T: Float, Y: Components<T>> Driver<'a, T, Y> {
             (None, Some(end)) => cond(end.steps.gt(lit(0)), || end.next_step, afresh),
             (None, None) => afresh(),
         };
-        let length = solver.min_step.map_or(length, |shortest| length.max(shortest));
-        let h =
-            if solver.fixed_step.is_some() { length.copysign(t1 - t0) } else { self.bounded(feasible(length, t0, t1)) };
+        let h = solver.opening_step(length, t0, t1);
         let go_on = lit(Status::Success);
         StateVal {
             t: t0,
@@ -196,14 +189,8 @@ impl<'a, T: Float, Y: Components<T>> Driver<'a, T, Y> {
         let fine = mean_square(&trial.error);
         let error = trial.coarse_error.as_ref().map_or(fine, |coarse| tempered(fine, mean_square(coarse)));
         let verdict = controller::judge(self.order(), error, state.memory);
-        let h = select::<Val<T>>(over.is_last, over.length, state.h) * verdict.growth.cast::<T>();
-        // A step that was cut short and succeeded says nothing against the length that it would have had.
-        let mut h = self.bounded(select(over.is_last & verdict.accept, state.h, h));
-        if let Some(shortest) = solver.min_step {
-            let is_hopeless = !verdict.accept & state.h.abs().min(over.length.abs()).le(shortest);
-            state.halt = select(is_hopeless, lit(Status::StepTooSmall), state.halt);
-            h = h.abs().max(shortest).copysign(h);
-        }
+        let (h, is_hopeless) = solver.next_step(state.h, over, &verdict);
+        state.halt = select(is_hopeless, lit(Status::StepTooSmall), state.halt);
         (state.h, state.memory) = (h, verdict.memory);
         (verdict.accept, state)
     }

@@ -93,10 +93,8 @@ impl<T: Float, E: Element<Val: Components<T>>, const R: usize> System<'_, T, E, 
 
     fn first_length(&self, y: &Array<E, R>, slope: &Array<E, R>) -> Result<T> {
         let [t0, t1] = self.span;
-        match (self.solver.fixed_step, self.solver.first_step) {
-            (Some(length), _) => return Ok(length),
-            (None, Some(length)) => return self.scalar(|| feasible(val(length), val(t0), val(t1)).abs()),
-            (None, None) => {}
+        if let Some(length) = self.solver.fixed_step.or(self.solver.first_step) {
+            return Ok(length);
         }
         let norm = |values: &Array<E, R>| {
             zip(values, y)
@@ -115,42 +113,51 @@ impl<T: Float, E: Element<Val: Components<T>>, const R: usize> System<'_, T, E, 
         })?;
         let after = (self.f)(end, &Self::combine(Some(y), h, &[1.0], std::slice::from_ref(slope)));
         let change = norm(&Self::combine(None, T::of(1.0), &[1.0, -1.0], &[after, slope.clone()]));
-        self.scalar(|| {
-            feasible(first_step::judge(self.tableau.order, val(h.abs()), speed.val(), change.val()), val(t0), val(t1))
-                .abs()
-        })
+        self.scalar(|| first_step::judge(self.tableau.order, val(h.abs()), speed.val(), change.val()))
     }
 
-    /// Whether the step from `y` to `next` is accepted, the factor for the next one, and the controller's new memory.
+    /// The interval of the attempt that follows `steps` accepted ones, from `t` with a step of `h`.
+    fn interval(&self, t: T, h: T, steps: u32) -> Interval<T> {
+        let [t0, t1] = self.span.map(val);
+        match self.solver.fixed_step {
+            Some(_) => Interval::on_grid(t1, val(t), [t0, val(h)], val(steps + 1)).0,
+            None => Interval::toward(t1, val(t), val(h)),
+        }
+    }
+
+    /// Judges the attempt of this `length` from where `run` stands to `next`. Returns whether it is accepted, the status
+    /// of the run, and the step and the memory that follow `h` and `memory`.
     fn judge(
         &self,
-        h: T,
-        [y, next]: [&Array<E, R>; 2],
+        run: &Solution<T, Array<E, R>>,
+        [h, length]: [T; 2],
+        next: &Array<E, R>,
         stages: &[Array<E, R>],
-        memory: Option<f32>,
-    ) -> Result<(bool, f32, f32)> {
+        memory: f32,
+    ) -> Result<(bool, Status, T, f32)> {
         let is_finite = zip(next, &stages[stages.len() - 1]).map(|ends| all_finite::<T>(&ends.components())).all();
         if self.solver.fixed_step.is_some() {
-            return Ok((is_finite.get()?, 1.0, 0.0));
+            return is_finite.get().map(|ok| (ok, if ok { Status::Success } else { Status::NotFinite }, h, memory));
         }
         let mean_square = |weights: &[f64]| {
             let each = |(error, y, next): (E::Val, E::Val, E::Val)| {
                 self.tolerance(y).mean_square(&error.components(), &y.components(), &next.components())
             };
-            zip3(Self::combine(None, h, weights, stages), y, next).map(each).mean()
+            zip3(Self::combine(None, length, weights, stages), &run.y, next).map(each).mean()
         };
         let (fine, coarse) = (mean_square(self.tableau.error), self.tableau.coarse_error.map(mean_square));
         self.scalar(|| {
             let error = coarse.as_ref().map_or(fine.val(), |coarse| tempered(fine.val(), coarse.val()));
             let error = select(is_finite.val(), error, lit(f32::NAN));
-            let verdict =
-                controller::judge(self.tableau.order, error, memory.map_or_else(controller::first_memory, val));
-            (verdict.accept, verdict.growth, verdict.memory)
+            let verdict = controller::judge(self.tableau.order, error, val(memory));
+            let (h, is_hopeless) = self.solver.next_step(val(h), self.interval(run.t, h, run.steps), &verdict);
+            let status = select(is_hopeless, lit(Status::StepTooSmall), lit(Status::Success));
+            (verdict.accept, status, h, verdict.memory)
         })
     }
 
     fn integrate(&self, y: Array<E, R>, mut slope: Array<E, R>) -> Result<Solution<T, Array<E, R>>> {
-        let (&Solver { fixed_step, min_step, max_step, max_steps, .. }, [t0, t1]) = (self.solver, self.span);
+        let [t0, t1] = self.span;
         let mut run =
             Solution { t: t0, y, status: Status::Success, steps: 0, rejected: 0, next_step: T::of(0.0), fired: 0 };
         if run.y.is_empty() {
@@ -159,43 +166,36 @@ impl<T: Float, E: Element<Val: Components<T>>, const R: usize> System<'_, T, E, 
         if !zip(&run.y, &slope).map(|start| all_finite::<T>(&start.components())).all().get()? {
             return Ok(Solution { status: Status::NotFinite, ..run });
         }
-        let (shortest, longest) = (min_step.unwrap_or(T::of(0.0)), max_step.unwrap_or(T::of(f64::INFINITY)));
-        let mut memory = None;
-        run.next_step = self.first_length(&run.y, &slope)?;
+        let length = self.first_length(&run.y, &slope)?;
+        let (mut h, mut memory): (T, f32) =
+            self.scalar(|| (self.solver.opening_step(val(length), val(t0), val(t1)), controller::first_memory()))?;
         while run.t != t1 && run.status.is_ok() {
-            run.next_step = run.next_step.max(shortest).min(longest);
-            let (end, h, is_last): (T, T, bool) = self.scalar(|| {
-                let (limit, start, h) = (val(t1), val(run.t), val(run.next_step.copysign(t1 - t0)));
-                let over = match fixed_step {
-                    Some(_) => Interval::on_grid(limit, start, [val(t0), h], val(run.steps + 1)).0,
-                    None => Interval::toward(limit, start, h),
-                };
-                (over.end, over.length, over.is_last)
+            let (end, length): (T, T) = self.scalar(|| {
+                let over = self.interval(run.t, h, run.steps);
+                (over.end, over.length)
             })?;
-            if (run.steps + run.rejected) as usize >= max_steps.min(u32::MAX as usize - 1) {
-                return Ok(Solution { status: Status::StepLimit, ..run });
-            } else if h == T::of(0.0) {
-                return Ok(Solution { status: Status::StepTooSmall, ..run });
+            if (run.steps + run.rejected) as usize >= self.solver.max_steps.min(u32::MAX as usize - 1) {
+                run.status = Status::StepLimit;
+                break;
+            } else if length == T::of(0.0) {
+                run.status = Status::StepTooSmall;
+                break;
             }
             let (mut stages, mut next) = (vec![slope.clone()], run.y.clone());
             for (node, weights) in self.tableau.rows() {
-                next = Self::combine(Some(&run.y), h, weights, &stages);
-                stages.push((self.f)(if node == 1.0 { end } else { h.mul_add(T::of(node), run.t) }, &next).store()?);
+                next = Self::combine(Some(&run.y), length, weights, &stages);
+                let t = if node == 1.0 { end } else { length.mul_add(T::of(node), run.t) };
+                stages.push((self.f)(t, &next).store()?);
             }
             let next = next.store()?;
-            let (accept, growth, remembered) = self.judge(h, [&run.y, &next], &stages, memory)?;
-            let (tried, scaled) =
-                (run.next_step.min(h.abs()), if is_last { h.abs() } else { run.next_step } * T::of(growth.into()));
-            (memory, run.next_step) = (Some(remembered), if accept && is_last { run.next_step } else { scaled });
+            let accept;
+            (accept, run.status, h, memory) = self.judge(&run, [h, length], &next, &stages, memory)?;
             if accept {
                 (run.t, run.y, slope, run.steps) = (end, next, stages.swap_remove(stages.len() - 1), run.steps + 1);
-                continue;
-            }
-            run.rejected += 1;
-            if fixed_step.is_some() || tried <= shortest {
-                run.status = if fixed_step.is_some() { Status::NotFinite } else { Status::StepTooSmall };
+            } else {
+                run.rejected += 1;
             }
         }
-        Ok(run)
+        Ok(Solution { next_step: h.abs(), ..run })
     }
 }

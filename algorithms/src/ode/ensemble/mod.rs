@@ -129,15 +129,21 @@ impl<'a, T: Float, Y: Element<Val: Components<T>>, P: Element> Ensemble<'a, T, Y
             )));
         }
         let (mut states, mut ends, saves) = (Vec::new(), Vec::new(), self.times.len());
+        let mut only_batch = None;
         let summary = self.stream(dev, |batch| {
             states.append(&mut batch.states.to_vec()?);
             ends.append(&mut batch.ends.to_vec()?);
+            only_batch = (batch.members.start == 0).then_some(batch.states);
             Ok::<_, Error>(())
         })?;
+        let successes: Vec<usize> = (0..ends.len()).filter(|&member| ends[member].status.is_ok()).collect();
+        let on_device = only_batch.map(|states| dev.array(&successes).map(|members| (states, members))).transpose()?;
         let mut by_level = vec![Vec::new(); levels.len()];
         for save in (0..saves).filter(|_| !levels.is_empty()) {
-            let succeeded = ends.iter().zip(states.chunks(saves)).filter(|(end, _)| end.status.is_ok());
-            let sample = dev.array(&succeeded.map(|(_, row)| row[save]).collect::<Vec<Y>>())?;
+            let sample = match &on_device {
+                Some((states, members)) => members.map(|member| states.at([member, val(save)])).store()?,
+                None => dev.array(&successes.iter().map(|member| states[member * saves + save]).collect::<Vec<Y>>())?,
+            };
             by_level.iter_mut().zip(quantiles(&sample, levels)?).for_each(|(all, one)| all.push(one));
         }
         Ok(Run { states, ends, summary, quantiles: by_level })
@@ -165,7 +171,7 @@ impl<'a, T: Float, Y: Element<Val: Components<T>>, P: Element> Ensemble<'a, T, Y
                 self.solver.trajectory::<Y::Val, _>(y0, val(t0), val(t1), |t, y| (self.model)(t, y, p))
             });
             let (states, ends) = eval((saved.rows.items, saved.ends))?;
-            moments.add(&states, &ends.map(|end| end.status.is_ok()), size)?;
+            moments.add(&states, &ends.map(|end| end.status.is_ok()))?;
             done = members.end;
             take(Batch { members, states, ends })?;
             if (self.progress)(done, count).is_break() {

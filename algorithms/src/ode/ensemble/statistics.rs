@@ -46,13 +46,13 @@ impl<Y: Element> Moments<Y> {
         (0, nowhere::<T, Y::Val>(), nowhere::<T, Y::Val>())
     }
 
-    /// Takes in the rows of `states` that are `counted`, as a batch of `size`.
-    pub fn add<T: Float>(&mut self, states: &Array<Y, 2>, counted: &Array<bool>, size: usize) -> Result<()>
+    /// Takes in the rows of `states` that are `counted`. Only the last batch may be shorter than the others.
+    pub fn add<T: Float>(&mut self, states: &Array<Y, 2>, counted: &Array<bool>) -> Result<()>
     where
         Y::Val: Components<T>,
     {
         let [members, saves] = states.shape();
-        let singles = states.device().indices([size, saves]).map(|[member, save]| {
+        let singles = states.device().indices([members.next_power_of_two(), saves]).map(|[member, save]| {
             let single = || {
                 let y = states.at([member, save]);
                 (
