@@ -3,14 +3,16 @@
 
 pub mod device;
 
-pub use foldwork_algorithms::{ode, roots, stencil};
+pub use foldwork_algorithms::{
+    fft, interpolate, ising, monte_carlo, ode, particles, random, roots, sde, sparse, stencil,
+};
 #[doc(hidden)]
 pub use foldwork_core::__derive;
 pub use foldwork_core::{
     Array, Arrays, Bitwise, Boundaries, Boundary, Complex, ComplexVal, Components, Device, Element, Error, ErrorKind,
-    Float, Index, Integer, IntoVal, LocalArray, Maybe, Number, OneLessAxis, OneMoreAxis, Operand, Real, Result, Row,
-    RowEnd, RowEndVal, Scalar, Seq, Shape, ShiftCount, Signed, Slice, Slices, Stats, Streams, Traced, Val, add,
-    assume_associative, cond, derivative, ensure, eval, every, fast_math, hylo, invalid_argument, iterate,
+    Float, Index, Integer, IntoVal, LocalArray, Maybe, Number, OneLessAxis, OneMoreAxis, Operand, Prepared, Real,
+    Result, Row, RowEnd, RowEndVal, Scalar, Seq, Shape, ShiftCount, Signed, Slice, Slices, Stats, Streams, Traced, Val,
+    add, assume_associative, cond, derivative, ensure, eval, every, fast_math, hylo, invalid_argument, iterate,
     iterate_until, jacobian, jvp, lit, max, maybe, min, mul, select, trace_once, unfold, val, zip, zip3, zip4, zip5,
     zip6,
 };
@@ -18,6 +20,7 @@ pub use foldwork_core::{
 /// What most programs need: `use foldwork::prelude::*;`
 pub mod prelude {
     pub use crate::ode::{Crossing, Ensemble, Method, Solver, Status, Times};
+    pub use crate::random::Rng;
     pub use crate::roots::{Newton, RootStatus, newton};
     pub use crate::{
         Array, Boundary, Complex, ComplexVal, Device, Element, LocalArray, Maybe, Real, Seq, Val, add,

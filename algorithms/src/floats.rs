@@ -1,6 +1,9 @@
 //! Small things about floats that the algorithms share.
 
-use foldwork::{Components, Float, Val, jvp, lit};
+use std::any::Any;
+use std::ops::Range;
+
+use foldwork::{Components, Element, Float, Traced, Val, jvp, lit};
 
 /// A baked constant.
 pub fn constant<T: Float>(number: f64) -> Val<T> {
@@ -54,4 +57,28 @@ pub fn tolerance_mistake<T: Float>(rtol: T, atol: T) -> Option<String> {
     }
     let both = "the solver's rtol and atol are both zero, but one tolerance must be positive";
     (rtol == zero && atol == zero).then(|| both.into())
+}
+
+/// The binary digits of a float.
+pub fn digits<T: Float>() -> u32 {
+    if size_of::<T>() == 4 { f32::MANTISSA_DIGITS } else { f64::MANTISSA_DIGITS }
+}
+
+pub fn to_f64<T: Float>(x: T) -> f64 {
+    let x: &dyn Any = &x;
+    x.downcast_ref().copied().or_else(|| x.downcast_ref::<f32>().map(|&x| x.into())).expect("it is one of the two")
+}
+
+/// The number of scalars in a value.
+pub fn width<V: Traced>() -> usize {
+    let mut width = 0;
+    V::Host::each_type(&mut |_| width += 1);
+    width
+}
+
+/// What is wrong with a box that has these `bounds` on each axis, if anything.
+pub fn box_mistake<T: Float, const D: usize>(bounds: &[Range<T>; D]) -> Option<String> {
+    const { assert!(D > 0, "a box needs an axis") };
+    let axis = bounds.iter().position(|axis| !(axis.start < axis.end && (axis.end - axis.start).is_finite()))?;
+    Some(format!("the box is empty or not finite: its axis {axis} is {:?}", bounds[axis]))
 }

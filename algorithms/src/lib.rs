@@ -5,8 +5,27 @@
 // `#[derive(Element)]` expands to paths under `foldwork`.
 extern crate foldwork_core as foldwork;
 
+pub mod fft;
 mod floats;
+pub mod interpolate;
+pub mod ising;
 mod lu;
+pub mod monte_carlo;
 pub mod ode;
+pub mod particles;
+pub mod random;
 pub mod roots;
+pub mod sde;
+pub mod sparse;
 pub mod stencil;
+
+use foldwork::{Array, Element, invalid_argument};
+
+/// An array whose reads fail with this `mistake`.
+#[track_caller]
+fn refused<A: Element, B: Element + Default, const R: usize>(x: &Array<A, R>, mistake: &str) -> Array<B, R> {
+    x.map::<B::Val, _>(|_| {
+        invalid_argument(mistake);
+        B::default()
+    })
+}

@@ -1,9 +1,13 @@
 //! The workloads of `peers/WORKLOADS.md`, each as a Foldwork user would write it and as a rayon user would.
 
+mod fft;
 mod lorenz;
+mod nbody;
 mod prefix;
 mod products;
 mod robertson;
+mod sampling;
+mod spmv;
 mod streams;
 
 use std::hint::black_box;
@@ -26,7 +30,7 @@ pub struct Workload {
     peers: &'static [(&'static str, OnHost)],
 }
 
-const PEERS: [&str; 3] = ["rayon", "gemm", "ode_solvers"];
+const PEERS: [&str; 4] = ["rayon", "gemm", "ode_solvers", "rustfft"];
 
 const fn workload(
     name: &'static str,
@@ -62,6 +66,12 @@ pub const WORKLOADS: &[Workload] = &[
     workload("matmul_f64", [4096, 1024], products::fast_matmul, &const { products::peers::<f64>() }),
     workload("matmul_f64_exact", [4096, 1024], products::matmul::<f64>, &const { products::peers::<f64>() }),
     workload("min_plus", [4096, 1024], products::min_plus, &[("rayon", products::min_plus_rayon)]),
+    workload("monte_carlo", [1 << 35, 1 << 27], sampling::darts, &[("rayon", sampling::darts_rayon)]),
+    workload("nbody", [1 << 18, 1 << 14], nbody::accelerations, &[("rayon", nbody::accelerations_rayon)]),
+    workload("ising", [8192, 2048], sampling::ising, &[("rayon", sampling::ising_rayon)]),
+    workload("fft_batch", [1 << 16, 1 << 13], fft::batch, &[("rustfft", fft::batch_rustfft)]),
+    workload("fft_long", [1 << 24, 1 << 22], fft::long, &[("rustfft", fft::long_rustfft)]),
+    workload("spmv", [4096, 4096], spmv::poisson, &[("rayon", spmv::poisson_rayon)]),
 ];
 
 /// Who runs a workload.

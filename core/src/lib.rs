@@ -27,8 +27,8 @@ mod trace;
 mod val;
 
 pub use array::{
-    Array, Arrays, Boundaries, Boundary, Index, OneLessAxis, OneMoreAxis, Operand, Row, RowEnd, RowEndVal, Shape,
-    Slice, Slices, Streams, eval, every, iterate, iterate_until, zip, zip3, zip4, zip5, zip6,
+    Array, Arrays, Boundaries, Boundary, Index, OneLessAxis, OneMoreAxis, Operand, Prepared, Row, RowEnd, RowEndVal,
+    Shape, Slice, Slices, Streams, eval, every, iterate, iterate_until, zip, zip3, zip4, zip5, zip6,
 };
 pub use derivative::{derivative, jacobian, jvp};
 pub use device::{Device, Stats};

@@ -4,6 +4,7 @@
 //! loop over up to 256 lanes, in the widest instruction set that the processor has.
 
 mod allocate;
+mod indexed;
 mod lanes;
 mod loops;
 mod lower;

@@ -1,9 +1,7 @@
 //! Runs a tape, one block of lanes at a time.
 
-use bytemuck::Pod;
-
 use crate::lanes::{CHUNK, Place};
-use crate::memory::{Column, HostMemory, with_width};
+use crate::memory::{Column, HostMemory};
 use crate::tape::{Inst, Tape};
 use crate::thinning::Thinning;
 
@@ -123,6 +121,7 @@ impl<'a> Machine<'a> {
         };
         let (mut chunks, mut thinning) = (all_chunks, Thinning::default());
         let home = |place: &Place| self.homes[place.slot as usize];
+        let register = |place: &Place| (self.slots[place.slot as usize], place.stride);
         let mut next = 0;
         while let Some(inst) = code.get(next) {
             next += 1;
@@ -135,11 +134,13 @@ impl<'a> Machine<'a> {
                 Inst::Param(to, position) => home(to).fill(CHUNK, self.bindings.params[*position as usize]),
                 Inst::Gather { to, input, index } => {
                     let column = self.bindings.inputs[*input as usize];
-                    with_width!(home(to).size, T => self.gather::<T>(*to, column, *index, chunks_of(to)));
+                    // SAFETY: as for a vector loop.
+                    unsafe { self.tape.set.gather(column, [to, index].map(register), chunks_of(to)) }
                 }
                 Inst::Scatter { output, index, value, mask } => {
                     let column = self.bindings.outputs[*output as usize];
-                    with_width!(home(value).size, T => self.scatter::<T>(column, [*index, *value, *mask], chunks));
+                    // SAFETY: as for a vector loop. No register lies in an output that is scattered to.
+                    unsafe { self.tape.set.scatter(column, [value, index, mask].map(register), chunks) }
                 }
                 Inst::Jump(target) => next = *target,
                 Inst::JumpIfNone { mask, target } if !self.any(*mask, chunks_of(mask)) => next = *target,
@@ -170,31 +171,5 @@ impl<'a> Machine<'a> {
     fn any(&self, mask: Place, chunks: usize) -> bool {
         // SAFETY: as for a vector loop.
         (0..chunks).any(|chunk| unsafe { self.chunk::<u8>(mask, chunk).read() } != [0; CHUNK])
-    }
-
-    fn scatter<T: Pod>(&self, column: Column, [index, value, mask]: [Place; 3], chunks: usize) {
-        for chunk in 0..chunks {
-            // SAFETY: as for a vector loop. No register lies in an output that is scattered to.
-            let (indices, values, mask) = unsafe {
-                (&*self.chunk::<usize>(index, chunk), &*self.chunk::<T>(value, chunk), &*self.chunk::<u8>(mask, chunk))
-            };
-            (0..CHUNK).filter(|&lane| mask[lane] != 0).for_each(|lane| column.set(indices[lane], values[lane]));
-        }
-    }
-
-    fn gather<T: Pod>(&self, to: Place, column: Column, index: Place, chunks: usize) {
-        let read = |index: usize| column.get(index).unwrap_or(T::zeroed());
-        for chunk in 0..chunks {
-            // SAFETY: as for a vector loop. The indices are read before the values are written.
-            unsafe {
-                let indices = &*self.chunk::<usize>(index, chunk);
-                let values = if index.stride == 0 {
-                    [read(indices[0]); CHUNK]
-                } else {
-                    std::array::from_fn(|k| read(indices[k]))
-                };
-                self.chunk(to, chunk).write(values);
-            }
-        }
     }
 }

@@ -116,6 +116,13 @@ impl Column {
         unsafe { self.start.cast::<T>().add(row).write(value) }
     }
 
+    /// The address of a chunk's worth of cells from `row` on, if there are that many.
+    #[inline]
+    pub fn chunk<T: Pod>(self, row: usize) -> Option<*mut [T; CHUNK]> {
+        assert!(size_of::<T>() == self.size);
+        (self.len.saturating_sub(row) >= CHUNK).then(|| self.start.cast::<T>().wrapping_add(row).cast())
+    }
+
     /// The first `count` cells.
     pub fn first(self, count: usize) -> Self {
         Self { start: self.cells(count), len: count, ..self }

@@ -1,8 +1,10 @@
 //! Reading an array from inside a closure.
 
+use std::panic::Location;
+
 use super::Array;
 use crate::element::assemble;
-use crate::trace::{self, Fault};
+use crate::trace::{self, Fault, Site};
 use crate::{Element, IntoVal, Val, lit, select, val};
 
 /// An index into `R` axes: `[i, j, ...]`, or a plain `i` for one axis. Each is a `Val<usize>` or a host `usize`.
@@ -42,15 +44,44 @@ impl<T: Element, const R: usize> Array<T, R> {
     /// ```
     #[track_caller]
     pub fn at(&self, index: impl Index<R>) -> T::Val {
+        let caller = Location::caller();
+        self.read_within(index.positions(), |within, len| {
+            let site = Site { fault: Fault::Index { len }, caller };
+            Val::from_handle(trace::check_at(within.handle(), within.handle(), site))
+        })
+        .1
+    }
+
+    /// Inside a closure, the element at `index`, or `default` where that is out of bounds.
+    ///
+    /// ```
+    /// # use foldwork::prelude::*;
+    /// let dev = foldwork::device::cpu();
+    /// let a = dev.array(&[10, 11])?;
+    /// assert_eq!(dev.range(4).map(|i| a.at_or(i - 1, 0)).to_vec()?, [0, 10, 11, 0]);
+    /// # Ok::<(), foldwork::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn at_or(&self, index: impl Index<R>, default: impl IntoVal<T::Val>) -> T::Val {
+        let (within, element) = self.read_within(index.positions(), |within, _| within);
+        select(within, element, default)
+    }
+
+    /// Whether `positions` are in bounds, and the element there or else the first. `note` sees each axis's verdict.
+    #[track_caller]
+    fn read_within(
+        &self,
+        positions: [Val<usize>; R],
+        note: impl Fn(Val<bool>, usize) -> Val<bool>,
+    ) -> (Val<bool>, T::Val) {
         let (mut flat, mut all_within) = (None, lit(true));
-        for (position, len) in index.positions().into_iter().zip(self.shape()) {
+        for (position, len) in positions.into_iter().zip(self.shape()) {
             let length = val(len);
-            let within = position.lt(length);
-            all_within &= Val::from_handle(trace::check(within.handle(), within.handle(), Fault::Index { len }));
+            all_within &= note(position.lt(length), len);
             flat = Some(flat.map_or(position, |outer: Val<usize>| outer * length + position));
         }
         // Even an empty array has a buffer in which the first place can be read.
-        self.read(select(all_within, flat.unwrap_or(lit(0)), lit(0)))
+        (all_within, self.read(select(all_within, flat.unwrap_or(lit(0)), lit(0))))
     }
 
     /// The element at a flat index that is known to be in bounds.

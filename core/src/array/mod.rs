@@ -1,6 +1,7 @@
 //! Lazy, immutable arrays: a typed face on the graph of [`Node`]s.
 
 mod boundary;
+mod chunks;
 mod collect;
 mod contract;
 mod expr;
@@ -12,6 +13,7 @@ mod law;
 mod map;
 mod merge;
 mod node;
+mod prepared;
 mod ragged;
 mod read;
 mod recipe;
@@ -37,6 +39,7 @@ pub use index::Index;
 pub use iterate::{iterate, iterate_until};
 pub use map::{zip, zip3, zip4, zip5, zip6};
 pub(crate) use node::{Node, State, Stored};
+pub use prepared::Prepared;
 pub use read::{Arrays, eval};
 pub(crate) use recipe::{Grid, Item, Kind, Layout, Recipe};
 pub use shape::{OneLessAxis, OneMoreAxis, Shape, Slice, Slices, every};

@@ -23,6 +23,8 @@ pub(crate) struct Node {
     pub state: Result<Mutex<State>>,
     /// Whether an earlier read has computed the node without storing it.
     pub computed: AtomicBool,
+    /// Whether it only stands for the input of a [`Prepared`](super::Prepared) pipeline, and so cannot be read.
+    pub is_stand_in: bool,
 }
 
 /// A node starts lazy, unless it was uploaded, and may become stored, which lets go of its inputs.
@@ -42,7 +44,16 @@ pub(crate) struct Stored {
 impl Node {
     pub fn new(device: &Device, len: usize, types: Types, caller: Caller, state: Result<State>) -> Self {
         let state = state.map(Mutex::new).map_err(|error| error.at(caller));
-        Self { device: device.clone(), len, types, caller, uneven: false, state, computed: AtomicBool::new(false) }
+        Self {
+            device: device.clone(),
+            len,
+            types,
+            caller,
+            uneven: false,
+            state,
+            computed: AtomicBool::new(false),
+            is_stand_in: false,
+        }
     }
 
     /// A node that `recipe` computes, unless the recipe has a mistake or `check` found one.

@@ -16,6 +16,7 @@ use crate::{Device, Element, Val};
 /// The columns of one element, inside a closure.
 pub(crate) type Item = Vec<Handle>;
 
+#[derive(Clone)]
 pub(crate) struct Recipe {
     pub kind: Kind,
     /// Arrays that are read element by element. The closure may capture others and read them anywhere.

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use super::shape::{Slices, check_axis, unravel};
 use super::{Array, Item, Layout, Node, Recipe, Shape};
-use crate::element::{assemble, flatten};
+use crate::element::assemble;
 use crate::trace::{self, branch};
 use crate::{Element, Error, ErrorKind, Result, Val, lit, select, val};
 
 /// The recipe of a view, whose element is `f` of the row and the column in rows of `width`.
-fn rearranged(width: usize, f: impl Fn(Val<usize>, Val<usize>) -> Item) -> Recipe {
+pub(super) fn rearranged(width: usize, f: impl Fn(Val<usize>, Val<usize>) -> Item) -> Recipe {
     Recipe::map(Layout::View(width), &[], &mut |index, hints| {
         let (is_given, given): (Val<bool>, [Val<usize>; 2]) = assemble(hints);
         let [row, column]: [Val<usize>; 2] = select(is_given, given, unravel(index, [0, width]));
@@ -17,7 +17,7 @@ fn rearranged(width: usize, f: impl Fn(Val<usize>, Val<usize>) -> Item) -> Recip
     })
 }
 
-fn read(node: &Arc<Node>, index: Val<usize>) -> Item {
+pub(super) fn read(node: &Arc<Node>, index: Val<usize>) -> Item {
     trace::read(node, index.handle())
 }
 
@@ -139,30 +139,6 @@ impl<T: Element, const R: usize> Array<T, R> {
     pub fn enumerate(&self) -> Array<(usize, T), R> {
         self.map_for_caller(|index, x| (index, x))
     }
-
-    /// Each `N` neighbours along the last axis as one element. `N` must divide that axis.
-    ///
-    /// With [`flatten`](Array::flatten), it lets one call of a closure take or give several elements.
-    ///
-    /// ```
-    /// # use foldwork::prelude::*;
-    /// let a = foldwork::device::cpu().array(&[1, 2, 3, 4])?;
-    /// assert_eq!(a.chunks().map(|[x, y]| [x + y, x - y]).flatten().to_vec()?, [3, -1, 7, -1]);
-    /// # Ok::<(), foldwork::Error>(())
-    /// ```
-    #[track_caller]
-    pub fn chunks<const N: usize>(&self) -> Array<[T; N], R> {
-        let (mut shape, node) = (self.shape(), self.node());
-        let Some(last) = shape.last_mut().filter(|last| N > 0 && last.is_multiple_of(N)) else {
-            let cause = format!("the last axis of the shape {:?} cannot be cut into chunks of {N}", self.shape());
-            return self.refused(shape, Error::new(ErrorKind::ShapeMismatch, cause));
-        };
-        *last /= N;
-        let recipe = Recipe::map(Layout::View(*last), &[], &mut |index, _| {
-            (0..N).flat_map(|k| read(node, index * lit(N) + lit(k))).collect()
-        });
-        Array::from_recipe(self.device(), shape, recipe.reading_once(&[node]), Ok(()))
-    }
 }
 
 impl<T: Element> Array<T> {
@@ -178,35 +154,6 @@ impl<A: Element, B: Element, const R: usize> Array<(A, B), R> {
     #[track_caller]
     pub fn unzip(&self) -> (Array<A, R>, Array<B, R>) {
         (self.map_for_caller(|_, (a, _)| a), self.map_for_caller(|_, (_, b)| b))
-    }
-}
-
-impl<T: Element, const N: usize, const R: usize> Array<[T; N], R> {
-    /// The inverse of [`chunks`](Array::chunks): the last axis grows `N` times.
-    ///
-    /// Of a stored array or a view, this is a view. Otherwise each element is computed once and its parts are stored.
-    #[track_caller]
-    pub fn flatten(&self) -> Array<T, R> {
-        let (mut shape, origin, node) = (self.shape(), self.origin(), self.node());
-        let Some((last, len)) = shape.last_mut().zip(self.len().checked_mul(N)) else {
-            let cause = format!("an array of shape {shape:?} cannot be flattened; it needs a last axis that can grow");
-            return self.refused(shape, Error::new(ErrorKind::InvalidArgument, cause));
-        };
-        *last = last.saturating_mul(N);
-        let types = crate::element::types_of::<T>();
-        let recipe = if N > 0 && node.is_at_hand() {
-            let part = |index, _: &[_]| {
-                let (parts, k): ([T::Val; N], Val<usize>) = (assemble(&read(node, index / lit(N))), index % lit(N));
-                flatten((1..N).fold(parts[0], |found, other| select(k.eq(lit(other)), parts[other], found)))
-            };
-            Recipe::map(Layout::View(*last), &[], &mut { part }).reading_once(&[node])
-        } else {
-            origin.writer(node, vec![len; types.len()], |index, columns| {
-                let parts: [T::Val; N] = assemble(columns);
-                (0..N).for_each(|k| trace::write(0, (index * lit(N) + lit(k)).handle(), &flatten(parts[k])));
-            })
-        };
-        Array::from_recipe(self.device(), shape, recipe, Ok(()))
     }
 }
 

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use crate::array::{Grid, Kind, Layout, Node, Recipe, State, Stored};
 use crate::device::Rows;
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 /// A node is never stored merely to save later work if it takes more than this fraction of the device's memory.
 const SPARE_SHARE: usize = 4;
@@ -140,6 +140,11 @@ impl Entry {
 }
 
 fn visit(node: &Arc<Node>) -> Result<Entry> {
+    if node.is_stand_in {
+        let cause =
+            "the input of a pipeline that is being prepared has no data, so nothing can read, store or filter it";
+        return Err(Error::new(ErrorKind::InvalidArgument, cause).at(node.caller));
+    }
     let state = node.state.as_ref().map_err(Error::clone)?.lock().clone();
     Ok(Entry {
         node: node.clone(),

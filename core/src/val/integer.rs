@@ -62,6 +62,21 @@ shifts! {
     Shr shr ShrAssign shr_assign;
 }
 
+macro_rules! widening_products {
+    ($($T:ident)*) => {$(
+        impl Val<$T> {
+            /// The low and the high half of the whole product.
+            #[track_caller]
+            pub fn widening_mul(self, other: impl IntoVal<Self>) -> (Self, Self) {
+                let other = other.into_val();
+                (self * other, self.binary(Binary::MulHigh, other))
+            }
+        }
+    )*};
+}
+
+widening_products!(u32 u64);
+
 impl<T: Integer> Val<T> {
     /// The number of one bits.
     #[track_caller]

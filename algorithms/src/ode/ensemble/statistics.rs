@@ -4,6 +4,7 @@ use foldwork::{
     Array, Components, Device, Element, Float, Result, Val, assume_associative, cond, eval, lit, select, zip,
 };
 
+use crate::floats::width;
 use crate::ode::record::nowhere;
 
 /// A count, and each component's mean and sum of squared distances from it. With a count of zero, the rest means nothing.
@@ -98,9 +99,7 @@ impl<Y: Element> Moments<Y> {
 /// For each of `levels`, the quantile of each component of `sample`.
 pub(super) fn quantiles<T: Float, Y: Element<Val: Components<T>>>(sample: &Array<Y>, levels: &[f64]) -> Result<Vec<Y>> {
     let Some(last) = sample.len().checked_sub(1) else { return Ok(vec![nowhere::<T, Y::Val>(); levels.len()]) };
-    let mut width = 0;
-    Y::each_type(&mut |_| width += 1);
-    let sorted = eval((0..width).map(|c| sample.map(|y| y.components()[c]).sort()).collect::<Vec<_>>())?;
+    let sorted = eval((0..width::<Y::Val>()).map(|c| sample.map(|y| y.components()[c]).sort()).collect::<Vec<_>>())?;
     let place = |&level: &f64| ((level * last as f64) as usize, T::of((level * last as f64).fract()));
     let places = sample.device().array(&levels.iter().map(place).collect::<Vec<_>>())?;
     let between = |(below, fraction): (Val<usize>, Val<T>)| {

@@ -10,10 +10,12 @@ mod fold;
 mod look_back;
 mod map;
 mod scan;
+mod shared_loop;
 mod source;
 mod sweep;
 mod tally;
 mod tiling;
+mod transposed;
 mod window;
 
 use foldwork_core::internal::ir::{Binary, Expr, Function, Ty, keep};
@@ -64,7 +66,8 @@ impl Skeleton {
     /// The skeleton that runs `kernel` on a device like `target`.
     pub fn of(kernel: &Kernel, target: &Target) -> Result<Self> {
         let skeleton = match &kernel.form {
-            Form::Map(None) | Form::Write(_) => map::skeleton(kernel, target),
+            Form::Map(None) => shared_loop::skeleton(kernel, target).unwrap_or_else(|| map::skeleton(kernel, target)),
+            Form::Write(_) => transposed::skeleton(kernel, target).unwrap_or_else(|| map::skeleton(kernel, target)),
             Form::Map(Some(interior)) => window::skeleton(kernel, interior, target),
             Form::Fold { operator, finish, rows } => fold::skeleton(kernel, operator, finish, *rows, target),
             Form::Scan { operator, finish, inclusive } => scan::skeleton(kernel, operator, finish, *inclusive, target),

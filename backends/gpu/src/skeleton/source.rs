@@ -82,13 +82,15 @@ impl<'a> Source<'a> {
         rows
     }
 
+    /// The arguments of the feed for the element `at`, whose streams are `row`.
+    pub fn arguments(&self, at: Position, row: Item) -> Item {
+        self.feed.iter().flat_map(|feed| &feed.indices).map(|&index| at.of(index).handle()).chain(row).collect()
+    }
+
     /// The items of the elements from `at` on, whose streams are `rows`.
     pub fn apply(&self, group: &Group, at: Position, rows: Vec<Item>) -> Vec<Item> {
         let Some(feed) = self.feed else { return rows };
-        let element = |(offset, row): (u32, Item)| {
-            let indices = feed.indices.iter().map(|&index| at.plus(wide(offset)).of(index).handle());
-            call(&feed.function, &indices.chain(row).collect::<Item>())
-        };
+        let element = |(offset, row): (u32, Item)| call(&feed.function, &self.arguments(at.plus(wide(offset)), row));
         let results: Vec<Item> = (0..).zip(rows).map(element).collect();
         group.store(&self.stores, at.own, &results);
         results.into_iter().map(|mut result| result.split_off(self.stores.len())).collect()
@@ -159,6 +161,12 @@ impl Tile {
     /// The tile that the group's number names, of `count` items.
     pub fn of(group: &Group, tiling: Tiling, count: Val<u64>) -> Self {
         Self::between(group, tiling, group.id() * wide(tiling.tile()), count)
+    }
+
+    /// The thread's own element, where each has one. A thread beyond the end repeats the last, so that it can come to
+    /// barriers with the others.
+    pub fn own_or_last(&self) -> Position {
+        self.at(self.thread.min(self.filled - lit(1)))
     }
 
     pub fn is_full(&self) -> Val<bool> {

@@ -1,0 +1,75 @@
+//! Transforms of the lines along the middle axis of three.
+
+use foldwork::{Array, Complex, ComplexVal, Float, Val, lit, zip};
+
+use super::butterfly::{transform, twiddled};
+use super::roots::{product, root};
+
+pub type Lines<T> = Array<Complex<T>, 3>;
+
+/// One pass of Stockham's transform, which needs no reordering. Stretches of `done` elements have been transformed, and
+/// each `N` of them become one.
+fn pass<T: Float, const N: usize>(x: &Lines<T>, done: usize) -> Lines<T> {
+    let [outer, n, inner] = x.shape();
+    let columns = x.reshape([outer, N, n / N * inner]).chunks_axis::<N>(1).enumerate().map(|(index, column)| {
+        let column = if done == 1 { column.to_vec() } else { twiddled(&column, index / inner % done, done * N) };
+        <[ComplexVal<T>; N]>::try_from(transform(&column)).expect("a transform keeps its length")
+    });
+    columns.reshape([outer * n / N / done, done * inner]).flatten_axis(0).reshape([outer, n, inner])
+}
+
+type Pass<T> = fn(&Lines<T>, usize) -> Lines<T>;
+
+/// The passes for a length, unless it has a prime factor beyond 13. Each reads and writes all the data, so the radices are
+/// as great as a GPU's registers allow.
+fn passes<T: Float>(mut n: usize) -> Option<Vec<(usize, Pass<T>)>> {
+    macro_rules! radices {
+        ($($N:literal)*) => { [$(($N, pass::<T, $N> as Pass<T>)),*] };
+    }
+    let radices = radices!(32 25 16 13 12 11 10 9 8 7 6 5 4 3 2);
+    let mut passes = Vec::new();
+    while n > 1 {
+        let &(radix, pass) =
+            radices.iter().find(|&&(radix, _)| radix * size_of::<T>() <= 128 && n.is_multiple_of(radix))?;
+        passes.push((radix, pass));
+        n /= radix;
+    }
+    Some(passes)
+}
+
+/// Each line times `factors`.
+fn scaled<T: Float>(x: &Lines<T>, factors: &Lines<T>) -> Lines<T> {
+    zip(x, factors.broadcast(x.shape())).map(|(z, factor)| product(z, factor))
+}
+
+/// Bluestein's transform, which is a convolution with a chirp, done by transforms whose length is a power of two.
+fn bluestein<T: Float>(x: &Lines<T>) -> Lines<T> {
+    let ([outer, n, inner], dev) = (x.shape(), x.device());
+    let padded = (2 * n - 1).next_power_of_two();
+    let chirp_at = |j: Val<usize>| root::<T>(j * j % (2 * n), 2 * n);
+    let chirp = dev.range(n).map(chirp_at).reshape([1, n, 1]);
+    let response = dev.range(padded).map(|j| {
+        let distance = j.min(padded - j);
+        chirp_at(distance).conj() * (distance.lt(n).cast::<T>() * T::of(1.0 / padded as f64))
+    });
+    let zeros = dev.range(outer * (padded - n) * inner).map(|_| lit(Complex::new(T::of(0.0), T::of(0.0))));
+    let spectrum = forward(&scaled(x, &chirp).concatenate(1, zeros.reshape([outer, padded - n, inner])));
+    let convolved = backward(&scaled(&spectrum, &forward(&response.reshape([1, padded, 1]))));
+    scaled(&convolved.slice((.., ..n, ..)), &chirp)
+}
+
+pub fn forward<T: Float>(x: &Lines<T>) -> Lines<T> {
+    match passes::<T>(x.shape()[1]) {
+        _ if x.is_empty() => x.clone(),
+        Some(passes) => {
+            passes.into_iter().fold((x.clone(), 1), |(x, done), (radix, pass)| (pass(&x, done), done * radix)).0
+        }
+        None => bluestein(x),
+    }
+}
+
+/// The inverse, without its division by the length. Swapping the two parts of each number reverses a transform.
+pub fn backward<T: Float>(x: &Lines<T>) -> Lines<T> {
+    let swapped = |x: &Lines<T>| x.map(|z| ComplexVal::new(z.im, z.re));
+    swapped(&forward(&swapped(x)))
+}

@@ -1,0 +1,128 @@
+//! Discrete Fourier transforms of any length, along any run of axes. The other axes are a batch.
+//!
+//! The conventions are NumPy's: the forward transform has `exp(-2πi jk/n)`, and the inverse divides by `n`.
+//!
+//! ```
+//! # use foldwork::{fft::{irfft, rfft}, prelude::*};
+//! let rows = foldwork::device::best()?.array(&[1.0f32, 0.0, -1.0, 0.0, 1.0, 1.0, 1.0, 1.0])?.reshape([2, 4]);
+//! let spectra = rfft(&rows, 1..);
+//! assert_eq!(spectra.map(|z| z.norm()).to_vec()?, [0.0, 2.0, 0.0, 4.0, 0.0, 0.0]);
+//! assert_eq!(irfft(&spectra, 1.., 4).to_vec()?, rows.to_vec()?);
+//! # Ok::<(), foldwork::Error>(())
+//! ```
+//!
+//! **Cost.** An axis takes a pass for each factor of up to 32 in its length, or up to 16 in `f64`. The maps before the first
+//! pass and after the last fuse with them. A length with a prime factor beyond 13 takes three transforms of two to four times
+//! that length. Tracing a transform can take as long as a GPU needs to run it, so [`prepare`](Array::prepare) one that is
+//! repeated.
+
+mod butterfly;
+mod lines;
+mod real;
+mod roots;
+
+use std::ops::{Bound, Range, RangeBounds};
+
+use foldwork::{Array, Complex, Element, Float};
+use lines::Lines;
+
+use crate::refused;
+
+/// Applies `f` to the lines along `axis`.
+fn along<A: Element, B: Element, const R: usize>(
+    x: &Array<A, R>,
+    axis: usize,
+    f: impl FnOnce(&Array<A, 3>) -> Array<B, 3>,
+) -> Array<B, R> {
+    let mut shape = x.shape();
+    let count = |axes: &[usize]| axes.iter().fold(1usize, |count, &len| count.wrapping_mul(len));
+    let lines = f(&x.reshape([count(&shape[..axis]), shape[axis], count(&shape[axis + 1..])]));
+    shape[axis] = lines.shape()[1];
+    lines.reshape(shape)
+}
+
+fn each_axis<T: Float, const R: usize>(
+    x: &Array<Complex<T>, R>,
+    axes: Range<usize>,
+    f: fn(&Lines<T>) -> Lines<T>,
+) -> Array<Complex<T>, R> {
+    axes.rev().fold(x.clone(), |x, axis| along(&x, axis, f))
+}
+
+/// `axes` as a range, or what is wrong with it.
+fn resolved<const R: usize>(axes: impl RangeBounds<usize>, shape: [usize; R]) -> Result<Range<usize>, String> {
+    let start = match axes.start_bound() {
+        Bound::Included(&first) => first,
+        Bound::Excluded(before) => before.saturating_add(1),
+        Bound::Unbounded => 0,
+    };
+    let end = match axes.end_bound() {
+        Bound::Included(last) => last.saturating_add(1),
+        Bound::Excluded(&end) => end,
+        Bound::Unbounded => R,
+    };
+    match shape.get(start..end) {
+        None | Some([]) => {
+            Err(format!("a transform needs some of the axes of the shape {shape:?}, not {start}..{end}"))
+        }
+        Some(lens) if lens.iter().all(|len| (1..1 << 31).contains(len)) => Ok(start..end),
+        Some(lens) => {
+            Err(format!("the axes of a transform have the lengths {lens:?}, but each must be from 1 to 2^31 - 1"))
+        }
+    }
+}
+
+fn reciprocal_count<T: Float>(lens: &[usize]) -> T {
+    T::of(lens.iter().map(|&len| len as f64).product::<f64>().recip())
+}
+
+/// The transform along `axes`: `..` for all of them, or `1..` for a batch along the first.
+#[track_caller]
+pub fn fft<T: Float, const R: usize>(x: &Array<Complex<T>, R>, axes: impl RangeBounds<usize>) -> Array<Complex<T>, R> {
+    match resolved(axes, x.shape()) {
+        Ok(axes) => each_axis(x, axes, lines::forward),
+        Err(mistake) => refused(x, &mistake),
+    }
+}
+
+/// The inverse of [`fft`].
+#[track_caller]
+pub fn ifft<T: Float, const R: usize>(x: &Array<Complex<T>, R>, axes: impl RangeBounds<usize>) -> Array<Complex<T>, R> {
+    match resolved(axes, x.shape()) {
+        Ok(axes) => {
+            let factor = reciprocal_count::<T>(&x.shape()[axes.clone()]);
+            each_axis(x, axes, lines::backward).map(|z| z * foldwork::val(factor))
+        }
+        Err(mistake) => refused(x, &mistake),
+    }
+}
+
+/// The transform of real numbers. The last of `axes`, of length `n`, keeps only the frequencies from 0 to `n / 2`, since
+/// the others are their conjugates.
+#[track_caller]
+pub fn rfft<T: Float, const R: usize>(x: &Array<T, R>, axes: impl RangeBounds<usize>) -> Array<Complex<T>, R> {
+    match resolved(axes, x.shape()) {
+        Ok(Range { start, end }) => each_axis(&along(x, end - 1, real::to_spectrum), start..end - 1, lines::forward),
+        Err(mistake) => refused(x, &mistake),
+    }
+}
+
+/// The inverse of [`rfft`], where the last of `axes` had the length `len`.
+#[track_caller]
+pub fn irfft<T: Float, const R: usize>(
+    x: &Array<Complex<T>, R>,
+    axes: impl RangeBounds<usize>,
+    len: usize,
+) -> Array<T, R> {
+    let mut shape = x.shape();
+    match resolved(axes, shape) {
+        Ok(Range { start, end }) if len > 0 && shape[end - 1] == len / 2 + 1 => {
+            shape[end - 1] = len;
+            let factor = reciprocal_count::<T>(&shape[start..end]);
+            along(&each_axis(x, start..end - 1, lines::backward), end - 1, |x| real::from_spectrum(x, len))
+                .map(|x| x * factor)
+        }
+        Ok(axes) => refused(x, &format!("{} frequencies are not those of {len} real numbers", shape[axes.end - 1])),
+        Err(mistake) => refused(x, &mistake),
+    }
+}

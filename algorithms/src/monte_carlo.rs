@@ -1,0 +1,172 @@
+//! Integrals over a box, from uniform random samples.
+
+use std::ops::Range;
+
+use foldwork::{Device, Error, Float, IntoVal, Result, Seq, Val, add, cond, lit, val};
+
+use crate::floats::{box_mistake, constant, digits, tiny, to_f64};
+use crate::random::Rng;
+
+/// An element sums at most this many rounds in order, which bounds the rounding error. A tree combines the elements.
+const MAX_ROUNDS: u64 = 256;
+/// Elements take fewer rounds where that keeps this many of them busy.
+const BUSY_ELEMENTS: u64 = 1 << 19;
+/// The elements of a launch, which bound the memory.
+const BATCH: u64 = 1 << 24;
+const PILOT_ELEMENTS: u64 = 256;
+
+/// Monte Carlo integration. It stores no sample, so its memory does not grow with their number.
+///
+/// ```
+/// # use foldwork::{monte_carlo::MonteCarlo, prelude::*};
+/// let (dev, square) = (foldwork::device::best()?, [-1.0..1.0f32, -1.0..1.0]);
+/// let pi = MonteCarlo::new(1 << 20).integrate_where(&dev, square, |[x, y]| (x * x + y * y).lt(1.0), |_| 1.0)?;
+/// assert!((pi.value - std::f64::consts::PI).abs() < 4.0 * pi.standard_error);
+/// # Ok::<(), foldwork::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct MonteCarlo {
+    samples: u64,
+    seed: u64,
+}
+
+/// An integral, as far as its samples tell. If the integrand was not finite at one of them, neither is this.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Estimate {
+    /// The box's volume times the mean of the samples.
+    pub value: f64,
+    /// The standard deviation of `value`, estimated from the same samples.
+    pub standard_error: f64,
+    /// How many there were.
+    pub samples: u64,
+}
+
+/// Maps a point, and what to do to a value, to the treated value of the integrand there.
+type Integrand<'a, T, const D: usize> = dyn Fn([Val<T>; D], &dyn Fn(Val<T>) -> Val<T>) -> Val<T> + 'a;
+
+impl MonteCarlo {
+    /// Takes this many samples, or up to three more so as to use whole blocks of Philox. The seed is 0.
+    pub fn new(samples: u64) -> Self {
+        Self { samples, seed: 0 }
+    }
+
+    /// Another seed gives an independent estimate.
+    pub fn seed(self, seed: u64) -> Self {
+        Self { seed, ..self }
+    }
+
+    /// The integral of `f` over the box that has these `bounds` on each axis.
+    #[track_caller]
+    pub fn integrate<T: Float, const D: usize, R: IntoVal<Val<T>>>(
+        &self,
+        dev: &Device,
+        bounds: [Range<T>; D],
+        f: impl Fn([Val<T>; D]) -> R,
+    ) -> Result<Estimate> {
+        self.estimate(dev, bounds, &|point, treat| treat(f(point).into_val()))
+    }
+
+    /// The integral of `f` over the part of the box where `mask` holds. `f` does not run elsewhere.
+    #[track_caller]
+    pub fn integrate_where<T: Float, const D: usize, R: IntoVal<Val<T>>>(
+        &self,
+        dev: &Device,
+        bounds: [Range<T>; D],
+        mask: impl Fn([Val<T>; D]) -> Val<bool>,
+        f: impl Fn([Val<T>; D]) -> R,
+    ) -> Result<Estimate> {
+        self.estimate(dev, bounds, &|point, treat| {
+            let outside = treat(constant(0.0));
+            cond(mask(point), || treat(f(point).into_val()), || outside)
+        })
+    }
+
+    #[track_caller]
+    fn estimate<T: Float, const D: usize>(
+        &self,
+        dev: &Device,
+        bounds: [Range<T>; D],
+        integrand: &Integrand<T, D>,
+    ) -> Result<Estimate> {
+        if let Some(mistake) = box_mistake(&bounds) {
+            return Err(Error::invalid_argument(mistake));
+        }
+        if !(2..=1 << 62).contains(&self.samples) {
+            return Err(Error::invalid_argument(format!("an estimate needs 2 to 2^62 samples, not {}", self.samples)));
+        }
+        let sampler = Sampler { dev, seed: self.seed, bounds: &bounds, integrand };
+        let rounds = self.samples.div_ceil(Sampler::<T, D>::POINTS);
+        let samples = rounds * Sampler::<T, D>::POINTS;
+
+        // Squares are taken about the mean of a few samples, so that a large offset does not drown the variance.
+        let pilot = rounds.min(PILOT_ELEMENTS);
+        let centre = sampler.batch(0..pilot, 1, T::of(0.0), 1.0)?[0] / (pilot * Sampler::<T, D>::POINTS) as f64;
+        let centre = T::of(if centre.is_finite() { centre } else { 0.0 });
+        let (n, small, mut scale) = (samples as f64, tiny::<T>().powf(0.3), 1.0);
+        let [mut sum, mut squares] = sampler.sums(rounds, centre, scale)?;
+        let has_underflowed = squares / n < small.powi(3) && to_f64(centre).abs() < small;
+        if has_underflowed || squares.is_infinite() {
+            let rescale = (small * small).log2().round().exp2();
+            scale = if has_underflowed { rescale.recip() } else { rescale };
+            [sum, squares] = sampler.sums(rounds, centre, scale)?;
+        }
+
+        let volume: f64 = bounds.iter().map(|axis| to_f64(axis.end) - to_f64(axis.start)).product();
+        let variance = (squares - sum * (sum / n)) / (n - 1.0);
+        let deviation = if variance < 0.0 { 0.0 } else { variance.sqrt() };
+        let value = volume * (to_f64(centre) + sum / n / scale);
+        Ok(Estimate { value, standard_error: volume * (deviation / n.sqrt() / scale), samples })
+    }
+}
+
+struct Sampler<'a, T: Float, const D: usize> {
+    dev: &'a Device,
+    seed: u64,
+    bounds: &'a [Range<T>; D],
+    integrand: &'a Integrand<'a, T, D>,
+}
+
+impl<T: Float, const D: usize> Sampler<'_, T, D> {
+    /// The points of a round: the fewest that leave no word of a block unused.
+    const POINTS: u64 = 4 >> ((D * size_of::<T>() / 4) | 4).trailing_zeros();
+
+    /// A point at the centre of a random cell of a fine grid, which keeps it off a face at zero.
+    fn point(&self, rng: &mut Rng) -> [Val<T>; D] {
+        let bits = digits::<T>() - 1;
+        self.bounds.each_ref().map(|axis| {
+            let cell = (axis.end - axis.start) * T::of(0.5f64.powi(bits as i32));
+            rng.whole::<T>(bits).mul_add(cell, axis.start + cell * T::of(0.5))
+        })
+    }
+
+    /// The sums of `scale (f - centre)` and of its square, over `rounds` rounds of each of `elements`.
+    fn batch(&self, elements: Range<u64>, rounds: u64, centre: T, scale: f64) -> Result<[f64; 2]> {
+        let sums = self.dev.range((elements.end - elements.start) as usize).map(|element| {
+            let (seed, index) = (val(self.seed), element + elements.start as usize);
+            let [scale, offset] = val([T::of(scale), -centre * T::of(scale)]);
+            Seq::<Val<u32>>::range(lit(0), rounds as u32).fold([constant::<T>(0.0); 2], |sums: [Val<T>; 2], round| {
+                let mut rng = Rng::new(seed, index, round.cast::<usize>());
+                (0..Self::POINTS).fold(sums, |[sum, squares], _| {
+                    let sample = (self.integrand)(self.point(&mut rng), &|value| value.mul_add(scale, offset));
+                    [sum + sample, sample.mul_add(sample, squares)]
+                })
+            })
+        });
+        Ok(sums.fold([T::of(0.0); 2], add).get()?.map(to_f64))
+    }
+
+    /// The same for `rounds` rounds in all.
+    fn sums(&self, rounds: u64, centre: T, scale: f64) -> Result<[f64; 2]> {
+        let each = (rounds / BUSY_ELEMENTS).clamp(1, MAX_ROUNDS);
+        let (elements, rest) = (rounds / each, rounds % each);
+        let full = (0..elements).step_by(BATCH as usize).map(|first| (first..elements.min(first + BATCH), each));
+        full.chain((rest > 0).then_some((elements..elements + rest, 1))).try_fold(
+            [0.0; 2],
+            |total, (elements, rounds)| {
+                self.batch(elements, rounds, centre, scale).map(|[sum, squares]| [total[0] + sum, total[1] + squares])
+            },
+        )
+    }
+}

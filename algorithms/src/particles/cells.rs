@@ -1,0 +1,141 @@
+//! Neighbour search. The items are sorted by the cell of a grid that holds them, and a scan tells where each cell starts.
+
+use std::ops::Range;
+
+use foldwork::{
+    Array, Element, Error, Float, IntoVal, Result, Seq, Val, add, cond, eval, lit, maybe, select, unfold, val,
+};
+
+use super::{Vector, difference, dot_onto};
+use crate::floats::{box_mistake, constant, epsilon, to_f64};
+
+/// Cells grow beyond the radius where there would be more of them than this for each item.
+const CELLS_PER_ITEM: usize = 16;
+
+/// Items in `D` dimensions, arranged so that a closure can visit those near a point.
+///
+/// Building it takes a sort and a scan. A search looks at the `3^D` cells around its point, so at a steady density the
+/// work is linear in the number of items.
+///
+/// ```
+/// # use foldwork::particles::CellList;
+/// let points = foldwork::device::best()?.array(&[[0.1f32, 0.1], [0.9, 0.9], [0.2, 0.1]])?;
+/// let cells = CellList::new(&points, |point| point, [0.0..1.0, 0.0..1.0], 0.15)?;
+/// assert_eq!(points.map(|point| cells.near(point).count()).to_vec()?, [2, 1, 2]);
+/// # Ok::<(), foldwork::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct CellList<E, T, const D: usize> {
+    grid: Grid<T, D>,
+    radius: T,
+    items: Array<E>,
+    positions: Array<[T; D]>,
+    order: Array<usize>,
+    /// Where the items of each cell start, and then their number.
+    starts: Array<usize>,
+}
+
+#[derive(Clone, Debug)]
+struct Grid<T, const D: usize> {
+    origin: [T; D],
+    cells_per_unit: [T; D],
+    shape: [usize; D],
+}
+
+impl<T: Float, const D: usize> Grid<T, D> {
+    fn new(bounds: &[Range<T>; D], radius: T, items: usize) -> Self {
+        let widths = bounds.each_ref().map(|axis| to_f64(axis.end - axis.start));
+        // The margin keeps rounding from putting two neighbours two cells apart.
+        let least = |width: f64| to_f64(radius) + 8.0 * epsilon::<T>() * (to_f64(radius) + width);
+        let mut shape = widths.map(|width| ((width / least(width)) as usize).max(1));
+        let most = (CELLS_PER_ITEM * items).clamp(1, u32::MAX as usize - 1);
+        while shape.iter().fold(1usize, |cells, &len| cells.saturating_mul(len)) > most {
+            let longest = shape.iter_mut().max().expect("there is an axis");
+            *longest -= (*longest / 8).max(1);
+        }
+        let cells_per_unit = std::array::from_fn(|k| T::of(shape[k] as f64 / widths[k]));
+        Self { origin: bounds.each_ref().map(|axis| axis.start), cells_per_unit, shape }
+    }
+
+    /// The cell that holds `point`, or else the nearest.
+    fn cell(&self, point: Vector<T, D>) -> [Val<u32>; D] {
+        let along = |k: usize| ((point[k] - self.origin[k]) * self.cells_per_unit[k]).cast::<u32>();
+        std::array::from_fn(|k| along(k).min(self.shape[k] as u32 - 1))
+    }
+
+    fn number(&self, cell: [Val<u32>; D]) -> Val<u32> {
+        (0..D).fold(lit(0), |number: Val<u32>, k| number * self.shape[k] as u32 + cell[k])
+    }
+}
+
+impl<E: Element, T: Float, const D: usize> CellList<E, T, D> {
+    /// Arranges `items`, each at its `position`, for searches within `radius`. It waits for the device.
+    ///
+    /// The grid covers `bounds`. Items outside them are found too, but share the cells at the edge. Nothing wraps around.
+    #[track_caller]
+    pub fn new(
+        items: &Array<E>,
+        position: impl Fn(E::Val) -> [Val<T>; D],
+        bounds: [Range<T>; D],
+        radius: T,
+    ) -> Result<Self> {
+        let is_sound = radius > T::of(0.0) && (radius * radius).is_finite() && radius * radius > T::of(0.0);
+        let bad_radius =
+            || format!("the radius of a search is {radius:?}, but it and its square must be finite and positive");
+        if let Some(mistake) = box_mistake(&bounds).or_else(|| (!is_sound).then(bad_radius)) {
+            return Err(Error::invalid_argument(mistake));
+        }
+        let grid = Grid::new(&bounds, radius, items.len());
+        let cells = items.map(|item| grid.number(grid.cell(position(item))));
+        let counts = cells.map(|cell| cell.cast::<usize>()).bincount(grid.shape.iter().product::<usize>() + 1);
+        let order = cells.argsort();
+        let sorted = items.gather(&order);
+        let (positions, items, order, starts) =
+            eval((sorted.map(&position), &sorted, order, counts.exclusive_scan(0, add)))?;
+        Ok(Self { grid, radius, items, positions, order, starts })
+    }
+
+    /// The items in the order of their cells. Searches from these are the quickest, since neighbours search together.
+    pub fn items(&self) -> &Array<E> {
+        &self.items
+    }
+
+    /// For each of [`items`](Self::items), its index in the array that was given.
+    pub fn order(&self) -> &Array<usize> {
+        &self.order
+    }
+
+    /// The stretch of items in one of the `3^(D-1)` rows of up to three cells around `centre`.
+    fn stretch(&self, centre: [Val<u32>; D], row: Val<u32>) -> [Val<usize>; 2] {
+        let (mut cell, mut exists) = (centre, lit(true));
+        for (k, coordinate) in cell.iter_mut().enumerate().take(D - 1) {
+            *coordinate += row / lit(3u32.pow((D - 2 - k) as u32)) % lit(3) - lit(1);
+            exists &= coordinate.lt(self.grid.shape[k] as u32);
+        }
+        let (middle, last) = (self.grid.number(cell), centre[D - 1]);
+        let before = middle - last.gt(lit(0)).cast::<u32>();
+        let after = middle + lit(1) + last.lt(self.grid.shape[D - 1] as u32 - 1).cast::<u32>();
+        select(exists, [before, after].map(|cell| self.starts.at_or(cell.cast::<usize>(), lit(0))), lit([0; 2]))
+    }
+
+    /// Inside a closure, the items whose distance from `point` is at most the radius, with their indices in
+    /// [`items`](Self::items) and in that order. An item is near itself.
+    #[track_caller]
+    pub fn near(&self, point: impl IntoVal<[Val<T>; D]>) -> Seq<(Val<usize>, E::Val)> {
+        let point = point.into_val();
+        let (centre, rows) = (self.grid.cell(point), lit(3u32.pow(D as u32 - 1)));
+        let step = |(row, [next, end]): (Val<u32>, [Val<usize>; 2])| {
+            maybe(next.lt(end) | row.lt(rows), || {
+                let (row, [next, end]): (Val<u32>, [Val<usize>; 2]) =
+                    cond(next.lt(end), || (row, [next, end]), || (row + lit(1), self.stretch(centre, row)));
+                ((next.lt(end), next), (row, [next + lit(1), end]))
+            })
+        };
+        let is_near = |index: Val<usize>| {
+            let offset = difference(self.positions.at_or(index, point), point);
+            dot_onto(constant::<T>(0.0), offset, offset).le(val(self.radius * self.radius))
+        };
+        let candidates = unfold(lit((0u32, [0usize; 2])), step).limit(usize::MAX);
+        candidates.filter(|(exists, index)| exists & is_near(index)).map(|(_, index)| (index, self.items.at(index)))
+    }
+}

@@ -1,0 +1,210 @@
+//! Conjugate gradients and BiCGStab. An iteration is one plan, whose scalars stay on the device. The host reads only the
+//! length of the residual, to know when to stop.
+
+use foldwork::{Array, Error, Float, Result, Val, eval, select, zip, zip3};
+
+use super::LinearMap;
+use crate::floats::{constant, epsilon, to_f64};
+
+/// Solves `A x = b` by iteration.
+#[derive(Clone)]
+#[must_use]
+pub struct Krylov<'a, T: Float> {
+    a: &'a dyn LinearMap<T>,
+    preconditioner: Option<&'a dyn LinearMap<T>>,
+    guess: Option<Array<T>>,
+    tolerance: f64,
+    max_iterations: usize,
+}
+
+/// How an iteration ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum KrylovStatus {
+    /// `b - A x`, computed afresh, is within the tolerance.
+    Converged,
+    /// It used up [`max_iterations`](Krylov::max_iterations).
+    IterationLimit,
+    /// The residual no longer falls. The tolerance is too fine for the float type and the matrix's condition.
+    Stalled,
+    /// It met a number that is not finite. The data has one, or the matrix is singular or does not suit the method.
+    Breakdown,
+}
+
+impl KrylovStatus {
+    /// Whether it converged.
+    pub fn is_ok(self) -> bool {
+        self == Self::Converged
+    }
+}
+
+/// What a [`Krylov`] solver found.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct LinearSolution<T> {
+    /// The iterate whose residual was least.
+    pub x: Array<T>,
+    /// How it ended.
+    pub status: KrylovStatus,
+    /// How many iterations it took.
+    pub iterations: usize,
+    /// The length of `b - A x` over that of `b`.
+    pub residual: f64,
+}
+
+/// Gives the next iterate, and the square of the length of its residual.
+type Iteration<'a, T> = Box<dyn FnMut() -> Result<(Array<T>, Array<T, 0>)> + 'a>;
+
+/// `y + factor x`, where `factor` reads scalars on the device.
+fn advanced<T: Float>(y: &Array<T>, factor: impl Fn() -> Val<T>, x: &Array<T>) -> Array<T> {
+    zip(y, x).map(|(y, x)| x.mul_add(factor(), y))
+}
+
+impl<'a, T: Float> Krylov<'a, T> {
+    /// A solver that starts from zero, with no preconditioner and a limit of 10,000 iterations. The tolerance is the square
+    /// root of the float type's epsilon: 3.5e-4 in `f32`, and 1.5e-8 in `f64`.
+    pub fn new(a: &'a impl LinearMap<T>) -> Self {
+        Self { a, preconditioner: None, guess: None, tolerance: epsilon::<T>().sqrt(), max_iterations: 10_000 }
+    }
+
+    /// A map that roughly undoes the matrix.
+    pub fn preconditioner(self, preconditioner: &'a impl LinearMap<T>) -> Self {
+        Self { preconditioner: Some(preconditioner), ..self }
+    }
+
+    /// Where to start.
+    pub fn guess(self, x: &Array<T>) -> Self {
+        Self { guess: Some(x.clone()), ..self }
+    }
+
+    /// The length of the residual at which to stop, as a fraction of that of `b`.
+    pub fn tolerance(self, tolerance: f64) -> Self {
+        Self { tolerance, ..self }
+    }
+
+    /// The most iterations to take.
+    pub fn max_iterations(self, max_iterations: usize) -> Self {
+        Self { max_iterations, ..self }
+    }
+
+    fn preconditioned(&self, x: &Array<T>) -> Array<T> {
+        self.preconditioner.map_or_else(|| x.clone(), |preconditioner| preconditioner.apply(x))
+    }
+
+    /// Conjugate gradients. The matrix and the preconditioner must be symmetric and definite.
+    #[track_caller]
+    pub fn cg(&self, b: &Array<T>) -> Result<LinearSolution<T>> {
+        self.solve(b, |mut r, zero, mut rho| {
+            let (mut x, mut p) = (zero.clone(), zero);
+            Box::new(move || {
+                let z = self.preconditioned(&r);
+                let next_rho = r.dot(&z);
+                let beta = &next_rho / &rho;
+                (p, rho) = (advanced(&z, || beta.val(), &p), next_rho);
+                let q = self.a.apply(&p);
+                let alpha = &rho / p.dot(&q);
+                (x, r) = (advanced(&x, || alpha.val(), &p), advanced(&r, || -alpha.val(), &q));
+                let square = r.dot(&r);
+                eval(([&z, &p, &q, &x, &r].as_slice(), [&rho, &alpha, &beta, &square].as_slice()))?;
+                Ok((x.clone(), square))
+            })
+        })
+    }
+
+    /// Van der Vorst's BiCGStab, for any square matrix. An iteration takes two products with it.
+    #[track_caller]
+    pub fn bicgstab(&self, b: &Array<T>) -> Result<LinearSolution<T>> {
+        self.solve(b, |mut r, zero, one| {
+            let (shadow, mut x, mut p, mut v) = (r.clone(), zero.clone(), zero.clone(), zero);
+            let (mut rho, mut alpha, mut omega) = (one.clone(), one.clone(), one);
+            Box::new(move || {
+                let next_rho = shadow.dot(&r);
+                let beta = (&next_rho / &rho) * (&alpha / &omega);
+                (p, rho) = (advanced(&r, || beta.val(), &advanced(&p, || -omega.val(), &v)), next_rho);
+                let y = self.preconditioned(&p);
+                v = self.a.apply(&y);
+                alpha = &rho / shadow.dot(&v);
+                let s = advanced(&r, || -alpha.val(), &v);
+                let z = self.preconditioned(&s);
+                let t = self.a.apply(&z);
+                // The first half of the step may leave nothing to do.
+                omega =
+                    zip(t.dot(&s), t.dot(&t)).map(|(ts, tt)| select::<Val<T>>(tt.eq(constant::<T>(0.0)), tt, ts / tt));
+                x = zip3(&x, &y, &z).map(|(x, y, z)| z.mul_add(omega.val(), y.mul_add(alpha.val(), x)));
+                r = advanced(&s, || -omega.val(), &t);
+                let square = r.dot(&r);
+                eval(([&p, &y, &v, &s, &z, &t, &x, &r].as_slice(), [&rho, &alpha, &beta, &omega, &square].as_slice()))?;
+                Ok((x.clone(), square))
+            })
+        })
+    }
+
+    /// The iterate from zero whose residual is least, and why the iteration ended. The first residual has the length 1.
+    fn best(
+        &self,
+        mut iteration: Iteration<T>,
+        goal: f64,
+        count: &mut usize,
+    ) -> Result<(Option<Array<T>>, KrylovStatus)> {
+        let (mut best, mut least) = (None, 1.0);
+        while *count < self.max_iterations {
+            let (x, square) = iteration()?;
+            let length = to_f64(square.get()?).sqrt();
+            *count += 1;
+            if length < least {
+                (best, least) = (Some(x), length);
+            }
+            if !length.is_finite() {
+                return Ok((best, KrylovStatus::Breakdown));
+            } else if length <= goal.max(epsilon::<T>()) {
+                return Ok((best, KrylovStatus::Stalled));
+            }
+        }
+        Ok((best, KrylovStatus::IterationLimit))
+    }
+
+    /// A method's own residual drifts from the true one, so it starts again from that for as long as this helps. `start`
+    /// gets a residual scaled to the length 1, whose squares cannot overflow, and a stored zero vector and a stored 1.
+    #[track_caller]
+    fn solve<'s>(
+        &'s self,
+        b: &Array<T>,
+        start: impl Fn(Array<T>, Array<T>, Array<T, 0>) -> Iteration<'s, T>,
+    ) -> Result<LinearSolution<T>> {
+        let (b, zero, one) = eval((b, b.map(|_| constant::<T>(0.0)), b.device().full([], T::of(1.0))))?;
+        let size = to_f64(b.norm().get()?);
+        let residual_of = |x: &Array<T>| -> Result<(Array<T>, f64)> {
+            let r = &b - self.a.apply(x);
+            let (r, length) = eval((&r, r.norm()))?;
+            Ok((r, to_f64(length.get()?)))
+        };
+        let mut x = self.guess.as_ref().unwrap_or(&zero).eval()?;
+        let image = self.a.apply(&zero);
+        if !(0.0..f64::INFINITY).contains(&self.tolerance) {
+            let cause = format!("the tolerance is {}, but it must be finite and not negative", self.tolerance);
+            return Err(Error::invalid_argument(cause));
+        } else if [x.len(), image.len()] != [b.len(); 2] {
+            let (b, x, image) = (b.len(), x.len(), image.len());
+            let cause = format!("b has the length {b}, but the guess has {x} and the matrix has {image} rows");
+            return Err(Error::invalid_argument(cause));
+        }
+        x = if size == 0.0 { zero.clone() } else { x };
+        let ((mut r, mut length), goal, mut iterations) = (residual_of(&x)?, self.tolerance * size, 0);
+        let mut failure = (!length.is_finite() || !size.is_finite()).then_some(KrylovStatus::Breakdown);
+        while length > goal && failure.is_none() {
+            let (scale, before) = (T::of(length), length);
+            let iteration = start(r.map(|r| r / scale).store()?, zero.clone(), one.clone());
+            let (correction, end) = self.best(iteration, goal / length, &mut iterations)?;
+            if let Some(correction) = correction {
+                let next = advanced(&x, || foldwork::val(scale), &correction).store()?;
+                let (next_r, next_length) = residual_of(&next)?;
+                if next_length < length {
+                    (x, r, length) = (next, next_r, next_length);
+                }
+            }
+            failure = (length > goal && (end == KrylovStatus::IterationLimit || length > 0.9 * before)).then_some(end);
+        }
+        let residual = if length == 0.0 { 0.0 } else { length / size };
+        Ok(LinearSolution { x, status: failure.unwrap_or(KrylovStatus::Converged), iterations, residual })
+    }
+}

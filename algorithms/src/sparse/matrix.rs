@@ -1,0 +1,138 @@
+//! The product of a sparse matrix and a vector.
+//!
+//! A large matrix keeps the first few entries of its rows in *slabs*, one array for each position, which stream through as
+//! any array does. What a row has beyond those is summed by a loop. A row so long that its loop would hold up all the
+//! others is folded as a segment instead.
+
+use std::ops::Mul;
+
+use foldwork::{Array, Device, Error, Float, Prepared, Result, Seq, Val, add, lit, zip};
+
+use super::{Csr, LinearMap};
+use crate::floats::constant;
+use crate::refused;
+
+/// Smaller matrices have no slabs, so they all share their kernels.
+const MIN_SLAB_ROWS: usize = 1 << 14;
+const MAX_SLABS: usize = 32;
+const MAX_SHORT_ROW: usize = u8::MAX as usize;
+/// An index beyond every vector, where zero is read.
+const NOWHERE: u32 = u32::MAX;
+
+/// A sparse matrix on a device. `&matrix * &x` is lazy, and fuses with the maps and folds that follow it.
+///
+/// A row of up to 255 entries is summed in the order of its columns, with `mul_add`, and a longer one as a
+/// [`fold`](Array::fold). So the work stays even however uneven the rows are.
+#[derive(Clone, Debug)]
+pub struct Matrix<T> {
+    shape: [usize; 2],
+    product: Prepared<T, 1, T, 1>,
+}
+
+type Entries<T> = Array<(u32, T)>;
+
+/// Where the rest of a row's entries start, and how many there are.
+type Span = (usize, u8);
+
+/// Where a matrix keeps its entries.
+struct Layout<T> {
+    slabs: Vec<Entries<T>>,
+    rests: Option<(Array<Span>, Entries<T>)>,
+    /// For each row, its number among the long ones; where each of those starts; and their entries.
+    long_rows: Option<(Array<u32>, Array<usize>, Entries<T>)>,
+}
+
+impl<T: Float> Layout<T> {
+    fn new(matrix: &Csr, dev: &Device) -> Result<Self> {
+        let rows = 0..matrix.shape()[0];
+        let entries = |row: usize| matrix.row(row).map(|(column, value)| (column, T::of(value)));
+        let is_long = |row: usize| matrix.row(row).len() > MAX_SHORT_ROW;
+        let short = |row: usize| entries(row).take(if is_long(row) { 0 } else { MAX_SHORT_ROW });
+        let is_worth_a_slab = |&position: &usize| {
+            rows.len() >= MIN_SLAB_ROWS
+                && 2 * rows.clone().filter(|&row| short(row).len() > position).count() > rows.len()
+        };
+        let slab = |position: usize| {
+            let entry = |row| short(row).nth(position).unwrap_or((NOWHERE, T::of(0.0)));
+            dev.array(&rows.clone().map(entry).collect::<Vec<_>>())
+        };
+        let slabs = (0..MAX_SLABS).take_while(is_worth_a_slab).map(slab).collect::<Result<Vec<_>>>()?;
+
+        let (mut spans, mut rest) = (Vec::new(), Vec::new());
+        let (mut numbers, mut offsets, mut long) = (vec![NOWHERE; rows.len()], vec![0], Vec::new());
+        for row in rows {
+            spans.push((rest.len(), short(row).skip(slabs.len()).len() as u8));
+            rest.extend(short(row).skip(slabs.len()));
+            if is_long(row) {
+                numbers[row] = offsets.len() as u32 - 1;
+                long.extend(entries(row));
+                offsets.push(long.len());
+            }
+        }
+        let rests = if rest.is_empty() { None } else { Some((dev.array(&spans)?, dev.array(&rest)?)) };
+        let long_rows =
+            if long.is_empty() { None } else { Some((dev.array(&numbers)?, dev.array(&offsets)?, dev.array(&long)?)) };
+        Ok(Self { slabs, rests, long_rows })
+    }
+
+    fn product(&self, rows: usize, x: &Array<T>) -> Array<T> {
+        let at = |x: &Array<T>, index: Val<u32>| x.at_or(index.cast::<usize>(), constant::<T>(0.0));
+        let step = |sum: Val<T>, (column, value): (Val<u32>, Val<T>)| value.mul_add(at(x, column), sum);
+        let mut sums = x.device().range(rows).map(|_| constant::<T>(0.0));
+        for slab in &self.slabs {
+            sums = zip(sums, slab).map(|(sum, entry)| step(sum, entry));
+        }
+        if let Some((spans, entries)) = &self.rests {
+            sums = zip(sums, spans).map(|(sum, (start, count))| {
+                let positions = Seq::range(start, start + count.cast::<usize>());
+                positions.map(|k| entries.at_or(k, lit((0, T::of(0.0))))).fold(sum, step)
+            });
+        }
+        if let Some((numbers, offsets, entries)) = &self.long_rows {
+            let totals = entries.map(|(column, value)| value * at(x, column)).fold_segments(offsets, T::of(0.0), add);
+            sums = zip(sums, numbers).map(|(sum, number)| sum + at(&totals, number));
+        }
+        sums
+    }
+}
+
+impl Csr {
+    /// The matrix on `dev`, with its values rounded to `T`.
+    #[track_caller]
+    pub fn upload<T: Float>(&self, dev: &Device) -> Result<Matrix<T>> {
+        if let Some((row, column, value)) = self.triplets().find(|entry| !T::of(entry.2).is_finite()) {
+            let cause = format!("the entry at [{row}, {column}] of a sparse matrix is {value:e}, which is beyond f32");
+            return Err(Error::invalid_argument(cause));
+        }
+        let (shape, layout) = (self.shape(), Layout::new(self, dev)?);
+        Ok(Matrix { shape, product: dev.full(shape[1], T::of(0.0)).prepare(|x| layout.product(shape[0], x)) })
+    }
+}
+
+impl<T: Float> Matrix<T> {
+    /// The numbers of rows and columns.
+    pub fn shape(&self) -> [usize; 2] {
+        self.shape
+    }
+}
+
+impl<T: Float> LinearMap<T> for Matrix<T> {
+    #[track_caller]
+    fn apply(&self, x: &Array<T>) -> Array<T> {
+        if x.len() == self.shape[1] {
+            return self.product.apply(x);
+        }
+        let mistake =
+            format!("a sparse matrix of shape {:?} cannot multiply a vector of length {}", self.shape, x.len());
+        refused(x, &mistake)
+    }
+}
+
+impl<T: Float, X: AsRef<Array<T>>> Mul<X> for &Matrix<T> {
+    type Output = Array<T>;
+
+    #[track_caller]
+    fn mul(self, x: X) -> Array<T> {
+        self.apply(x.as_ref())
+    }
+}

@@ -1,0 +1,39 @@
+//! Sparse matrices, Krylov solvers and their preconditioners.
+//!
+//! ```
+//! # use foldwork::sparse::{Csr, Krylov, Multigrid};
+//! let (dev, n) = (foldwork::device::best()?, 1000);
+//! let links = (1..n).flat_map(|i| [(i, i - 1, -1.0), (i - 1, i, -1.0)]);
+//! let chain = Csr::from_triplets([n, n], links.chain((0..n).map(|i| (i, i, 2.0))))?;
+//! let (a, multigrid) = (chain.upload(&dev)?, Multigrid::new(&dev, &chain)?);
+//! let solution = Krylov::new(&a).preconditioner(&multigrid).tolerance(1e-8).cg(&dev.full(n, 1.0))?;
+//! assert!(solution.status.is_ok() && solution.iterations < 20);
+//! assert!((&a * &solution.x - 1.0).abs().max().get()? < 1e-6);
+//! # Ok::<(), foldwork::Error>(())
+//! ```
+
+mod coarsen;
+mod csr;
+mod krylov;
+#[cfg(feature = "sprs")]
+mod market;
+mod matrix;
+mod precondition;
+
+pub use csr::Csr;
+use foldwork::{Array, Float};
+pub use krylov::{Krylov, KrylovStatus, LinearSolution};
+pub use matrix::Matrix;
+pub use precondition::{Jacobi, Multigrid};
+
+/// A linear function of a vector: a [`Matrix`], a preconditioner, or a closure such as a stencil.
+pub trait LinearMap<T: Float> {
+    /// The image of `x`, as a lazy array.
+    fn apply(&self, x: &Array<T>) -> Array<T>;
+}
+
+impl<T: Float, F: Fn(&Array<T>) -> Array<T>> LinearMap<T> for F {
+    fn apply(&self, x: &Array<T>) -> Array<T> {
+        self(x)
+    }
+}

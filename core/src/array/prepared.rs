@@ -1,0 +1,111 @@
+//! Pipelines that are traced once and applied to many arrays.
+
+use std::panic::Location;
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{Array, Item, Layout, Node, Recipe, State};
+use crate::element::types_of;
+use crate::{Element, Error, ErrorKind, trace};
+
+/// A pipeline from an `Array<T, R>` to an `Array<U, N>` whose closures are traced already. See [`Array::prepare`].
+#[derive(Clone, Debug)]
+pub struct Prepared<T, const R: usize, U, const N: usize> {
+    input: Array<T, R>,
+    output: Array<U, N>,
+    steps: Steps,
+}
+
+/// The nodes that depend on the input, producers first. None can be read, so each keeps its recipe.
+#[derive(Clone)]
+struct Steps(Vec<(Arc<Node>, Arc<Recipe>)>);
+
+impl std::fmt::Debug for Steps {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}", self.0.len())
+    }
+}
+
+impl Steps {
+    fn between(input: &Arc<Node>, output: &Arc<Node>) -> Self {
+        let mut depends = FxHashSet::from_iter([Arc::as_ptr(input)]);
+        let (mut seen, mut steps) = (FxHashMap::from_iter([(Arc::as_ptr(input), input.clone())]), Vec::new());
+        // A node comes up a second time, with its recipe, once its sources are done.
+        let mut pending: Vec<(Arc<Node>, Option<Arc<Recipe>>)> = vec![(output.clone(), None)];
+        while let Some((node, recipe)) = pending.pop() {
+            if let Some(recipe) = recipe {
+                if recipe.sources().any(|source| depends.contains(&Arc::as_ptr(source))) {
+                    depends.insert(Arc::as_ptr(&node));
+                    steps.push((node, recipe));
+                }
+            } else if seen.insert(Arc::as_ptr(&node), node.clone()).is_none()
+                && let Ok(State::Lazy(recipe)) = node.state.as_ref().map(|state| state.lock().clone())
+            {
+                pending.push((node, Some(recipe.clone())));
+                pending.extend(recipe.sources().map(|source| (source.clone(), None)));
+            }
+        }
+        Self(steps)
+    }
+
+    /// What `output` becomes with `actual` in place of `input`.
+    fn repeat(&self, input: &Arc<Node>, actual: &Arc<Node>, output: &Arc<Node>) -> Arc<Node> {
+        let mut copies = FxHashMap::from_iter([(Arc::as_ptr(input), actual.clone())]);
+        for (node, recipe) in &self.0 {
+            let mut recipe = Recipe::clone(recipe);
+            for source in recipe.inputs.iter_mut().chain(&mut recipe.closure.captures.arrays) {
+                *source = copies.get(&Arc::as_ptr(source)).unwrap_or(source).clone();
+            }
+            let copy = Node::lazy(&node.device, node.len, node.types.clone(), node.caller, recipe, Ok(()));
+            copies.insert(Arc::as_ptr(node), Arc::new(copy));
+        }
+        copies.get(&Arc::as_ptr(output)).unwrap_or(output).clone()
+    }
+}
+
+impl<T: Element, const R: usize> Array<T, R> {
+    /// Builds `pipeline` once, for any array with this one's shape and device. Applying it then traces nothing, which
+    /// matters where long closures run on a GPU for less than a millisecond, as an FFT's do.
+    ///
+    /// `pipeline` gets a stand-in that has no data, so it cannot read, store or filter what depends on that. The host
+    /// numbers and the other arrays that it uses are kept, and those arrays are computed at most once if they are costly.
+    ///
+    /// ```
+    /// # use foldwork::prelude::*;
+    /// let dev = foldwork::device::best()?;
+    /// let (a, b) = (dev.array(&[1.0, 3.0])?, dev.array(&[4.0, 1.0])?);
+    /// let shares = a.prepare(|x| x / x.sum().broadcast(2));
+    /// assert_eq!((shares.apply(&a).to_vec()?, shares.apply(&b).to_vec()?), (vec![0.25, 0.75], vec![0.8, 0.2]));
+    /// # Ok::<(), foldwork::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn prepare<U: Element, const N: usize>(
+        &self,
+        pipeline: impl FnOnce(&Self) -> Array<U, N>,
+    ) -> Prepared<T, R, U, N> {
+        let zeros = Recipe::map(Layout::Flat, &[], &mut |_, _| -> Item { trace::zeros(&types_of::<T>()) });
+        let mut stand_in = Node::lazy(self.device(), self.len(), types_of::<T>(), Location::caller(), zeros, Ok(()));
+        stand_in.is_stand_in = true;
+        let input = Self::new(Arc::new(stand_in), self.shape());
+        let output = pipeline(&input);
+        Prepared { steps: Steps::between(input.node(), output.node()), input, output }
+    }
+}
+
+impl<T: Element, const R: usize, U: Element, const N: usize> Prepared<T, R, U, N> {
+    /// The pipeline's result for `input`. It is lazy, and fuses as if the pipeline had been written out here.
+    #[track_caller]
+    pub fn apply(&self, input: impl AsRef<Array<T, R>>) -> Array<U, N> {
+        let (input, shape) = (input.as_ref(), self.output.shape());
+        if input.shape() != self.input.shape() {
+            let (prepared, given) = (self.input.shape(), input.shape());
+            let cause = format!("a pipeline prepared for the shape {prepared:?} cannot take one of {given:?}");
+            return input.refused(shape, Error::new(ErrorKind::ShapeMismatch, cause));
+        }
+        match super::node::same_device(self.input.device(), input.device()) {
+            Ok(()) => Array::new(self.steps.repeat(self.input.node(), input.node(), self.output.node()), shape),
+            Err(error) => input.refused(shape, error),
+        }
+    }
+}
