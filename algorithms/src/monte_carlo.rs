@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use foldwork::{Device, Error, Float, IntoVal, Result, Seq, Val, add, cond, lit, val};
+use foldwork::{Device, Error, Float, IntoVal, Result, Seq, Val, add, cond, lit, trace_once, val};
 
 use crate::floats::{box_mistake, constant, digits, tiny, to_f64};
 use crate::random::Rng;
@@ -132,24 +132,22 @@ impl<T: Float, const D: usize> Sampler<'_, T, D> {
     /// The points of a round: the fewest that leave no word of a block unused.
     const POINTS: u64 = 4 >> ((D * size_of::<T>() / 4) | 4).trailing_zeros();
 
-    /// A point at the centre of a random cell of a fine grid, which keeps it off a face at zero.
-    fn point(&self, rng: &mut Rng) -> [Val<T>; D] {
-        let bits = digits::<T>() - 1;
-        self.bounds.each_ref().map(|axis| {
-            let cell = (axis.end - axis.start) * T::of(0.5f64.powi(bits as i32));
-            rng.whole::<T>(bits).mul_add(cell, axis.start + cell * T::of(0.5))
-        })
-    }
-
     /// The sums of `scale (f - centre)` and of its square, over `rounds` rounds of each of `elements`.
     fn batch(&self, elements: Range<u64>, rounds: u64, centre: T, scale: f64) -> Result<[f64; 2]> {
         let sums = self.dev.range((elements.end - elements.start) as usize).map(|element| {
             let (seed, index) = (val(self.seed), element + elements.start as usize);
             let [scale, offset] = val([T::of(scale), -centre * T::of(scale)]);
+            // A point is the centre of a random cell of a fine grid, which keeps it off a face at zero.
+            let bits = digits::<T>() - 1;
+            let grid = val(self.bounds.each_ref().map(|axis| {
+                let cell = (axis.end - axis.start) * T::of(0.5f64.powi(bits as i32));
+                [cell, axis.start + cell * T::of(0.5)]
+            }));
+            let sample_at = trace_once(|point| (self.integrand)(point, &|value| value.mul_add(scale, offset)));
             Seq::<Val<u32>>::range(lit(0), rounds as u32).fold([constant::<T>(0.0); 2], |sums: [Val<T>; 2], round| {
                 let mut rng = Rng::new(seed, index, round.cast::<usize>());
                 (0..Self::POINTS).fold(sums, |[sum, squares], _| {
-                    let sample = (self.integrand)(self.point(&mut rng), &|value| value.mul_add(scale, offset));
+                    let sample: Val<T> = sample_at(grid.map(|[cell, first]| rng.whole::<T>(bits).mul_add(cell, first)));
                     [sum + sample, sample.mul_add(sample, squares)]
                 })
             })

@@ -3,7 +3,7 @@
 use foldwork::prelude::*;
 use proptest::prelude::*;
 
-use crate::support::{assert_same, assert_same_for, awkward, each_device, property};
+use crate::support::{assert_same, assert_same_for, awkward, each_device, ordinary, property};
 
 /// Holds each traced expression to the plain Rust beside it, on awkward values, in one kernel.
 macro_rules! agree {
@@ -232,6 +232,44 @@ fn nothing_is_contracted_or_rewritten() {
         #[allow(clippy::eq_op, reason = "that is the test")]
         let got = specials.map(|[inf, nan, zero]| [inf * lit(0.0), nan - nan, zero + lit(0.0)]).to_vec()?;
         assert_same(&got, &[[f64::NAN, f64::NAN, 0.0]]);
+        Ok(())
+    });
+}
+
+#[test]
+fn pairs_of_operations_keep_both_roundings() {
+    /// No inner value is used twice.
+    fn pairs<R: Real>(x: [R; 5]) -> [R; 15] {
+        let ops: [fn(R, R) -> R; 5] = [|a, b| a + b, |a, b| a - b, |a, b| a * b, |a, b| b - a, |a, b| b * a];
+        std::array::from_fn(|k| ops[k % 5](ops[k / 5](x[k % 5], x[(k + 1) % 5]), x[(k + 2) % 5]))
+    }
+    each_device(|dev| {
+        let inputs = [awkward::<([f32; 5], [f64; 5])>(1, 500), ordinary(1, 500)].concat();
+        let want: Vec<_> = inputs.iter().map(|&(single, double)| (pairs(single), pairs(double))).collect();
+        assert_same(&dev.array(&inputs)?.map(|(single, double)| (pairs(single), pairs(double))).to_vec()?, &want);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_fast_reciprocal_root_keeps_zero_and_infinity() {
+    each_device(|dev| {
+        let roots = dev.array(&[0.0, f32::INFINITY, -1.0])?.map(|x| fast_math(|| 2.0 / x.sqrt()));
+        assert_same(&roots.to_vec()?, &[f32::INFINITY, 0.0, f32::NAN]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_widening_product_has_both_halves() {
+    each_device(|dev| {
+        let inputs = awkward::<([u32; 2], [u64; 2])>(1, 500);
+        let want: Vec<_> =
+            inputs.iter().map(|&([a, b], [c, d])| (a.carrying_mul(b, 0), c.carrying_mul(d, 0))).collect();
+        assert_same(
+            &dev.array(&inputs)?.map(|([a, b], [c, d])| (a.widening_mul(b), c.widening_mul(d))).to_vec()?,
+            &want,
+        );
         Ok(())
     });
 }

@@ -125,6 +125,37 @@ fn replacing_is_in_place_only_when_nothing_else_holds_the_array() {
 }
 
 #[test]
+fn chunks_come_and_go_along_any_axis() {
+    property_with_low_limits(
+        12,
+        (0..40usize, 0..9usize, prop_oneof![Just(1), 0..5usize]),
+        |dev, (outer, len, inner)| {
+            let (shape, stride) = ([outer, 6 * len, inner], |k: usize| k * inner);
+            let chunks = dev.range(outer * 6 * len * inner).reshape(shape).chunks_axis::<6>(1);
+            let want = indices([outer, len, inner])
+                .map(|[i, j, k]| [0, 1, 2, 3, 4, 5].map(|part| flat([i, 6 * j, k], shape) + stride(part)));
+            let written = chunks.map(|parts| parts.map(|part| (part, part.cast::<u8>()))).flatten_axis(1).to_vec()?;
+            assert_eq!(chunks.to_vec()?, want.collect::<Vec<_>>());
+            assert_eq!(written, Vec::from_iter((0..written.len()).map(|position| (position, position as u8))));
+            assert_eq!(chunks.flatten_axis(1).to_vec()?, Vec::from_iter(0..shape.iter().product()));
+            Ok(())
+        },
+    );
+}
+
+#[test]
+fn a_read_with_a_default_never_faults() {
+    each_device(|dev| {
+        for shape in [[2, 2], [0, 2]] {
+            let grid = dev.array(&[1, 2, 3, 4][..2 * shape[0]])?.reshape(shape);
+            let found = dev.array(&[[1, 0], [0, 2], [usize::MAX, 1]])?.map(|index| grid.at_or(index, -1));
+            assert_eq!(found.to_vec()?, [if grid.is_empty() { -1 } else { 3 }, -1, -1]);
+        }
+        Ok(())
+    });
+}
+
+#[test]
 fn bad_views_are_errors() {
     each_device(|dev| {
         let (a, grid, far) = (dev.range(6), dev.range(6).reshape([2, 3]), dev.array(&[1, 6])?);
@@ -137,6 +168,8 @@ fn bad_views_are_errors() {
         assert_fails_here(grid.broadcast(3).to_vec(), ShapeMismatch, "[2, 3] cannot be broadcast");
         assert_fails_here(grid.concatenate(0, grid.transpose()).to_vec(), ShapeMismatch, "[2, 3] and [3, 2]");
         assert_fails_here(grid.chunks::<2>().to_vec(), ShapeMismatch, "chunks of 2");
+        assert_fails_here(grid.chunks_axis::<1>(2).to_vec(), ShapeMismatch, "axis 2");
+        assert_fails_here(grid.chunks::<3>().flatten_axis(2).to_vec(), InvalidArgument, "no axis 2");
         assert_fails_here(a.gather(&far).to_vec(), IndexOutOfBounds, "length of 6");
         assert_fails_here(a.clone().with_slice(..3, &far).to_vec(), ShapeMismatch, "[3] cannot take values");
         assert_fails_here(a.eval()?.with_indices(&far, &far).to_vec(), IndexOutOfBounds, "length of 6");

@@ -1,6 +1,6 @@
 //! The time loop: an unfold of attempted steps. An option that is not used is not traced.
 
-use foldwork::{Components, Element, Float, Seq, Val, cond, lit, maybe, select, unfold, val};
+use foldwork::{Components, Element, Float, Seq, Traced, Val, cond, lit, maybe, select, unfold, val};
 
 use super::interval::{Interval, just_after};
 use super::method::Trial;
@@ -37,12 +37,15 @@ pub(super) struct Driver<'a, T: Float, Y: Components<T>> {
     problem: &'a Trajectory<T, Y>,
     tolerance: Tolerance<T>,
     max_attempts: Val<u32>,
+    /// Whether anything looks inside a step. Unused work is dropped anyway, but every warm call would trace it.
+    is_dense: bool,
 }
 
 impl<'a, T: Float, Y: Components<T>> Driver<'a, T, Y> {
-    pub fn new(problem: &'a Trajectory<T, Y>) -> Self {
+    pub fn new(problem: &'a Trajectory<T, Y>, shows_steps: bool) -> Self {
+        let is_dense = shows_steps || !problem.events.is_empty();
         let max_attempts = val(problem.solver.max_steps.try_into().unwrap_or(u32::MAX));
-        Self { problem, tolerance: Tolerance::new(&problem.rtol, &problem.atol), max_attempts }
+        Self { problem, tolerance: Tolerance::new(&problem.rtol, &problem.atol), max_attempts, is_dense }
     }
 
     fn order(&self) -> u32 {
@@ -110,7 +113,8 @@ impl<'a, T: Float, Y: Components<T>> Driver<'a, T, Y> {
         }
     }
 
-    pub fn attempts(&self, start: StateVal<T, Y::Host>) -> Seq<Attempt<T, Y::Host>> {
+    /// What `view` makes of each attempt.
+    pub fn attempts<V: Traced>(&self, start: StateVal<T, Y::Host>, view: impl Fn(Attempt<T, Y::Host>) -> V) -> Seq<V> {
         let (Trajectory { solver, t0, .. }, zero) = (self.problem, constant::<T>(0.0));
         let attempt = |state: StateVal<T, Y::Host>| {
             let limit = self.limit(state.stops);
@@ -126,7 +130,7 @@ impl<'a, T: Float, Y: Components<T>> Driver<'a, T, Y> {
                 over.length.abs().gt(zero) & state.attempts.lt(self.max_attempts) & state.halt.is(lit(Status::Success));
             maybe(goes_on, || {
                 let attempt = self.attempt(state, Interval { origin: self.origin(), ..over }, limit, is_at_point);
-                (attempt, attempt.0)
+                (view(attempt), attempt.0)
             })
         };
         // The loop has its own limit, which gives a status where the unfold's would give an error.
@@ -141,7 +145,7 @@ impl<'a, T: Float, Y: Components<T>> Driver<'a, T, Y> {
         is_at_point: Val<bool>,
     ) -> Attempt<T, Y::Host> {
         let Trajectory { solver, f, t1, stops, events, .. } = self.problem;
-        let trial = solver.method.step(f, over, &old.y.components(), &old.slope.components());
+        let trial = solver.method.step(f, over, &old.y.components(), &old.slope.components(), self.is_dense);
         let (accept, mut state) = self.judge(old, over, &trial);
         let mut step = StepVal::new(over, old.y, &trial);
         let reached = (over.end, step.y, Y::from_components(&trial.slope));

@@ -67,18 +67,20 @@ impl<T: Float, Y: Components<T>> Trajectory<T, Y> {
         Self { stops: Some(times.clone()), ..self }
     }
 
-    fn driver(&self) -> Driver<'_, T, Y> {
+    fn driver(&self, shows_steps: bool) -> Driver<'_, T, Y> {
         for (rtol, atol) in self.rtol.iter().zip(&self.atol) {
             let [rtol, atol] = [rtol, atol].map(|tolerance| tolerance.as_host().unwrap_or(T::of(1.0)));
             tolerance_mistake(rtol, atol).into_iter().for_each(invalid_argument);
         }
-        Driver::new(self)
+        Driver::new(self, shows_steps)
     }
 
     /// Where it ends.
     #[track_caller]
     pub fn end(&self) -> SolutionVal<T, Y::Host> {
-        self.fold((), |(), _| ()).1
+        let driver = self.driver(false);
+        let start = driver.start();
+        driver.solution(driver.attempts(start, |(state, ..)| state).fold(start, |_, state| state))
     }
 
     /// Folds the accepted steps onto `init`. The result comes with the trajectory's end, whose status says whether it
@@ -89,12 +91,12 @@ impl<T: Float, Y: Components<T>> Trajectory<T, Y> {
         init: impl IntoVal<A>,
         op: impl Fn(A, StepVal<T, Y::Host>) -> R,
     ) -> (A, SolutionVal<T, Y::Host>) {
-        let driver = self.driver();
+        let driver = self.driver(true);
         let start = driver.start();
         let visit = |(sum, _): (A, StateVal<T, Y::Host>), (state, accept, step): Attempt<T, Y::Host>| {
             (cond::<A, _, _>(accept, || op(sum, step), || sum), state)
         };
-        let (sum, last) = driver.attempts(start).fold((init.into_val(), start), visit);
+        let (sum, last) = driver.attempts(start, |attempt| attempt).fold((init.into_val(), start), visit);
         (sum, driver.solution(last))
     }
 
@@ -102,8 +104,8 @@ impl<T: Float, Y: Components<T>> Trajectory<T, Y> {
     /// or use [`fold`](Self::fold), which gives the status.
     #[track_caller]
     pub fn steps(&self) -> Seq<StepVal<T, Y::Host>> {
-        let driver = self.driver();
-        driver.attempts(driver.start()).filter(|(_, accept, _)| accept).map(|(_, _, step)| step)
+        let driver = self.driver(true);
+        driver.attempts(driver.start(), |attempt| attempt).filter(|(_, accept, _)| accept).map(|(_, _, step)| step)
     }
 
     /// [`fold`](Self::fold)s the states at those of `times` that the trajectory reaches, from the dense output. `op` gets

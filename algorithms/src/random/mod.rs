@@ -50,7 +50,8 @@ pub enum Generator {
 pub struct Rng {
     generator: Generator,
     key: [Val<u32>; 2],
-    /// The name of the stream, with the number of the next block in its last 16 bits. Lehmer's state comes first.
+    /// The name of the stream, with room for a block's number in the low half of its third word. The step comes last,
+    /// where a loop over it leaves four of Philox's products unchanged. Lehmer has only its state, which comes first.
     counter: Block,
     blocks: u32,
     /// What is left of the latest block, last word first.
@@ -73,7 +74,7 @@ impl Generator {
         step: impl IntoVal<Val<usize>>,
     ) -> Rng {
         let [key, [a, b], [c, d]] = [seed.into_val(), index.into_val().cast(), step.into_val().cast()].map(halves);
-        self.resumed(key, self.started(key, [a, b, c, d << lit(16u32)]))
+        self.resumed(key, self.started(key, [a, b, d << lit(16u32), c]))
     }
 
     /// The counter with which the stream of this `name` starts.
@@ -108,7 +109,7 @@ impl Rng {
         if self.words.is_empty() {
             assert!(self.blocks < 1 << 16, "a stream has 2^18 words outside loops; draw the rest with `repeat`");
             let ([a, b, c, d], [low, high]) = (self.counter, self.key);
-            let counter = [a, b, c, d | lit(self.blocks)];
+            let counter = [a, b, c | lit(self.blocks), d];
             let block = match self.generator {
                 Generator::Threefry => threefry(counter, [low, high, lit(0), lit(0)]),
                 _ => philox(counter, self.key),
@@ -144,13 +145,13 @@ impl Rng {
     pub fn repeat<V: Traced>(&mut self, draw: impl Fn(&mut Self) -> V) -> Seq<V> {
         // The rounds are streams of their own, under a name of 96 bits that is drawn from this one.
         let (generator, key) = (self.generator, [self.word(), self.word()]);
-        let first = generator.started(key, [lit(0), lit(0), self.word(), lit(0)]);
-        unfold(first, |[a, b, c, _]: Block| {
+        let first = generator.started(key, [self.word(), lit(0), lit(0), lit(0)]);
+        unfold(first, |[a, b, _, d]: Block| {
             maybe(lit(true), || {
-                let mut rng = generator.resumed(key, [a, b, c, lit(0)]);
-                let (item, next) = (draw(&mut rng), a + lit(1));
+                let mut rng = generator.resumed(key, [a, b, lit(0), d]);
+                let (item, next) = (draw(&mut rng), d + lit(1));
                 let is_lehmer = generator == Generator::Lehmer;
-                (item, if is_lehmer { rng.counter } else { [next, b + next.eq(lit(0)).cast::<u32>(), c, lit(0)] })
+                (item, if is_lehmer { rng.counter } else { [a, b + next.eq(lit(0)).cast::<u32>(), lit(0), next] })
             })
         })
     }

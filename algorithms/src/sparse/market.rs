@@ -65,6 +65,11 @@ fn parse(text: &str) -> Result<([usize; 2], Triplets), String> {
             column + 1
         ));
     }
+    // Each entry off the diagonal is followed by its mirror image.
+    let mut sides = triplets.iter().filter(|entry| entry.0 != entry.1).step_by(2).map(|entry| entry.0 < entry.1);
+    if symmetry != "general" && sides.next().is_some_and(|first| sides.any(|side| side != first)) {
+        return Err(format!("it is {symmetry}, but has entries in both halves; keep one half, or call it `general`"));
+    }
     Ok(([rows, columns], triplets))
 }
 

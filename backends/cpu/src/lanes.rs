@@ -97,11 +97,11 @@ macro_rules! instruction_sets {
                 levels.into_iter().filter(|&(_, present)| present).map(|(level, _)| Self(level))
             }
 
-            /// Whether a vector has 64 bytes.
-            pub fn has_wide_vectors(self) -> bool {
+            /// The bytes of a vector, which tell the x86-64 instruction sets apart.
+            pub fn vector_bytes(self) -> usize {
                 match self.0 {
-                    $(#[cfg(target_arch = "x86_64")] Level::$Level => $bytes == 64,)*
-                    Level::Baseline => false,
+                    $(#[cfg(target_arch = "x86_64")] Level::$Level => $bytes,)*
+                    Level::Baseline => 16,
                 }
             }
 

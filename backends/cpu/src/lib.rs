@@ -4,6 +4,8 @@
 //! loop over up to 256 lanes, in the widest instruction set that the processor has.
 
 mod allocate;
+mod chains;
+mod fast_root;
 mod indexed;
 mod lanes;
 mod loops;

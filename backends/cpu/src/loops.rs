@@ -40,7 +40,7 @@ macro_rules! with_operand {
     };
 }
 
-trait Operand: Primitive + Pod {}
+pub trait Operand: Primitive + Pod {}
 impl<T: Primitive + Pod> Operand for T {}
 
 /// An integer type that floats are cast to. The compiler does not vectorise `as`.
@@ -92,7 +92,6 @@ ops! {
     BinaryOp<T: Operand, K: Known<Binary>>(a: T, b: T, _: ()) -> T = T::apply_binary(K::VALUE, a, b);
     CompareOp<T: Operand, K: Known<Compare>>(a: T, b: T, _: ()) -> bool = K::VALUE.apply(a, b);
     MulAddOp<T: Operand>(a: T, b: T, c: T) -> T = T::apply_mul_add(a, b, c);
-    SelectOp<T: Operand>(c: u8, a: T, b: T) -> T = if c != 0 { a } else { b };
     CastOp<T: Operand, U: Primitive>(a: T, _: (), _: ()) -> U = U::narrow(a.widen());
     SaturateOp<F: Operand, U: Saturate>(a: F, _: (), _: ()) -> U = U::saturate(a);
     CopyOp<T: Operand>(a: T, _: (), _: ()) -> T = a;
@@ -102,6 +101,34 @@ ops! {
     InterleaveOp<T: Operand>(a: T, b: T, _: ()) -> [T; 2] = [a, b];
     NotOp<>(a: u8, _: (), _: ()) -> u8 = a ^ 1;
     AndNotOp<>(a: u8, b: u8, _: ()) -> u8 = a & !b;
+}
+
+struct SelectOp<T>(PhantomData<T>);
+
+impl<T: Operand> Loop for SelectOp<T> {
+    #[inline(always)]
+    unsafe fn run(slots: *const *mut u8, places: &[Place; 4], chunks: usize) {
+        // SAFETY: the caller vouches for each slot.
+        let [out, mask, a, b] = places.map(|place| (unsafe { *slots.add(place.slot as usize) }, place.stride as usize));
+        for chunk in 0..chunks {
+            let at = |(start, stride): (*mut u8, usize)| start.wrapping_add(chunk * stride);
+            // SAFETY: the caller vouches for each place. The sources are read before the destination is written.
+            unsafe {
+                let (mask, out) = (at(mask).cast::<Chunk<u8>>().read(), at(out).cast::<Chunk<T>>());
+                let [a, b] = [a, b].map(|source| at(source).cast::<Chunk<T>>());
+                // Neighbouring lanes mostly agree, and a copy is quicker than a blend.
+                if mask == [0; CHUNK] {
+                    out.write(b.read());
+                } else if mask == [1; CHUNK] {
+                    out.write(a.read());
+                } else {
+                    let (mut chosen, other) = (a.read(), b.read());
+                    (0..CHUNK).for_each(|k| chosen[k] = if mask[k] != 0 { chosen[k] } else { other[k] });
+                    out.write(chosen);
+                }
+            }
+        }
+    }
 }
 
 struct MathOp<F, K>(PhantomData<(F, K)>);

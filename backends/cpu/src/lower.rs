@@ -3,10 +3,11 @@
 //! Every instruction runs on all the lanes of a block. The mask says which of them count: only those can fault or
 //! keep a loop alive, and a region is skipped when none is left.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use foldwork_core::internal::ir::{Binary, Expr, Function, Id, Region, Stmt, Ty};
 
+use crate::chains::{Chain, chains};
 use crate::lanes::{InstructionSet, VectorLoop};
 use crate::tape::Inst;
 
@@ -45,8 +46,10 @@ pub fn lower(function: &Function, uniform: &[usize], set: InstructionSet) -> Cod
         results: Vec::new(),
         mask: 0,
     };
-    let mut lowerer =
-        Lowerer { function, set, spreads: spreads(function, uniform), regs: vec![0; function.types.len()], code };
+    let spreads = spreads(function, uniform);
+    let chains = chains(function, |id| spreads[id.index()] == Spread::Varying, set);
+    let inner = chains.values().map(|chain| chain.inner).collect();
+    let mut lowerer = Lowerer { function, set, spreads, chains, inner, regs: vec![0; function.types.len()], code };
     let mask = lowerer.fresh(Ty::Bool, Spread::Varying);
     let args: Vec<Reg> = function.body.args.iter().map(|&arg| lowerer.define(arg)).collect();
     lowerer.statements(&function.body.stmts, mask);
@@ -128,6 +131,9 @@ struct Lowerer<'a> {
     function: &'a Function,
     set: InstructionSet,
     spreads: Vec<Spread>,
+    chains: HashMap<Id, Chain>,
+    /// The values that exist only within a chain.
+    inner: BTreeSet<Id>,
     regs: Vec<Reg>,
     code: Code,
 }
@@ -203,6 +209,13 @@ impl Lowerer<'_> {
     }
 
     fn expression(&mut self, id: Id, expr: Expr, mask: Reg) {
+        if self.inner.contains(&id) {
+            return;
+        } else if let Some(&Chain { run, operands, .. }) = self.chains.get(&id) {
+            let (operands, to) = (operands.map(|operand| self.reg(operand)), self.define(id));
+            self.vector(run, to, &operands);
+            return;
+        }
         let (set, ty) = (self.set, |id| self.function.ty(id));
         let run = match expr {
             Expr::Unary(op, a) => set.unary(op, ty(a)),
@@ -258,6 +271,27 @@ impl Lowerer<'_> {
         }
     }
 
+    /// Has the instruction that gives `next` write the state `to` instead, if it stands after the loop's `last_exit` and
+    /// nothing later needs either. Returns whether it did.
+    fn computed_in_place(&mut self, to: Reg, next: Reg, last_exit: usize) -> bool {
+        let mentions = |inst: &Inst<Reg>, reg: Reg| {
+            let mut found = false;
+            inst.map(|other| found |= other == reg);
+            found
+        };
+        let Code { body, registers, .. } = &mut self.code;
+        let last = body.iter().rposition(|inst| mentions(inst, to) || mentions(inst, next));
+        let Some(last) = last.filter(|&last| last > last_exit && registers[to].1 == registers[next].1) else {
+            return false;
+        };
+        let is_first = !body[..last].iter().any(|inst| mentions(inst, next));
+        match &mut body[last] {
+            Inst::Vector(_, [written, ..]) if *written == next && is_first => *written = to,
+            _ => return false,
+        }
+        true
+    }
+
     /// Where lanes leave at different times, the loop has a mask of its own and their state stays as they left it.
     fn repeat(&mut self, init: &[Id], body: &Region, results: &[Id], outer_mask: Reg) {
         let diverges = exits(body).any(|cond| self.spreads[cond.index()] == Spread::Varying);
@@ -301,8 +335,11 @@ impl Lowerer<'_> {
             reg => reg,
         };
         let nexts: Vec<Reg> = body.results.iter().map(saved).collect();
-        for (&to, next) in state.iter().zip(nexts) {
+        let last_exit = jumps.last().copied().unwrap_or(top);
+        for (&to, &next) in state.iter().zip(&nexts) {
+            let is_own = nexts.iter().filter(|&&other| other == next).count() == 1;
             match diverges {
+                false if is_own && self.computed_in_place(to, next, last_exit) => to,
                 true => self.vector(self.set.select(self.ty(to)), to, &[mask, next, to]),
                 false => self.vector(self.set.copy(self.ty(to)), to, &[next]),
             };

@@ -93,7 +93,7 @@ impl Product {
     }
 
     fn new<S: Step>(ty: Ty, set: InstructionSet) -> Option<Self> {
-        let (strip, bytes) = with_type!(ty, T => match set.has_wide_vectors() {
+        let (strip, bytes) = with_type!(ty, T => match set.vector_bytes() == 64 {
             true => (set.vector_loop::<Strip<T, S, { 128 / size_of::<T>() }>>(), 128),
             false => (set.vector_loop::<Strip<T, S, { 64 / size_of::<T>() }>>(), 64),
         }; F32 f32, F64 f64, I32 i32; _ => return None);

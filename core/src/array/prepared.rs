@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Array, Item, Layout, Node, Recipe, State};
+use super::{Array, Item, Kind, Layout, Node, Recipe, State};
 use crate::element::types_of;
 use crate::{Element, Error, ErrorKind, trace};
 
@@ -17,13 +17,24 @@ pub struct Prepared<T, const R: usize, U, const N: usize> {
     steps: Steps,
 }
 
-/// The nodes that depend on the input, producers first. None can be read, so each keeps its recipe.
 #[derive(Clone)]
-struct Steps(Vec<(Arc<Node>, Arc<Recipe>)>);
+struct Steps {
+    /// The nodes that depend on the input, producers first. None can be read, so each keeps its recipe.
+    nodes: Vec<(Arc<Node>, Arc<Recipe>)>,
+    /// The other nodes that those read, directly or through maps. A node keeps its result only while it is held.
+    _fixed: Vec<Arc<Node>>,
+}
+
+fn recipe_of(node: &Node) -> Option<Arc<Recipe>> {
+    match &*node.state.as_ref().ok()?.lock() {
+        State::Lazy(recipe) => Some(recipe.clone()),
+        State::Stored(_) => None,
+    }
+}
 
 impl std::fmt::Debug for Steps {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}", self.0.len())
+        write!(f, "{}", self.nodes.len())
     }
 }
 
@@ -40,19 +51,28 @@ impl Steps {
                     steps.push((node, recipe));
                 }
             } else if seen.insert(Arc::as_ptr(&node), node.clone()).is_none()
-                && let Ok(State::Lazy(recipe)) = node.state.as_ref().map(|state| state.lock().clone())
+                && let Some(recipe) = recipe_of(&node)
             {
                 pending.push((node, Some(recipe.clone())));
                 pending.extend(recipe.sources().map(|source| (source.clone(), None)));
             }
         }
-        Self(steps)
+        let mut unseen: Vec<Arc<Node>> = steps.iter().flat_map(|(_, recipe)| recipe.sources().cloned()).collect();
+        let mut fixed = Vec::new();
+        while let Some(node) = unseen.pop() {
+            if depends.insert(Arc::as_ptr(&node)) {
+                let map = recipe_of(&node).filter(|recipe| matches!(recipe.kind, Kind::Map(_)));
+                unseen.extend(map.iter().flat_map(|recipe| recipe.sources().cloned()));
+                fixed.push(node);
+            }
+        }
+        Self { nodes: steps, _fixed: fixed }
     }
 
     /// What `output` becomes with `actual` in place of `input`.
     fn repeat(&self, input: &Arc<Node>, actual: &Arc<Node>, output: &Arc<Node>) -> Arc<Node> {
         let mut copies = FxHashMap::from_iter([(Arc::as_ptr(input), actual.clone())]);
-        for (node, recipe) in &self.0 {
+        for (node, recipe) in &self.nodes {
             let mut recipe = Recipe::clone(recipe);
             for source in recipe.inputs.iter_mut().chain(&mut recipe.closure.captures.arrays) {
                 *source = copies.get(&Arc::as_ptr(source)).unwrap_or(source).clone();

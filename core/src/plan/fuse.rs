@@ -73,6 +73,9 @@ impl Fuser<'_> {
             let aligned = crate::array::Grid { radius: margin, ..grid }.is_aligned() && grid.is_aligned();
             Interior { feed: self.feed(draft), margin, trim: grid.trim, aligned }
         });
+        // Where the edges are a small part of the work, a second feed would only cost compile time and short runs.
+        let pays = |interior: &Interior| interior.feed.function.cost().work <= feed.function.cost().work / 4 * 3;
+        let interior = interior.filter(|interior| !interior.feed.function.cost().has_loops || pays(interior));
         (feed, interior)
     }
 

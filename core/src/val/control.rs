@@ -94,7 +94,8 @@ pub fn ensure<V: Traced>(ok: Val<bool>, value: V, cause: &'static str) -> V {
 /// Lets the operations traced inside `body` be contracted and use the hardware's approximations.
 ///
 /// This is the one exception to the same bits everywhere. It marks operations and opens no scope, so values pass in
-/// and out freely. The approximate `f32` sine and cosine of a GPU are good for small angles only.
+/// and out freely. The approximate `f32` sine and cosine of a GPU are good for small angles only, and any
+/// approximate reciprocal square root may take a subnormal number for zero.
 ///
 /// It may also stand around whole array operations. A [`matmul`](crate::Array::matmul) there may go to cuBLAS.
 pub fn fast_math<R>(body: impl FnOnce() -> R) -> R {

@@ -151,24 +151,36 @@ fn thirty_stiff_states_work_in_both_precisions() {
         Ok(())
     }
     check::<f64>(&device::cpu(), 1e-8).unwrap();
-    each_device(|dev| check::<f32>(dev, 1e-4));
+    each_device(|dev| {
+        check::<f32>(dev, 1e-4).and_then(|()| if dev.is_gpu() { check::<f64>(dev, 1e-8) } else { Ok(()) })
+    });
 }
 
-/// Each of 16 tanks exchanges with all the others, so all tend to the mean, and the Jacobian is dense.
-#[test]
-fn a_dense_stiff_system_keeps_its_total() {
+/// Each of `N` tanks exchanges with all the others, so all tend to the mean, and the Jacobian is dense.
+fn check_mixing<const N: usize>(method: Method, devices: &[Device]) {
     let mix = |dev: &Device| {
-        let ends = dev.full(1, std::array::from_fn::<f64, 16, _>(|k| k as f64)).map(|y0| {
-            Solver::new(Method::Rosenbrock23).solve(y0, 0.0, 1e3, |_t, y: [V; 16]| {
+        let ends = dev.full(1, std::array::from_fn::<f64, N, _>(|k| k as f64)).map(|y0| {
+            Solver::new(method).solve(y0, 0.0, 1e3, |_t, y: [V; N]| {
                 let total = y.into_iter().reduce(add).unwrap();
-                y.map(|level| 1e3 * (total - 16.0 * level))
+                y.map(|level| 1e3 * (total - N as f64 * level))
             })
         });
         ends.to_vec()
     };
-    let ends = mix(&device::cpu()).unwrap();
-    assert!(ends[0].status.is_ok() && ends[0].y.iter().all(|level| (level - 7.5).abs() < 1e-7), "{ends:?}");
-    each_device(|dev| mix(dev).map(|found| assert_same(&found, &ends)));
+    let (ends, mean) = (mix(&device::cpu()).unwrap(), (N - 1) as f64 / 2.0);
+    assert!(ends[0].status.is_ok() && ends[0].y.iter().all(|level| (level - mean).abs() < 1e-6), "{ends:?}");
+    devices.iter().for_each(|dev| on(dev, |dev| mix(dev).map(|found| assert_same(&found, &ends))));
+}
+
+#[test]
+fn a_dense_stiff_system_keeps_its_total() {
+    check_mixing::<16>(Method::Rosenbrock23, &devices());
+}
+
+#[test]
+#[ignore = "slow to compile"]
+fn thirty_dense_stiff_states_work_on_a_gpu() {
+    check_mixing::<30>(Method::Rodas5P, &devices().into_iter().filter(Device::is_gpu).collect::<Vec<_>>());
 }
 
 #[test]

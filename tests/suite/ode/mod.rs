@@ -11,7 +11,7 @@ use foldwork::ode::Solution;
 use foldwork::prelude::*;
 use foldwork::{Result, device};
 
-use crate::support::{assert_fails_here, assert_same, each_device, on, passes, property};
+use crate::support::{assert_fails_here, assert_same, devices, each_device, on, passes, property};
 
 type V = Val<f64>;
 

@@ -12,6 +12,7 @@ pub(super) fn step<T: Float, Y: Components<T>>(
     over: Interval<T>,
     y: &[Val<T>],
     slope: &[Val<T>],
+    is_dense: bool,
 ) -> Trial<T> {
     let (h, mut stages) = (over.length, vec![slope.to_vec()]);
     let mut add_stage = |(node, weights): (f64, &[f64])| {
@@ -20,12 +21,12 @@ pub(super) fn step<T: Float, Y: Components<T>>(
         state
     };
     let next = tableau.rows().map(&mut add_stage).last().expect("the last row gives the new state");
-    tableau.dense_stages.iter().for_each(|&row| _ = add_stage(row));
+    tableau.dense_stages.iter().filter(|_| is_dense).for_each(|&row| _ = add_stage(row));
 
     let (last, sum) = (tableau.stages.len() + 1, |weights: &[f64]| combine(None, h, weights, &stages));
     let (next_slope, error) = (stages[last].clone(), sum(tableau.error));
-    let mut dense = hermite(h, [y, &next], [slope, &next_slope]);
-    dense.extend(tableau.dense.iter().map(|weights| sum(weights)));
+    let mut dense = if is_dense { hermite(h, [y, &next], [slope, &next_slope]) } else { Vec::new() };
+    dense.extend(tableau.dense.iter().filter(|_| is_dense).map(|weights| sum(weights)));
     Trial {
         error: if tableau.error.get(last).is_some_and(|&weight| weight != 0.0) {
             error

@@ -83,16 +83,18 @@ impl Method {
         }
     }
 
-    /// Steps from `y`, where `f` is `slope`. `f` is never called outside the interval.
+    /// Steps from `y`, where `f` is `slope`. `f` is never called outside the interval. Unless it `is_dense`, the dense
+    /// output may be missing.
     pub(super) fn step<T: Float, Y: Components<T>>(
         self,
         f: &Field<T, Y>,
         over: Interval<T>,
         y: &[Val<T>],
         slope: &[Val<T>],
+        is_dense: bool,
     ) -> Trial<T> {
         match (self, self.tableau()) {
-            (_, Some(tableau)) => explicit::step(tableau, f, over, y, slope),
+            (_, Some(tableau)) => explicit::step(tableau, f, over, y, slope, is_dense),
             (Self::Rosenbrock23, _) => rosenbrock::rosenbrock23(f, over, y, slope),
             (Self::Rodas5P, _) => rosenbrock::rodas5p(f, over, y, slope),
             _ => verlet::step(f, over, y, slope),

@@ -26,6 +26,15 @@ impl Dialect {
         prelude
     }
 
+    /// What [`Self::fast_rsqrt`] needs. CUDA's own function spends three more instructions on subnormal arguments.
+    pub(super) fn fast_prelude(self) -> &'static str {
+        self.pick(
+            "static __device__ __forceinline__ f32 fast_rsqrt(f32 x) {\n  \
+             asm(\"rsqrt.approx.ftz.f32 %0, %0;\" : \"+f\"(x));\n  return x;\n}\n",
+            "",
+        )
+    }
+
     pub(super) fn entry_qualifiers(self, threads: u32, resident: Option<u32>) -> String {
         let resident = resident.map_or(String::new(), |groups| format!(", {groups}"));
         match self {
@@ -144,7 +153,7 @@ impl Dialect {
 
     /// The hardware's approximate `f32` reciprocal square root.
     pub(super) fn fast_rsqrt(self) -> &'static str {
-        self.pick("rsqrtf", "native_rsqrt")
+        self.pick("fast_rsqrt", "native_rsqrt")
     }
 
     /// The hardware's approximation of an `f32` function, if it has one for all arguments.

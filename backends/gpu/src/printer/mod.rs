@@ -4,7 +4,7 @@ mod dialect;
 mod expr;
 mod stmt;
 
-use foldwork_core::internal::ir::{Expr, Function, Math, Ty};
+use foldwork_core::internal::ir::{Expr, Function, Math, Stmt, Ty, Unary};
 use stmt::Body;
 
 use crate::Target;
@@ -20,6 +20,13 @@ pub fn print(entries: &[Entry], guarded: bool, target: &Target) -> (String, Vec<
     let uses_f64 = entries.iter().any(|entry| entry.function.types.contains(&Ty::F64));
     let mut source = dialect.prelude(uses_f64);
 
+    let mut has_fast_roots = false;
+    for entry in entries {
+        entry.function.body.walk(&mut |stmt| {
+            has_fast_roots |= matches!(stmt, Stmt::Let { expr: Expr::Unary(Unary::Sqrt, _), fast: true, .. });
+        });
+    }
+    source.extend(has_fast_roots.then(|| dialect.fast_prelude()));
     let mut helpers = Vec::new();
     entries.iter().for_each(|entry| find_helpers(&entry.function, &mut helpers));
     for Helper { op, ty, definition, calls } in &helpers {

@@ -146,7 +146,7 @@ impl<'a> Body<'a> {
         let (name, space) = self.array(column);
         let index = match (column.space, self.terms(index, 4)) {
             // An unsigned sum might wrap, so the compiler would not make its constant part of the instruction.
-            (Space::Shared(_), (terms, offset @ 1..0x10_0000)) if !terms.is_empty() => {
+            (Space::Shared(_), (terms, offset @ 0..0x10_0000)) if !terms.is_empty() => {
                 format!("((i32)({}) + {offset})", terms.join(" + "))
             }
             _ => index.to_string(),

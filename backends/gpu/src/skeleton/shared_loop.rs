@@ -14,15 +14,15 @@ use super::source::{Source, Tile};
 use super::tiling::{Tiling, floor_power, threads};
 use super::{Item, Skeleton, bytes_of, call, fold_over, for_each, wide};
 use crate::Target;
-use crate::kernel::{Column, Entry, Global, Group, Space, VECTOR_BYTES, VECTOR_LANES};
+use crate::kernel::{Column, Entry, Global, Group, Space, VECTOR_LANES};
 
 const THREADS: u32 = 128;
 const MAX_TILE: u32 = 256;
 /// The tiles of a kernel take at most this much shared memory, so that many groups fit on a multiprocessor.
 const TILE_BYTES: usize = 12 << 10;
 /// Rounds are unrolled up to this much work. A loop whose rounds are too costly for that gains nothing from tiles.
-const UNROLLED_WORK: u64 = 768;
-const MAX_UNROLLED: u32 = 16;
+const UNROLLED_WORK: u64 = 1280;
+const MAX_UNROLLED: u32 = 32;
 
 /// The values of the feed that have been computed.
 type Values = BTreeMap<Id, Handle>;
@@ -146,8 +146,7 @@ pub fn skeleton(kernel: &Kernel, target: &Target) -> Option<Skeleton> {
     let (loops, stmts) = (shared_loops(function), &function.body.stmts);
     let types: Vec<Ty> = loops.iter().flat_map(|(_, shared)| shared.types()).collect();
     let room = TILE_BYTES.min(target.shared_bytes).checked_div(bytes_of(&types))?;
-    let tile =
-        Some(floor_power(room as u64).min(MAX_TILE)).filter(|&tile| tile >= MAX_UNROLLED.max(VECTOR_BYTES as u32))?;
+    let tile = Some(floor_power(room as u64).min(MAX_TILE)).filter(|&tile| tile >= MAX_UNROLLED)?;
     let tiling = Tiling { threads: threads(THREADS, target), run: 1, rounds: 1 };
     let entry = Entry::trace("map_shared_loops", tiling.threads, |group| {
         let [len] = group.words();

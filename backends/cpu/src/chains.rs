@@ -1,0 +1,121 @@
+//! Pairs of operations that run as one vector loop, so that the value between them stays in the processor's registers.
+//!
+//! A tape is bound by its stores, and a pair has one store instead of two. Both roundings are kept.
+
+use std::collections::HashMap;
+use std::marker::PhantomData;
+
+use foldwork_core::internal::ir::{Binary, Expr, Function, Id, Region, Stmt, Ty, Unary};
+
+use crate::lanes::{InstructionSet, Op, VectorLoop};
+use crate::loops::{Known, Operand, with_known};
+
+/// The loop that gives a value together with its operand `inner`, and the operands that it takes instead.
+#[derive(Clone, Copy)]
+pub struct Chain {
+    pub run: VectorLoop,
+    pub inner: Id,
+    pub operands: [Id; 3],
+}
+
+/// `(a First b) Second c`, or with the second's operands swapped.
+struct Pair<T, First, Second, const SWAPPED: bool>(PhantomData<(T, First, Second)>);
+
+impl<T: Operand, First: Known<Binary>, Second: Known<Binary>, const SWAPPED: bool> Op
+    for Pair<T, First, Second, SWAPPED>
+{
+    type A = T;
+    type B = T;
+    type C = T;
+    type Out = T;
+
+    #[inline(always)]
+    fn lane(a: T, b: T, c: T) -> T {
+        let inner = T::apply_binary(First::VALUE, a, b);
+        if SWAPPED { T::apply_binary(Second::VALUE, c, inner) } else { T::apply_binary(Second::VALUE, inner, c) }
+    }
+}
+
+impl InstructionSet {
+    fn pair(self, first: Binary, second: Binary, is_swapped: bool, ty: Ty) -> Option<VectorLoop> {
+        fn float<T: Operand>(
+            set: InstructionSet,
+            first: Binary,
+            second: Binary,
+            is_swapped: bool,
+        ) -> Option<VectorLoop> {
+            with_known!(first, Binary [Add Sub Mul], First => match second {
+                Binary::Sub if is_swapped => with_known!(second, Binary [Sub], Second => {
+                    Some(set.vector_loop::<Pair<T, First, Second, true>>())
+                }; _ => None),
+                _ => with_known!(second, Binary [Add Sub Mul], Second => {
+                    Some(set.vector_loop::<Pair<T, First, Second, false>>())
+                }; _ => None),
+            }; _ => None)
+        }
+        match ty {
+            Ty::F32 => float::<f32>(self, first, second, is_swapped),
+            Ty::F64 => float::<f64>(self, first, second, is_swapped),
+            Ty::U32 | Ty::I32 => with_known!(first, Binary [And Or Xor], First => {
+                with_known!(second, Binary [And Or Xor], Second => {
+                    Some(self.vector_loop::<Pair<u32, First, Second, false>>())
+                }; _ => None)
+            }; _ => None),
+            _ => None,
+        }
+    }
+}
+
+fn use_counts(function: &Function) -> Vec<u32> {
+    let mut counts = vec![0; function.types.len()];
+    let mut note = |ids: &[Id]| ids.iter().for_each(|id| counts[id.index()] += 1);
+    note(&function.body.results);
+    function.body.walk(&mut |stmt| match stmt {
+        Stmt::Let { expr, .. } => note(&expr.operands()),
+        Stmt::If { cond, then, otherwise, .. } => {
+            [&[*cond][..], &then.results, &otherwise.results].into_iter().for_each(&mut note)
+        }
+        Stmt::Loop { init, body, .. } => [&init[..], &body.results].into_iter().for_each(&mut note),
+        Stmt::While(cond) => note(&[*cond]),
+        Stmt::Effect { args, .. } => note(args),
+    });
+    counts
+}
+
+/// The chain that ends in each value that has one. Its inner value `varies`, is in the same region, and has no other use.
+pub fn chains(function: &Function, varies: impl Fn(Id) -> bool, set: InstructionSet) -> HashMap<Id, Chain> {
+    let (uses, mut chains) = (use_counts(function), HashMap::new());
+    let mut visit = |region: &Region| {
+        let mut spare: HashMap<Id, (Expr, bool)> = HashMap::new();
+        for stmt in &region.stmts {
+            let &Stmt::Let { id, expr, fast } = stmt else { continue };
+            let chain = |second: Binary, inner: Id, c: Id, is_swapped: bool| match *spare.get(&inner)? {
+                (Expr::Binary(first, a, b), _) => Some(Chain {
+                    run: set.pair(first, second, is_swapped, function.ty(id))?,
+                    inner,
+                    operands: [a, b, c],
+                }),
+                (Expr::Unary(Unary::Sqrt, a), true)
+                    if fast && is_swapped && (second, function.ty(id)) == (Binary::Div, Ty::F32) =>
+                {
+                    Some(Chain { run: set.over_root()?, inner, operands: [a, a, c] })
+                }
+                _ => None,
+            };
+            if let Expr::Binary(op, x, y) = expr
+                && let Some(chain) = chain(op, x, y, false).or_else(|| chain(op, y, x, true))
+            {
+                chains.insert(id, chain);
+            } else if uses[id.index()] == 1 && varies(id) {
+                spare.insert(id, (expr, fast));
+            }
+        }
+    };
+    visit(&function.body);
+    function.body.walk(&mut |stmt| match stmt {
+        Stmt::If { then, otherwise, .. } => [then, otherwise].into_iter().for_each(|arm| visit(arm)),
+        Stmt::Loop { body, .. } => visit(body),
+        Stmt::Let { .. } | Stmt::While(_) | Stmt::Effect { .. } => {}
+    });
+    chains
+}
