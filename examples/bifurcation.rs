@@ -47,7 +47,7 @@ fn main() -> std::process::ExitCode {
         let exponents = zip(&forces, exponents).to_vec()?;
         for (name, range, points) in [("position", -1.6..1.6, points), ("lyapunov_exponent", -0.2..0.25, exponents)] {
             let draw = |path: &Path| chart(path, [("force", FORCES), (name, range)], |chart| dots(chart, points, BLUE));
-            options.save(&format!("duffing_{name}.svg"), draw)?;
+            options.save(&format!("duffing_{name}.png"), draw)?;
         }
         Ok(())
     })

@@ -23,7 +23,7 @@ fn main() -> std::process::ExitCode {
 
         let shown = points.slice(..n.min(4096)).map(|point| (point, nearest(&centres, point))).to_vec()?;
         let centres = centres.to_vec()?;
-        options.save("kmeans.svg", |path| {
+        options.save("kmeans.png", |path| {
             chart(path, [("x", -9.0..10.0), ("y", -5.0..5.0)], |chart| plot(chart, &shown, &centres))
         })
     })

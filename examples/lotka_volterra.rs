@@ -27,7 +27,7 @@ fn main() -> std::process::ExitCode {
 
         let curve =
             |level: usize, species: usize| times.iter().zip(&run.quantiles[level]).map(move |(&t, y)| (t, y[species]));
-        options.save("lotka_volterra.svg", |path| {
+        options.save("lotka_volterra.png", |path| {
             chart(path, [("time", 0.0..10.0), ("prey (blue) and predators (red)", 0.0..9.0)], |chart| {
                 for (species, colour) in [BLUE, RED].into_iter().enumerate() {
                     let band: Vec<_> = curve(0, species).chain(curve(2, species).rev()).collect();

@@ -59,5 +59,5 @@ fn sweep(dev: &Device, options: &Options, n: usize) -> Outcome {
     let shown = n.min(4096);
     let points = dev.range(shown).map(|i| i * (n / shown)).map(|i| (rhos.at(i), ends.at(i).y[0])).to_vec()?;
     let axes = [("ρ", 0.0..TOP_RHO), ("x at the end", -28.0..28.0)];
-    options.save("lorenz.svg", |path| chart(path, axes, |chart| dots(chart, points, BLUE)))
+    options.save("lorenz.png", |path| chart(path, axes, |chart| dots(chart, points, BLUE)))
 }

@@ -24,7 +24,7 @@ fn main() -> std::process::ExitCode {
 
             let steps = record.rows.items.slice((.., ..record.rows.lengths.to_vec()?[0]));
             let points = steps.map(|(t, [x, _])| (t, x)).to_vec()?;
-            options.save(&format!("van_der_pol_{name}.svg"), |path| {
+            options.save(&format!("van_der_pol_{name}.png"), |path| {
                 chart(path, [("time", 0.0..end_time), ("x", -2.5..2.5)], |chart| {
                     chart.draw_series(LineSeries::new(points.clone(), BLUE.mix(0.3)))?;
                     dots(chart, points, RED)

@@ -9,13 +9,25 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Instant;
 
-use clap::Parser;
+use clap::{Args, Parser};
 use foldwork::{Device, device};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 pub type Outcome<T = ()> = Result<T, Box<dyn Error>>;
 
 #[derive(Parser)]
 #[command(about = "A Foldwork example")]
+struct Command<Own: Args> {
+    #[command(flatten)]
+    options: Options,
+    #[command(flatten)]
+    own: Own,
+}
+
+#[derive(Args)]
+struct Nothing;
+
+#[derive(Args)]
 pub struct Options {
     /// cpu, cuda, opencl, or one with a number, as in cuda:1 [default: the best there is]
     #[arg(long, value_name = "NAME")]
@@ -41,13 +53,24 @@ impl Options {
 
 /// Runs an example on the device that the command line asks for.
 pub fn main(example: impl FnOnce(&Device, &Options) -> Outcome) -> ExitCode {
-    let options = Options::parse();
+    main_with(|dev, options, Nothing| example(dev, options))
+}
+
+/// [`main`], for an example that has options of its own.
+pub fn main_with<Own: Args>(example: impl FnOnce(&Device, &Options, Own) -> Outcome) -> ExitCode {
+    let Command { options, own } = Command::parse();
     let outcome =
         options.device.as_deref().map_or_else(device::best, device::named).map_err(Into::into).and_then(|dev| {
             println!("device: {dev}");
-            example(&dev, &options)
+            example(&dev, &options, own)
         });
     outcome.inspect_err(|error| eprintln!("error: {error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+/// Each of `items`, with a progress bar on a terminal.
+pub fn progress<I: ExactSizeIterator>(items: I) -> impl Iterator<Item = I::Item> {
+    let style = ProgressStyle::with_template("{wide_bar} {pos}/{len}, {eta} left").expect("the template is sound");
+    ProgressBar::new(items.len() as u64).with_style(style).with_finish(ProgressFinish::AndClear).wrap_iter(items)
 }
 
 /// Runs `work` twice and prints both times. Only the first call compiles.
