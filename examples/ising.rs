@@ -16,7 +16,13 @@ fn onsager(temperature: f64) -> f64 {
 
 fn main() -> std::process::ExitCode {
     common::main(|dev, options| {
-        let (side, sweeps, samples) = if options.quick { (64, 5, 5) } else { (512, 50, 60) };
+        let (side, sweeps, samples) = if options.quick {
+            (64, 5, 5)
+        } else if dev.is_gpu() {
+            (512, 50, 60)
+        } else {
+            (256, 25, 50)
+        };
         let mut lattice = Ising::new(&dev.full([side, side], 1), 1)?;
         let (mut measured, mut near_critical) = (Vec::new(), lattice.spins());
         for temperature in progress((0..26).map(|k| 1.7 + 0.04 * f64::from(k))) {

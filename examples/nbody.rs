@@ -53,7 +53,7 @@ fn main() -> std::process::ExitCode {
 
         let points: Vec<(f64, f64)> = bodies.to_vec()?.iter().map(|body| body.position.map(f64::from).into()).collect();
         options.save("nbody.png", |path| {
-            chart(path, [("x", -7.6..7.6), ("y", -4.0..4.0)], |chart| {
+            chart(path, [("x", -9.5..9.5), ("y", -5.0..5.0)], |chart| {
                 dots(chart, points.iter().copied().step_by(2), BLUE.mix(0.3))?;
                 dots(chart, points.iter().copied().skip(1).step_by(2), RED.mix(0.3))
             })

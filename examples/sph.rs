@@ -11,7 +11,13 @@ const TANK: [f32; 2] = [3.2, 1.7];
 
 fn main() -> std::process::ExitCode {
     common::main(|dev, options| {
-        let (spacing, radius) = if options.quick { (0.15, 9) } else { (0.015, 2) };
+        let (spacing, radius) = if options.quick {
+            (0.15, 9)
+        } else if dev.is_gpu() {
+            (0.008, 1)
+        } else {
+            (0.02, 2)
+        };
         let water = Fluid::new(TANK, spacing, 9.81)?;
         let (mut particles, start) = (water.block(dev, [1.2, 0.6]), std::time::Instant::now());
         for _ in progress(0..70) {

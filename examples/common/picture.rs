@@ -48,9 +48,11 @@ pub fn chart(path: &Path, [x, y]: [(&str, Range<f64>); 2], draw: impl FnOnce(&mu
     save(path, &rgb, SIZE)
 }
 
-/// Draws a dot at each of `points`.
+/// Draws a dot at each of `points` that lies within the axes.
 pub fn dots(chart: &mut Chart, points: impl IntoIterator<Item = (f64, f64)>, colour: impl Color) -> Outcome {
-    chart.draw_series(points.into_iter().map(|point| Circle::new(point, 1, colour.filled())))?;
+    let (xs, ys) = (chart.x_range(), chart.y_range());
+    let shown = points.into_iter().filter(|(x, y)| (xs.start..=xs.end).contains(x) && (ys.start..=ys.end).contains(y));
+    chart.draw_series(shown.map(|point| Circle::new(point, 1, colour.filled())))?;
     Ok(())
 }
 

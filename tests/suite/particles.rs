@@ -180,6 +180,6 @@ fn still_water_keeps_its_depth_in_three_dimensions() -> Result<()> {
     let water = Fluid::<f64, 3>::new([0.3, 0.3, 0.5], 0.05, 9.81)?.viscosity(0.5);
     let settled = water.advance(&water.block(&device::cpu(), [0.3, 0.3, 0.4]), 0.3)?;
     let height = settled.map(|particle| particle.position[2]).mean().get()?;
-    assert!((0.15..0.21).contains(&height), "{height}");
+    assert!((height - 0.2f64).abs() < 0.005, "{height}");
     Ok(())
 }

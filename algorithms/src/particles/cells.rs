@@ -2,9 +2,7 @@
 
 use std::ops::Range;
 
-use foldwork::{
-    Array, Element, Error, Float, IntoVal, Result, Seq, Val, add, cond, eval, lit, maybe, select, unfold, val,
-};
+use foldwork::{Array, Element, Error, Float, IntoVal, Result, Seq, Val, add, eval, lit, select, val};
 
 use super::{Vector, difference, dot_onto};
 use crate::floats::{box_mistake, constant, epsilon, to_f64};
@@ -32,7 +30,7 @@ pub struct CellList<E, T, const D: usize> {
     positions: Array<[T; D]>,
     order: Array<usize>,
     /// Where the items of each cell start, and then their number.
-    starts: Array<usize>,
+    starts: Array<u32>,
 }
 
 #[derive(Clone, Debug)]
@@ -85,13 +83,16 @@ impl<E: Element, T: Float, const D: usize> CellList<E, T, D> {
         if let Some(mistake) = box_mistake(&bounds).or_else(|| (!is_sound).then(bad_radius)) {
             return Err(Error::invalid_argument(mistake));
         }
+        if u32::try_from(items.len()).is_err() {
+            return Err(Error::invalid_argument(format!("{} items are too many for a cell list", items.len())));
+        }
         let grid = Grid::new(&bounds, radius, items.len());
         let cells = items.map(|item| grid.number(grid.cell(position(item))));
         let counts = cells.map(|cell| cell.cast::<usize>()).bincount(grid.shape.iter().product::<usize>() + 1);
         let order = cells.argsort();
         let sorted = items.gather(&order);
         let (positions, items, order, starts) =
-            eval((sorted.map(&position), &sorted, order, counts.exclusive_scan(0, add)))?;
+            eval((sorted.map(&position), &sorted, order, counts.map(Val::cast::<u32>).exclusive_scan(0, add)))?;
         Ok(Self { grid, radius, items, positions, order, starts })
     }
 
@@ -105,11 +106,11 @@ impl<E: Element, T: Float, const D: usize> CellList<E, T, D> {
         &self.order
     }
 
-    /// The stretch of items in one of the `3^(D-1)` rows of up to three cells around `centre`.
-    fn stretch(&self, centre: [Val<u32>; D], row: Val<u32>) -> [Val<usize>; 2] {
+    /// Where the items start and end in one of the `3^(D-1)` rows of up to three cells around `centre`.
+    fn stretch(&self, centre: [Val<u32>; D], row: u32) -> [Val<u32>; 2] {
         let (mut cell, mut exists) = (centre, lit(true));
         for (k, coordinate) in cell.iter_mut().enumerate().take(D - 1) {
-            *coordinate += row / lit(3u32.pow((D - 2 - k) as u32)) % lit(3) - lit(1);
+            *coordinate += lit((row / 3u32.pow((D - 2 - k) as u32) % 3).wrapping_sub(1));
             exists &= coordinate.lt(self.grid.shape[k] as u32);
         }
         let (middle, last) = (self.grid.number(cell), centre[D - 1]);
@@ -123,19 +124,20 @@ impl<E: Element, T: Float, const D: usize> CellList<E, T, D> {
     #[track_caller]
     pub fn near(&self, point: impl IntoVal<[Val<T>; D]>) -> Seq<(Val<usize>, E::Val)> {
         let point = point.into_val();
-        let (centre, rows) = (self.grid.cell(point), lit(3u32.pow(D as u32 - 1)));
-        let step = |(row, [next, end]): (Val<u32>, [Val<usize>; 2])| {
-            maybe(next.lt(end) | row.lt(rows), || {
-                let (row, [next, end]): (Val<u32>, [Val<usize>; 2]) =
-                    cond(next.lt(end), || (row, [next, end]), || (row + lit(1), self.stretch(centre, row)));
-                ((next.lt(end), next), (row, [next + lit(1), end]))
-            })
+        // The rows' items are numbered in one run, so that all the threads of a warp stay in one loop.
+        let (centre, mut count, mut rows) = (self.grid.cell(point), lit(0u32), Vec::new());
+        for [start, end] in (0..3u32.pow(D as u32 - 1)).map(|row| self.stretch(centre, row)) {
+            rows.push((count, start - count));
+            count += end - start;
+        }
+        let index = |number: Val<u32>| {
+            let later = |shift, &(first, own): &(Val<u32>, Val<u32>)| select(number.ge(first), own, shift);
+            (number + rows[1..].iter().fold(rows[0].1, later)).cast::<usize>()
         };
         let is_near = |index: Val<usize>| {
-            let offset = difference(self.positions.at_or(index, point), point);
+            let offset = difference(self.positions.at(index), point);
             dot_onto(constant::<T>(0.0), offset, offset).le(val(self.radius * self.radius))
         };
-        let candidates = unfold(lit((0u32, [0usize; 2])), step).limit(usize::MAX);
-        candidates.filter(|(exists, index)| exists & is_near(index)).map(|(_, index)| (index, self.items.at(index)))
+        Seq::range(lit(0), count).map(index).filter(is_near).map(|index| (index, self.items.at(index)))
     }
 }

@@ -1,11 +1,10 @@
 //! Weakly compressible smoothed-particle hydrodynamics.
 //!
 //! Density is a sum over neighbours with Wendland's C2 kernel, pressure follows from it by Tait's equation, and Monaghan's
-//! artificial viscosity damps particles that close in on each other. Each wall is a damped spring.
+//! artificial viscosity damps particles that close in on each other. Each wall is a mirror, along which the fluid slips
+//! freely, and a damped spring stops a lone particle, which has no pressure.
 
-use std::f64::consts::PI;
-
-use foldwork::{Array, Device, Error, Float, Result, Val, lit, select, val, zip};
+use foldwork::{Array, Device, Error, Float, Real, Result, Seq, Val, add, lit, mul, select, val, zip};
 
 use super::{Body, BodyVal, CellList, Vector, advanced, difference, dot_onto};
 use crate::floats::{constant, to_f64};
@@ -13,6 +12,13 @@ use crate::floats::{constant, to_f64};
 /// The smoothing length over the spacing. The kernel reaches twice as far.
 const SMOOTHING: f64 = 1.3;
 const COURANT: f64 = 0.25;
+
+/// The sum of the kernel's shape over a square lattice. Dividing by it gives particles at rest exactly the density 1.
+fn lattice_sum(axes: u32) -> f64 {
+    let square = |point: i32| (0..axes).map(|k| (point / 5i32.pow(k) % 5 - 2).pow(2)).sum::<i32>();
+    let shape = |q: f64| Real::powi((1.0 - 0.5 * q).max(0.0), 4) * (2.0 * q + 1.0);
+    (0..5i32.pow(axes)).map(|point| shape(f64::from(square(point)).sqrt() / SMOOTHING)).sum()
+}
 
 /// A liquid of density 1 in a closed tank of two or three dimensions. Gravity pulls down the last axis.
 ///
@@ -73,7 +79,7 @@ impl<T: Float, const D: usize> Fluid<T, D> {
     /// The kernel at this `offset`, and the factor by which the offset gives its gradient.
     fn kernel(&self, offset: Vector<T, D>) -> (Val<T>, Val<T>) {
         let h = self.smoothing_length();
-        let peak = if D == 2 { 7.0 / (4.0 * PI * h * h) } else { 21.0 / (16.0 * PI * h * h * h) };
+        let peak = (0..D).fold(lattice_sum(D as u32).recip(), |peak, _| peak / self.spacing);
         let q = dot_onto(constant::<T>(0.0), offset, offset).sqrt() * T::of(1.0 / h);
         let rest = q.mul_add(constant::<T>(-0.5), constant::<T>(1.0));
         let cube = rest * rest * rest;
@@ -86,9 +92,9 @@ impl<T: Float, const D: usize> Fluid<T, D> {
         pressure.max(constant::<T>(0.0)) / (density * density)
     }
 
-    /// The acceleration by gravity and the walls.
+    /// The acceleration by gravity and the springs.
     fn external(&self, particle: BodyVal<T, D>) -> Vector<T, D> {
-        let (margin, rate) = (T::of(self.spacing / 2.0), 0.5 * self.sound_speed / self.smoothing_length());
+        let (margin, rate) = (T::of(self.spacing / 4.0), 0.5 * self.sound_speed / self.smoothing_length());
         std::array::from_fn(|k| {
             let depth = particle.position[k].clamp(margin, self.tank[k] - margin) - particle.position[k];
             let spring = depth.mul_add(T::of(rate * rate), particle.velocity[k] * T::of(-0.5 * rate));
@@ -97,27 +103,46 @@ impl<T: Float, const D: usize> Fluid<T, D> {
         })
     }
 
+    /// For each way in which the walls that it can feel reflect `particle`, its image and the sign of each axis there. The
+    /// first image is the particle itself.
+    fn images(&self, particle: BodyVal<T, D>) -> Seq<(BodyVal<T, D>, Vector<T, D>)> {
+        let wall =
+            |k: usize| select(particle.position[k].lt(self.tank[k] * T::of(0.5)), constant::<T>(0.0), self.tank[k]);
+        let (walls, reach): (Vector<T, D>, _) = (std::array::from_fn(wall), T::of(2.0 * self.smoothing_length()));
+        let gaps = difference(walls, particle.position);
+        let felt = (0..D).fold(lit(0), |felt: Val<u32>, k| felt | gaps[k].abs().lt(reach).cast::<u32>() << lit(k));
+        Seq::<Val<u32>>::range(lit(0), felt + lit(1)).filter(|axes| (axes & felt).eq(axes)).map(|axes| {
+            let choose =
+                |k: usize, reflected, plain| select::<Val<T>>((axes & lit(1 << k)).ne(lit(0)), reflected, plain);
+            let signs: Vector<T, D> = std::array::from_fn(|k| choose(k, constant(-1.0), constant(1.0)));
+            let position = std::array::from_fn(|k| choose(k, walls[k] + gaps[k], particle.position[k]));
+            (BodyVal { position, velocity: mul(signs, particle.velocity), mass: particle.mass }, signs)
+        })
+    }
+
     /// One step of the symplectic Euler method.
     fn step(&self, particles: &Array<Body<T, D>>, dt: T) -> Result<Array<Body<T, D>>> {
         let (h, zero) = (self.smoothing_length(), T::of(0.0));
         let cells =
             CellList::new(particles, |particle| particle.position, self.tank.map(|side| zero..side), T::of(2.0 * h))?;
-        let densities = cells.items().map(|own| {
-            let share =
-                |(_, other): (_, BodyVal<T, D>)| other.mass * self.kernel(difference(own.position, other.position)).0;
-            cells.near(own.position).map(share).sum()
-        });
+        let density = |own: Vector<T, D>| {
+            cells.near(own).map(|(_, other)| other.mass * self.kernel(difference(own, other.position)).0).sum()
+        };
+        let densities = cells.items().map(|own| self.images(own).map(|(image, _)| density(image.position)).sum());
         let states = densities.map(|density| (density, self.pressure_term(density))).store()?;
-        let moved = zip(cells.items(), &states).map(|(own, (density, pressure))| {
-            let pull = |sum: Vector<T, D>, (index, other): (Val<usize>, BodyVal<T, D>)| {
+        let acceleration = |own: BodyVal<T, D>, (density, pressure): (Val<T>, Val<T>)| -> Vector<T, D> {
+            cells.near(own.position).fold(lit([zero; D]), |sum, (index, other)| {
                 let (offset, (other_density, other_pressure)) =
                     (difference(own.position, other.position), states.at(index));
                 let closing = dot_onto(lit(zero), offset, difference(own.velocity, other.velocity)).min(lit(zero));
                 let friction = closing * (self.viscosity * T::of(-2.0 * self.sound_speed * h))
                     / (dot_onto(val(T::of(0.01 * h * h)), offset, offset) * (density + other_density));
                 advanced(sum, -other.mass * (pressure + other_pressure + friction) * self.kernel(offset).1, offset)
-            };
-            let velocity = advanced(own.velocity, val(dt), cells.near(own.position).fold(self.external(own), pull));
+            })
+        };
+        let moved = zip(cells.items(), &states).map(|(own, state)| {
+            let pulls = self.images(own).map(|(image, signs)| mul(signs, acceleration(image, state)));
+            let velocity = advanced(own.velocity, val(dt), pulls.fold(self.external(own), add));
             BodyVal { position: advanced(own.position, val(dt), velocity), velocity, ..own }
         });
         moved.store()
