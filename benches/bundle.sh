@@ -7,7 +7,7 @@ mkdir -p "$1/bin" "$1/examples" "$1/peers"
 bundle=$(realpath "$1")
 cd "$(dirname "$0")/.."
 
-# Builds with cargo, and strips and compresses each executable into a folder under its name without cargo's hash.
+# Builds with cargo, and strips each executable into a folder under its name without cargo's hash.
 pack() {
   local folder=$1 name
   shift
@@ -15,12 +15,13 @@ pack() {
     while read -r executable; do
       name=$(basename "$executable")
       strip -o "$bundle/$folder/${name%-*}" "$executable"
-      gzip -f "$bundle/$folder/${name%-*}"
     done
 }
 pack bin test -p foldwork --test suite --no-run
 pack bin build -p foldwork --release --bench yardstick --bench compare
 pack examples build -p foldwork --release --examples
+# The executables have most of their bytes in common, which a wide window finds.
+tar -C "$bundle" --remove-files -c bin examples | xz --lzma2=preset=0,dict=32MiB,mf=hc4 >"$bundle/programs.tar.xz"
 cp benches/peers/*.* "$bundle/peers"
 cp benches/run.sh "$bundle"
 

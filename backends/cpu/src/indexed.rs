@@ -1,4 +1,6 @@
 //! Reads and writes at each lane's own index. A chunk whose indices are consecutive is one copy.
+//!
+//! The loops here are plain `for`s, since an adapter that is not inlined would lose the instruction set.
 
 use std::marker::PhantomData;
 
@@ -15,7 +17,14 @@ const COLUMN: usize = 3;
 
 #[inline(always)]
 fn is_consecutive(indices: &Chunk<usize>) -> bool {
-    (0..CHUNK).fold(0, |gaps, k| gaps | (indices[k].wrapping_sub(k) ^ indices[0])) == 0
+    if indices[CHUNK - 1] != indices[0].wrapping_add(CHUNK - 1) {
+        return false;
+    }
+    let mut gaps = 0;
+    for (k, index) in indices.iter().enumerate() {
+        gaps |= index.wrapping_sub(k) ^ indices[0];
+    }
+    gaps == 0
 }
 
 /// # Safety
@@ -34,17 +43,20 @@ impl<T: Pod> Loop for Gather<T> {
         // SAFETY: the caller vouches for the slots. The indices are no longer borrowed when the values are written.
         unsafe {
             let column = slots.add(COLUMN).read().cast::<Column>().read();
-            let read = |index: usize| column.get(index).unwrap_or(T::zeroed());
             for chunk in 0..chunks {
                 let indices = &*chunk_of::<usize>(slots, index, chunk);
-                let values = if index.stride == 0 {
-                    [read(indices[0]); CHUNK]
-                } else if let Some(cells) = column.chunk::<T>(indices[0]).filter(|_| is_consecutive(indices)) {
-                    cells.read()
-                } else {
-                    std::array::from_fn(|k| read(indices[k]))
-                };
-                chunk_of(slots, to, chunk).write(values);
+                let to = chunk_of::<T>(slots, to, chunk);
+                match column.chunk::<T>(indices[0]) {
+                    _ if index.stride == 0 => to.write([column.padded(indices[0]); CHUNK]),
+                    Some(cells) if is_consecutive(indices) => to.write(cells.read()),
+                    _ => {
+                        let mut values = [T::zeroed(); CHUNK];
+                        for k in 0..CHUNK {
+                            values[k] = column.padded(indices[k]);
+                        }
+                        to.write(values);
+                    }
+                }
             }
         }
     }
@@ -61,10 +73,9 @@ impl<T: Pod> Loop for Scatter<T> {
             for chunk in 0..chunks {
                 let (values, indices) = (&*chunk_of::<T>(slots, value, chunk), &*chunk_of(slots, index, chunk));
                 let mask = &*chunk_of::<u8>(slots, mask, chunk);
-                let is_whole = mask.iter().fold(true, |all, &lane| all & (lane != 0)) && is_consecutive(indices);
-                match column.chunk::<T>(indices[0]).filter(|_| is_whole) {
-                    Some(cells) => cells.write(*values),
-                    None => (0..CHUNK).filter(|&k| mask[k] != 0).for_each(|k| column.set(indices[k], values[k])),
+                match column.chunk::<T>(indices[0]) {
+                    Some(cells) if *mask == [1; CHUNK] && is_consecutive(indices) => cells.write(*values),
+                    _ => (0..CHUNK).filter(|&k| mask[k] != 0).for_each(|k| column.set(indices[k], values[k])),
                 }
             }
         }
@@ -72,7 +83,7 @@ impl<T: Pod> Loop for Scatter<T> {
 }
 
 impl InstructionSet {
-    /// Reads `column` into the first register, at the indices in the second. An index outside gives zero.
+    /// Reads `column` into the first register, at the indices in the second. An index outside gives any value.
     ///
     /// # Safety
     /// As for a vector loop. The values have the column's type.

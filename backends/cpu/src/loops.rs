@@ -123,7 +123,9 @@ impl<T: Operand> Loop for SelectOp<T> {
                     out.write(a.read());
                 } else {
                     let (mut chosen, other) = (a.read(), b.read());
-                    (0..CHUNK).for_each(|k| chosen[k] = if mask[k] != 0 { chosen[k] } else { other[k] });
+                    for k in 0..CHUNK {
+                        chosen[k] = if mask[k] != 0 { chosen[k] } else { other[k] };
+                    }
                     out.write(chosen);
                 }
             }

@@ -116,6 +116,14 @@ impl Column {
         unsafe { self.start.cast::<T>().add(row).write(value) }
     }
 
+    /// The cell in this `row` or, if there is none, in the first. Even an empty column has its padding there.
+    #[inline(always)]
+    pub fn padded<T: Pod>(self, row: usize) -> T {
+        assert!(size_of::<T>() == self.size);
+        // SAFETY: the cell is in bounds or in the padding, and is aligned.
+        unsafe { self.start.cast::<T>().add(if row < self.len { row } else { 0 }).read() }
+    }
+
     /// The address of a chunk's worth of cells from `row` on, if there are that many.
     #[inline]
     pub fn chunk<T: Pod>(self, row: usize) -> Option<*mut [T; CHUNK]> {

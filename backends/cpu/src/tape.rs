@@ -14,7 +14,7 @@ pub enum Inst<R> {
     Const(R, u64),
     /// Sets every lane to a parameter.
     Param(R, u32),
-    /// Reads `input` at each lane's index. An idle lane's index may lie outside, and gives zero.
+    /// Reads `input` at each lane's index. An idle lane's index may lie outside, and gives any value.
     Gather {
         to: R,
         input: u32,
