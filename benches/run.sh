@@ -4,7 +4,7 @@
 # Standard output is one CSV of workload,peer,median_ms. All else, with the ratios to the targets, is standard error.
 set -euo pipefail
 cd "$(dirname "$0")"
-[ -x bin/yardstick ] || python3 -m tarfile -e programs.tar.xz .
+[ -x bin/yardstick ] || python3 -W ignore -m tarfile -e programs.tar.xz .
 tests=true python=true workloads=()
 for arg in "$@"; do
   case $arg in

@@ -6,7 +6,7 @@ use std::f32::consts::TAU;
 
 use common::picture::{chart, dots};
 use common::progress;
-use foldwork::particles::{Body, BodyVal, gravity, leapfrog, pair_sums};
+use foldwork::particles::{Body, BodyVal, gravity, leapfrog, pair_sums, source_sums};
 use foldwork::prelude::*;
 use plotters::prelude::*;
 
@@ -47,7 +47,8 @@ fn main() -> std::process::ExitCode {
         let before = energy(&bodies)?;
         for _ in progress(0..60) {
             bodies =
-                leapfrog(&bodies, 0.01, 20, |bodies| fast_math(|| pair_sums(bodies, gravity(SOFTENING))))?.eval()?;
+                leapfrog(&bodies, 0.01, 20, |bodies| fast_math(|| source_sums(bodies, bodies, gravity(SOFTENING))))?
+                    .eval()?;
         }
         println!("{n} bodies, 1200 steps: the energy went from {before:.5} to {:.5}", energy(&bodies)?);
 

@@ -152,7 +152,9 @@ impl<T: Float, const D: usize> Sampler<'_, T, D> {
                 })
             })
         });
-        Ok(sums.fold([T::of(0.0); 2], add).get()?.map(to_f64))
+        // A costly array is stored if it is still held at the read.
+        let total = { sums }.fold([T::of(0.0); 2], add);
+        Ok(total.get()?.map(to_f64))
     }
 
     /// The same for `rounds` rounds in all.

@@ -1,7 +1,7 @@
 //! All-pairs gravity.
 
 use foldwork::Result;
-use foldwork::particles::{Body, gravity, pair_sums};
+use foldwork::particles::{Body, gravity, source_sums};
 use foldwork::prelude::*;
 use rayon::prelude::*;
 
@@ -36,7 +36,7 @@ pub fn accelerations(dev: &Device, n: usize) -> Result<Run> {
     let at_rest = |&[x, y, z, mass]: &[f32; 4]| Body { position: [x, y, z], velocity: [0.0; 3], mass };
     let bodies = dev.array(&host.iter().map(at_rest).collect::<Vec<_>>())?;
     checked(
-        move || fast_math(|| pair_sums(&bodies, gravity(SOFTENING))).eval(),
+        move || fast_math(|| source_sums(&bodies, &bodies, gravity(SOFTENING))).eval(),
         |found| found.to_vec().map(|found| check(&host, &found)),
     )
 }

@@ -96,6 +96,9 @@ fn leapfrog_conserves_energy_and_momentum() {
         fine_drift[1..].iter().all(|&drift| drift < 1e-14)
             && drift(invariants(&single)).iter().all(|&drift| drift < 1e-4)
     );
+    let bodies = cpu.array(&fine).unwrap();
+    let [with, without] = [source_sums(&bodies, &bodies, gravity(SOFTENING)), pair_sums(&bodies, gravity(SOFTENING))];
+    assert_same(&with.to_vec().unwrap(), &without.to_vec().unwrap());
     each_device(|dev| evolved::<f32>(dev, 200).map(|again| assert_same(&again, &single)));
     assert_fails(evolved::<f32>(&cpu, 0), InvalidArgument, "time step is inf");
 }

@@ -5,10 +5,28 @@ use foldwork::{Array, Components, Element, Error, Float, Result, Val, add, inval
 use super::{Body, BodyVal, advanced, difference, dot_onto};
 use crate::floats::{constant, width};
 
+fn zero<T: Float, V: Components<T>>() -> V {
+    V::from_components(&vec![constant(0.0); width::<V>()])
+}
+
+/// For each of `targets`, the sum of `pair(it, source)` over all the `sources`, in their order.
+///
+/// A GPU shares each tile of the sources within a group of threads. Inside [`fast_math`](foldwork::fast_math) it also
+/// fuses the additions and uses its quick square root. Store the sources first, or each may be computed for every pair.
+#[track_caller]
+pub fn source_sums<A: Element, B: Element, T: Float, V: Components<T>, const R: usize>(
+    targets: &Array<A, R>,
+    sources: &Array<B>,
+    pair: impl Fn(A::Val, B::Val) -> V,
+) -> Array<V::Host, R> {
+    targets.map::<V, _>(|target| {
+        sources.seq().map::<V, _>(|source| pair(target, source)).fold::<V, _>(zero::<T, V>(), add)
+    })
+}
+
 /// For each of `items`, the sum of `pair(it, other)` over all the others, in their order.
 ///
-/// A GPU shares each tile of the others within a group of threads. Inside [`fast_math`](foldwork::fast_math) it also
-/// fuses the additions and uses its quick square root. Store `items` first, or each is computed again for every pair.
+/// Where an item does nothing to itself, as in softened gravity, [`source_sums`] gives the same and need not skip it.
 ///
 /// ```
 /// # use foldwork::particles::pair_sums;
@@ -25,16 +43,15 @@ pub fn pair_sums<E: Element, T: Float, V: Components<T>>(
         if u32::try_from(items.len()).is_err() {
             invalid_argument(format!("{} items are too many for a sum over all their pairs", items.len()));
         }
-        let zero = V::from_components(&vec![constant(0.0); width::<V>()]);
         // Counting down to the item itself costs a GPU one comparison for each pair.
         let step = |(sum, before): (V, Val<u32>), other| {
             (select::<V>(before.eq(lit(0)), sum, add(sum, pair(own, other))), before - lit(1))
         };
-        items.seq().fold((zero, index.cast::<u32>()), step).0
+        items.seq().fold((zero::<T, V>(), index.cast::<u32>()), step).0
     })
 }
 
-/// The acceleration of one body toward another, for [`pair_sums`]. Newton's constant is 1, and the square of `softening`
+/// The acceleration of one body toward another, for [`pair_sums`] or [`source_sums`]. Newton's constant is 1, and the square of `softening`
 /// is added to that of each distance.
 pub fn gravity<T: Float, const D: usize>(softening: T) -> impl Fn(BodyVal<T, D>, BodyVal<T, D>) -> [Val<T>; D] + Copy {
     move |own, other| {
