@@ -43,8 +43,7 @@ pub struct Estimate {
     pub samples: u64,
 }
 
-/// Maps a point, and what to do to a value, to the treated value of the integrand there.
-type Integrand<'a, T, const D: usize> = dyn Fn([Val<T>; D], &dyn Fn(Val<T>) -> Val<T>) -> Val<T> + 'a;
+type Integrand<'a, T, const D: usize> = dyn Fn([Val<T>; D]) -> Val<T> + 'a;
 
 impl MonteCarlo {
     /// Takes this many samples, or up to three more so as to use whole blocks of Philox. The seed is 0.
@@ -65,7 +64,7 @@ impl MonteCarlo {
         bounds: [Range<T>; D],
         f: impl Fn([Val<T>; D]) -> R,
     ) -> Result<Estimate> {
-        self.estimate(dev, bounds, &|point, treat| treat(f(point).into_val()))
+        self.estimate(dev, bounds, &|point| f(point).into_val())
     }
 
     /// The integral of `f` over the part of the box where `mask` holds. `f` does not run elsewhere.
@@ -77,10 +76,7 @@ impl MonteCarlo {
         mask: impl Fn([Val<T>; D]) -> Val<bool>,
         f: impl Fn([Val<T>; D]) -> R,
     ) -> Result<Estimate> {
-        self.estimate(dev, bounds, &|point, treat| {
-            let outside = treat(constant(0.0));
-            cond(mask(point), || treat(f(point).into_val()), || outside)
-        })
+        self.estimate(dev, bounds, &|point| cond(mask(point), || f(point), || constant::<T>(0.0)))
     }
 
     #[track_caller]
@@ -143,7 +139,7 @@ impl<T: Float, const D: usize> Sampler<'_, T, D> {
                 let cell = (axis.end - axis.start) * T::of(0.5f64.powi(bits as i32));
                 [cell, axis.start + cell * T::of(0.5)]
             }));
-            let sample_at = trace_once(|point| (self.integrand)(point, &|value| value.mul_add(scale, offset)));
+            let sample_at = trace_once(|point| (self.integrand)(point).mul_add(scale, offset));
             Seq::<Val<u32>>::range(lit(0), rounds as u32).fold([constant::<T>(0.0); 2], |sums: [Val<T>; 2], round| {
                 let mut rng = Rng::new(seed, index, round.cast::<usize>());
                 (0..Self::POINTS).fold(sums, |[sum, squares], _| {

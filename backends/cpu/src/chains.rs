@@ -1,8 +1,8 @@
-//! Pairs of operations that run as one vector loop, so that the value between them stays in the processor's registers.
+//! Operations that run as one vector loop, so that the values between them stay in the processor's registers.
 //!
 //! A tape is bound by its stores, and a pair has one store instead of two. Both roundings are kept.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::marker::PhantomData;
 
 use foldwork_core::internal::ir::{Binary, Expr, Function, Id, Region, Stmt, Ty, Unary};
@@ -10,12 +10,19 @@ use foldwork_core::internal::ir::{Binary, Expr, Function, Id, Region, Stmt, Ty, 
 use crate::lanes::{InstructionSet, Op, VectorLoop};
 use crate::loops::{Known, Operand, with_known};
 
-/// The loop that gives a value together with its operand `inner`, and the operands that it takes instead.
+/// One instruction that gives a value together with some of its operands.
 #[derive(Clone, Copy)]
-pub struct Chain {
-    pub run: VectorLoop,
-    pub inner: Id,
-    pub operands: [Id; 3],
+pub enum Chain {
+    Vector(VectorLoop, [Id; 3]),
+    /// `input` at the first operand where the second holds, and the third elsewhere.
+    GuardedRead(u32, [Id; 3]),
+}
+
+#[derive(Default)]
+pub struct Chains {
+    pub ends: HashMap<Id, Chain>,
+    /// The values that exist only within a chain.
+    pub inner: HashSet<Id>,
 }
 
 /// `(a First b) Second c`, or with the second's operands swapped.
@@ -82,40 +89,54 @@ fn use_counts(function: &Function) -> Vec<u32> {
     counts
 }
 
-/// The chain that ends in each value that has one. Its inner value `varies`, is in the same region, and has no other use.
-pub fn chains(function: &Function, varies: impl Fn(Id) -> bool, set: InstructionSet) -> HashMap<Id, Chain> {
-    let (uses, mut chains) = (use_counts(function), HashMap::new());
-    let mut visit = |region: &Region| {
-        let mut spare: HashMap<Id, (Expr, bool)> = HashMap::new();
-        for stmt in &region.stmts {
-            let &Stmt::Let { id, expr, fast } = stmt else { continue };
-            let chain = |second: Binary, inner: Id, c: Id, is_swapped: bool| match *spare.get(&inner)? {
-                (Expr::Binary(first, a, b), _) => Some(Chain {
-                    run: set.pair(first, second, is_swapped, function.ty(id))?,
-                    inner,
-                    operands: [a, b, c],
-                }),
-                (Expr::Unary(Unary::Sqrt, a), true)
-                    if fast && is_swapped && (second, function.ty(id)) == (Binary::Div, Ty::F32) =>
-                {
-                    Some(Chain { run: set.over_root()?, inner, operands: [a, a, c] })
+impl Chains {
+    /// An inner value `varies`, is in the same region as its chain's end, and has no other use.
+    pub fn of(function: &Function, varies: impl Fn(Id) -> bool, set: InstructionSet) -> Self {
+        let (uses, mut chains) = (use_counts(function), Self::default());
+        let mut visit = |region: &Region| {
+            let mut spare = Spare::new();
+            for stmt in &region.stmts {
+                let &Stmt::Let { id, expr, fast } = stmt else { continue };
+                if let Some((chain, inner)) = chain(expr, fast, function.ty(id), &spare, set) {
+                    chains.ends.insert(id, chain);
+                    chains.inner.extend(inner);
+                } else if uses[id.index()] == 1 && varies(id) {
+                    spare.insert(id, (expr, fast));
                 }
-                _ => None,
-            };
-            if let Expr::Binary(op, x, y) = expr
-                && let Some(chain) = chain(op, x, y, false).or_else(|| chain(op, y, x, true))
-            {
-                chains.insert(id, chain);
-            } else if uses[id.index()] == 1 && varies(id) {
-                spare.insert(id, (expr, fast));
             }
-        }
+        };
+        visit(&function.body);
+        function.body.walk(&mut |stmt| match stmt {
+            Stmt::If { then, otherwise, .. } => [then, otherwise].into_iter().for_each(|arm| visit(arm)),
+            Stmt::Loop { body, .. } => visit(body),
+            Stmt::Let { .. } | Stmt::While(_) | Stmt::Effect { .. } => {}
+        });
+        chains
+    }
+}
+
+/// The values that may become inner ones, each with its expression and whether that is marked as approximate.
+type Spare = HashMap<Id, (Expr, bool)>;
+
+/// The chain that ends in `expr`, and its inner values.
+fn chain(expr: Expr, fast: bool, ty: Ty, spare: &Spare, set: InstructionSet) -> Option<(Chain, Vec<Id>)> {
+    let pair = |second: Binary, inner: Id, c: Id, is_swapped: bool| {
+        let (run, operands) = match *spare.get(&inner)? {
+            (Expr::Binary(first, a, b), _) => (set.pair(first, second, is_swapped, ty)?, [a, b, c]),
+            (Expr::Unary(Unary::Sqrt, a), true) if fast && is_swapped && (second, ty) == (Binary::Div, Ty::F32) => {
+                (set.over_root()?, [a, a, c])
+            }
+            _ => return None,
+        };
+        Some((Chain::Vector(run, operands), vec![inner]))
     };
-    visit(&function.body);
-    function.body.walk(&mut |stmt| match stmt {
-        Stmt::If { then, otherwise, .. } => [then, otherwise].into_iter().for_each(|arm| visit(arm)),
-        Stmt::Loop { body, .. } => visit(body),
-        Stmt::Let { .. } | Stmt::While(_) | Stmt::Effect { .. } => {}
-    });
-    chains
+    match expr {
+        Expr::Binary(op, x, y) => pair(op, x, y, false).or_else(|| pair(op, y, x, true)),
+        Expr::Select(within, read, default) => {
+            let Expr::Read { array, index: harmless, .. } = spare.get(&read)?.0 else { return None };
+            let Expr::Select(guard, index, _) = spare.get(&harmless)?.0 else { return None };
+            (guard == within).then(|| (Chain::GuardedRead(array, [index, within, default]), vec![read, harmless]))
+        }
+        _ => None,
+    }
 }

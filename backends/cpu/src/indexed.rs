@@ -13,7 +13,7 @@ use crate::memory::{Column, with_width};
 pub type Register = (*mut u8, u32);
 
 /// The slot that points at the column. The registers come before it.
-const COLUMN: usize = 3;
+const COLUMN: usize = 4;
 
 #[inline(always)]
 fn is_consecutive(indices: &Chunk<usize>) -> bool {
@@ -35,11 +35,11 @@ unsafe fn chunk_of<T>(slots: *const *mut u8, place: Place, chunk: usize) -> *mut
     unsafe { slots.add(place.slot as usize).read().wrapping_add(chunk * place.stride as usize).cast() }
 }
 
-struct Gather<T>(PhantomData<T>);
+struct Gather<T, const GUARDED: bool>(PhantomData<T>);
 
-impl<T: Pod> Loop for Gather<T> {
+impl<T: Pod, const GUARDED: bool> Loop for Gather<T, GUARDED> {
     #[inline(always)]
-    unsafe fn run(slots: *const *mut u8, &[to, index, ..]: &[Place; 4], chunks: usize) {
+    unsafe fn run(slots: *const *mut u8, &[to, index, mask, default]: &[Place; 4], chunks: usize) {
         // SAFETY: the caller vouches for the slots. The indices are no longer borrowed when the values are written.
         unsafe {
             let column = slots.add(COLUMN).read().cast::<Column>().read();
@@ -47,6 +47,14 @@ impl<T: Pod> Loop for Gather<T> {
                 let indices = &*chunk_of::<usize>(slots, index, chunk);
                 let to = chunk_of::<T>(slots, to, chunk);
                 match column.chunk::<T>(indices[0]) {
+                    _ if GUARDED && *chunk_of::<u8>(slots, mask, chunk) != [1; CHUNK] => {
+                        let (mask, mut values) =
+                            (&*chunk_of::<u8>(slots, mask, chunk), *chunk_of(slots, default, chunk));
+                        for k in 0..CHUNK {
+                            values[k] = if mask[k] != 0 { column.padded(indices[k]) } else { values[k] };
+                        }
+                        to.write(values);
+                    }
                     _ if index.stride == 0 => to.write([column.padded(indices[0]); CHUNK]),
                     Some(cells) if is_consecutive(indices) => to.write(cells.read()),
                     _ => {
@@ -83,27 +91,39 @@ impl<T: Pod> Loop for Scatter<T> {
 }
 
 impl InstructionSet {
-    /// Reads `column` into the first register, at the indices in the second. An index outside gives any value.
+    /// Reads `column` into the first register, at the indices in the second. An index outside gives any value. A `guard`
+    /// is a mask, and the value of the lanes outside it.
     ///
     /// # Safety
     /// As for a vector loop. The values have the column's type.
-    pub unsafe fn gather(self, column: Column, [to, index]: [Register; 2], chunks: usize) {
+    pub unsafe fn gather(
+        self,
+        column: Column,
+        [to, index]: [Register; 2],
+        guard: Option<[Register; 2]>,
+        chunks: usize,
+    ) {
         // SAFETY: the contract is the same.
-        with_width!(column.size, T => unsafe { self.on_column::<Gather<T>>(column, [to, index, index], chunks) })
+        with_width!(column.size, T => unsafe {
+            match guard {
+                Some([mask, default]) => self.on_column::<Gather<T, true>>(column, [to, index, mask, default], chunks),
+                None => self.on_column::<Gather<T, false>>(column, [to, index, index, index], chunks),
+            }
+        })
     }
 
     /// Writes the first register to `column` at the indices in the second, in the lanes of the third.
     ///
     /// # Safety
     /// As for [`gather`](Self::gather). No register may lie in the column.
-    pub unsafe fn scatter(self, column: Column, registers: [Register; 3], chunks: usize) {
+    pub unsafe fn scatter(self, column: Column, [value, index, mask]: [Register; 3], chunks: usize) {
         // SAFETY: the contract is the same.
-        with_width!(column.size, T => unsafe { self.on_column::<Scatter<T>>(column, registers, chunks) })
+        with_width!(column.size, T => unsafe { self.on_column::<Scatter<T>>(column, [value, index, mask, mask], chunks) })
     }
 
-    unsafe fn on_column<L: Loop>(self, mut column: Column, [a, b, c]: [Register; COLUMN], chunks: usize) {
-        let places = [(0, a.1), (1, b.1), (2, c.1), (2, 0)].map(|(slot, stride)| Place { slot, stride });
+    unsafe fn on_column<L: Loop>(self, mut column: Column, [a, b, c, d]: [Register; COLUMN], chunks: usize) {
+        let places = [(0, a.1), (1, b.1), (2, c.1), (3, d.1)].map(|(slot, stride)| Place { slot, stride });
         // SAFETY: the caller vouches for the registers, and the column outlives the call.
-        unsafe { self.vector_loop::<L>()([a.0, b.0, c.0, (&raw mut column).cast()].as_ptr(), &places, chunks) }
+        unsafe { self.vector_loop::<L>()([a.0, b.0, c.0, d.0, (&raw mut column).cast()].as_ptr(), &places, chunks) }
     }
 }

@@ -3,11 +3,11 @@
 //! Every instruction runs on all the lanes of a block. The mask says which of them count: only those can fault or
 //! keep a loop alive, and a region is skipped when none is left.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
 use foldwork_core::internal::ir::{Binary, Expr, Function, Id, Region, Stmt, Ty};
 
-use crate::chains::{Chain, chains};
+use crate::chains::{Chain, Chains};
 use crate::lanes::{InstructionSet, VectorLoop};
 use crate::tape::Inst;
 
@@ -47,9 +47,8 @@ pub fn lower(function: &Function, uniform: &[usize], set: InstructionSet) -> Cod
         mask: 0,
     };
     let spreads = spreads(function, uniform);
-    let chains = chains(function, |id| spreads[id.index()] == Spread::Varying, set);
-    let inner = chains.values().map(|chain| chain.inner).collect();
-    let mut lowerer = Lowerer { function, set, spreads, chains, inner, regs: vec![0; function.types.len()], code };
+    let chains = Chains::of(function, |id| spreads[id.index()] == Spread::Varying, set);
+    let mut lowerer = Lowerer { function, set, spreads, chains, regs: vec![0; function.types.len()], code };
     let mask = lowerer.fresh(Ty::Bool, Spread::Varying);
     let args: Vec<Reg> = function.body.args.iter().map(|&arg| lowerer.define(arg)).collect();
     lowerer.statements(&function.body.stmts, mask);
@@ -131,9 +130,7 @@ struct Lowerer<'a> {
     function: &'a Function,
     set: InstructionSet,
     spreads: Vec<Spread>,
-    chains: HashMap<Id, Chain>,
-    /// The values that exist only within a chain.
-    inner: BTreeSet<Id>,
+    chains: Chains,
     regs: Vec<Reg>,
     code: Code,
 }
@@ -209,12 +206,15 @@ impl Lowerer<'_> {
     }
 
     fn expression(&mut self, id: Id, expr: Expr, mask: Reg) {
-        if self.inner.contains(&id) {
+        if self.chains.inner.contains(&id) {
             return;
-        } else if let Some(&Chain { run, operands, .. }) = self.chains.get(&id) {
-            let (operands, to) = (operands.map(|operand| self.reg(operand)), self.define(id));
-            self.vector(run, to, &operands);
-            return;
+        } else if let Some(&chain) = self.chains.ends.get(&id) {
+            let (Chain::Vector(_, operands) | Chain::GuardedRead(_, operands)) = chain;
+            let [a, b, c] = operands.map(|operand| self.reg(operand));
+            return self.load(id, |to| match chain {
+                Chain::Vector(run, _) => Inst::Vector(run, [to, a, b, c]),
+                Chain::GuardedRead(input, _) => Inst::Gather { to, input, index: a, guard: Some([b, c]) },
+            });
         }
         let (set, ty) = (self.set, |id| self.function.ty(id));
         let run = match expr {
@@ -244,7 +244,7 @@ impl Lowerer<'_> {
             Expr::Param(_, position) => return self.load(id, |to| Inst::Param(to, position)),
             Expr::Read { array, index, .. } => {
                 let index = self.reg(index);
-                return self.load(id, |to| Inst::Gather { to, input: array, index });
+                return self.load(id, |to| Inst::Gather { to, input: array, index, guard: None });
             }
         };
         let operands: Vec<Reg> = expr.operands().into_iter().map(|operand| self.reg(operand)).collect();

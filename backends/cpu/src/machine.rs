@@ -132,10 +132,17 @@ impl<'a> Machine<'a> {
                 Inst::Vector(run, places) => unsafe { run(self.slots.as_ptr(), places, chunks_of(&places[0])) },
                 Inst::Const(to, word) => home(to).fill(CHUNK, *word),
                 Inst::Param(to, position) => home(to).fill(CHUNK, self.bindings.params[*position as usize]),
-                Inst::Gather { to, input, index } => {
+                Inst::Gather { to, input, index, guard } => {
                     let column = self.bindings.inputs[*input as usize];
                     // SAFETY: as for a vector loop.
-                    unsafe { self.tape.set.gather(column, [to, index].map(register), chunks_of(to)) }
+                    unsafe {
+                        self.tape.set.gather(
+                            column,
+                            [to, index].map(register),
+                            guard.as_ref().map(|guard| guard.each_ref().map(register)),
+                            chunks_of(to),
+                        )
+                    }
                 }
                 Inst::Scatter { output, index, value, mask } => {
                     let column = self.bindings.outputs[*output as usize];

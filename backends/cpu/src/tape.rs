@@ -19,6 +19,8 @@ pub enum Inst<R> {
         to: R,
         input: u32,
         index: R,
+        /// A mask, and the value of the lanes outside it.
+        guard: Option<[R; 2]>,
     },
     /// Writes each lane of `mask` to `output` at its index.
     Scatter {
@@ -54,7 +56,9 @@ impl<R> Inst<R> {
             Self::Vector(run, registers) => Inst::Vector(run, registers.map(f)),
             Self::Const(to, word) => Inst::Const(f(to), word),
             Self::Param(to, position) => Inst::Param(f(to), position),
-            Self::Gather { to, input, index } => Inst::Gather { to: f(to), input, index: f(index) },
+            Self::Gather { to, input, index, guard } => {
+                Inst::Gather { to: f(to), input, index: f(index), guard: guard.map(|guard| guard.map(&mut f)) }
+            }
             Self::Scatter { output, index, value, mask } => {
                 Inst::Scatter { output, index: f(index), value: f(value), mask: f(mask) }
             }
