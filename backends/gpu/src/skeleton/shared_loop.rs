@@ -16,8 +16,8 @@ use super::{Item, Skeleton, bytes_of, call, fold_over, for_each, wide};
 use crate::Target;
 use crate::kernel::{Column, Entry, Global, Group, Space, VECTOR_LANES};
 
-const THREADS: u32 = 128;
-const MAX_TILE: u32 = 256;
+const THREADS: u32 = 256;
+const MAX_TILE: u32 = 512;
 /// The tiles of a kernel take at most this much shared memory, so that many groups fit on a multiprocessor.
 const TILE_BYTES: usize = 12 << 10;
 /// Rounds are unrolled up to this much work. A loop whose rounds are too costly for that gains nothing from tiles.
