@@ -82,25 +82,31 @@ impl Ising {
 
     /// One Metropolis hit on each spin of the word that has this `index`.
     fn hit(&self, spins: Word, neighbours: [Word; 4], index: Val<usize>, step: Val<usize>, beta: f64) -> Word {
-        // A flip costs 4 if one neighbour disagrees and 8 if none does. With two or more it costs nothing.
-        let thresholds = val([4.0, 8.0].map(|cost| (foldwork::Real::exp(-beta * cost) * 2f64.powi(32)) as u32));
-        let [pays_4, pays_8] = Seq::<Word>::range(lit(0), lit(8)).fold(lit([0; 2]), |lucky: [Word; 2], block| {
-            let mut rng = Rng::new(self.seed, index * lit(8) + block.cast::<usize>(), step);
-            (0..4).fold(lucky.map(|bits| bits << lit(4u32)), |lucky, bit| {
-                let word = rng.word();
-                [0, 1].map(|k| select::<Word>(word.lt(thresholds[k]), lucky[k] | lit(1 << bit), lucky[k]))
-            })
-        });
+        // A flip costs 8 if no neighbour disagrees, 4 if one does, and nothing if two do.
+        let [costly, cheap] = [8.0, 4.0].map(|cost| (foldwork::Real::exp(-beta * cost) * 2f64.powi(32)) as u32);
+        let thresholds = [val(costly), val(cheap), lit(1 << 31)];
+        let [pays_8, pays_4, heads] =
+            Seq::<Word>::range(lit(0), lit(8)).fold(lit([0; 3]), |lucky: [Word; 3], block| {
+                let mut rng = Rng::new(self.seed, index * lit(8) + block.cast::<usize>(), step);
+                (0..4).fold(lucky.map(|bits| bits << lit(4u32)), |lucky, bit| {
+                    let word = rng.word();
+                    [0, 1, 2].map(|k| select::<Word>(word.lt(thresholds[k]), lucky[k] | lit(1 << bit), lucky[k]))
+                })
+            });
         let [a, b, c, d] = neighbours.map(|neighbour| neighbour ^ spins);
-        let (one_disagrees, two_disagree) = (a | b | c | d, (a & b) | (c & d) | ((a | b) & (c | d)));
-        spins ^ (two_disagree | (one_disagrees & pays_4) | pays_8)
+        let (one, two) = (a | b | c | d, (a & b) | (c & d) | ((a | b) & (c | d)));
+        let three = (a & b & (c | d)) | (c & d & (a | b));
+        spins ^ (three | (two & heads) | (!two & ((one & pays_4) | pays_8)))
     }
 
     /// Runs this many `sweeps` at the inverse temperature `beta`. It does not wait for a GPU.
+    ///
+    /// A flip that leaves the energy as it is has an even chance. If it were certain, a second hit would undo it, and stripes
+    /// would never melt. Near a `beta` of 0 almost every flip succeeds, so the lattice forgets its start only slowly.
     #[track_caller]
     pub fn sweep(&mut self, beta: f64, sweeps: usize) -> Result<()> {
-        if beta.is_nan() || beta < 0.0 || self.hits == 0 {
-            let cause = format!("a sweep needs a beta of 0 or more and at least one hit, not {beta} and {}", self.hits);
+        if beta.is_nan() || beta <= 0.0 || self.hits == 0 {
+            let cause = format!("a sweep needs a positive beta and at least one hit, not {beta} and {}", self.hits);
             return Err(Error::invalid_argument(cause));
         }
         let (dev, shape) = (self.colours[0].device().clone(), self.colours[0].shape());

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use foldwork::{Device, Error, Float, IntoVal, Result, Seq, Val, add, cond, lit, trace_once, val};
 
-use crate::floats::{box_mistake, constant, digits, tiny, to_f64};
+use crate::floats::{box_mistake, constant, epsilon, tiny, to_f64};
 use crate::random::Rng;
 
 /// An element sums at most this many rounds in order, which bounds the rounding error. A tree combines the elements.
@@ -46,7 +46,7 @@ pub struct Estimate {
 type Integrand<'a, T, const D: usize> = dyn Fn([Val<T>; D]) -> Val<T> + 'a;
 
 impl MonteCarlo {
-    /// Takes this many samples, or up to three more so as to use whole blocks of Philox. The seed is 0.
+    /// Takes this many samples, or up to seven more so as to use whole blocks of Philox. The seed is 0.
     pub fn new(samples: u64) -> Self {
         Self { samples, seed: 0 }
     }
@@ -67,7 +67,8 @@ impl MonteCarlo {
         self.estimate(dev, bounds, &|point| f(point).into_val())
     }
 
-    /// The integral of `f` over the part of the box where `mask` holds. `f` does not run elsewhere.
+    /// The integral of `f` over the part of the box where `mask` holds. `f` does not run elsewhere. If no sample
+    /// lies there, the estimate and its error are both zero.
     #[track_caller]
     pub fn integrate_where<T: Float, const D: usize, R: IntoVal<Val<T>>>(
         &self,
@@ -92,7 +93,12 @@ impl MonteCarlo {
         if !(2..=1 << 62).contains(&self.samples) {
             return Err(Error::invalid_argument(format!("an estimate needs 2 to 2^62 samples, not {}", self.samples)));
         }
-        let sampler = Sampler { dev, seed: self.seed, bounds: &bounds, integrand };
+        let axes = bounds.each_ref().map(stretch);
+        if let Some(axis) = axes.iter().position(Option::is_none) {
+            let cause = format!("the float type cannot sample axis {axis} of the box, which is {:?}", bounds[axis]);
+            return Err(Error::invalid_argument(cause));
+        }
+        let sampler = Sampler { dev, seed: self.seed, axes: axes.map(Option::unwrap_or_default), integrand };
         let rounds = self.samples.div_ceil(Sampler::<T, D>::POINTS);
         let samples = rounds * Sampler::<T, D>::POINTS;
 
@@ -109,41 +115,54 @@ impl MonteCarlo {
             [sum, squares] = sampler.sums(rounds, centre, scale)?;
         }
 
-        let volume: f64 = bounds.iter().map(|axis| to_f64(axis.end) - to_f64(axis.start)).product();
+        let by_volume = |mean: f64| bounds.iter().fold(mean, |x, axis| x * (to_f64(axis.end) - to_f64(axis.start)));
         let variance = (squares - sum * (sum / n)) / (n - 1.0);
         let deviation = if variance < 0.0 { 0.0 } else { variance.sqrt() };
-        let value = volume * (to_f64(centre) + sum / n / scale);
-        Ok(Estimate { value, standard_error: volume * (deviation / n.sqrt() / scale), samples })
+        let value = by_volume(to_f64(centre) + sum / n / scale);
+        Ok(Estimate { value, standard_error: by_volume(deviation / n.sqrt() / scale), samples })
     }
+}
+
+/// The factor and the shift that spread the floats from 1 up to 2 over `axis`. Rounding takes none of them onto a face,
+/// where an integrand may be infinite.
+fn stretch<T: Float>(axis: &Range<T>) -> Option<[T; 2]> {
+    let (start, width, gap) = (to_f64(axis.start), to_f64(axis.end) - to_f64(axis.start), epsilon::<T>());
+    let with_margin = |share: f64| {
+        let factor = T::of(width * ((1.0 - 2.0 * share) / (1.0 - gap)));
+        [factor, T::of(start + width * share - to_f64(factor))]
+    };
+    let is_inside =
+        |&[factor, shift]: &[T; 2]| factor + shift > axis.start && T::of(2.0 - gap).mul_add(factor, shift) < axis.end;
+    std::iter::successors(Some(gap / 2.0), |share| Some(2.0 * share))
+        .take_while(|&share| share < 0.5)
+        .map(with_margin)
+        .find(is_inside)
 }
 
 struct Sampler<'a, T: Float, const D: usize> {
     dev: &'a Device,
     seed: u64,
-    bounds: &'a [Range<T>; D],
+    /// The [`stretch`] of each.
+    axes: [[T; 2]; D],
     integrand: &'a Integrand<'a, T, D>,
 }
 
 impl<T: Float, const D: usize> Sampler<'_, T, D> {
-    /// The points of a round: the fewest that leave no word of a block unused.
-    const POINTS: u64 = 4 >> ((D * size_of::<T>() / 4) | 4).trailing_zeros();
+    /// The points of a round: enough to fill two blocks or more, and to leave no word unused.
+    const POINTS: u64 = 8 >> ((D * size_of::<T>() / 4) | 4).trailing_zeros();
 
     /// The sums of `scale (f - centre)` and of its square, over `rounds` rounds of each of `elements`.
     fn batch(&self, elements: Range<u64>, rounds: u64, centre: T, scale: f64) -> Result<[f64; 2]> {
         let sums = self.dev.range((elements.end - elements.start) as usize).map(|element| {
             let (seed, index) = (val(self.seed), element + elements.start as usize);
             let [scale, offset] = val([T::of(scale), -centre * T::of(scale)]);
-            // A point is the centre of a random cell of a fine grid, which keeps it off a face at zero.
-            let bits = digits::<T>() - 1;
-            let grid = val(self.bounds.each_ref().map(|axis| {
-                let cell = (axis.end - axis.start) * T::of(0.5f64.powi(bits as i32));
-                [cell, axis.start + cell * T::of(0.5)]
-            }));
+            let axes = val(self.axes);
             let sample_at = trace_once(|point| (self.integrand)(point).mul_add(scale, offset));
             Seq::<Val<u32>>::range(lit(0), rounds as u32).fold([constant::<T>(0.0); 2], |sums: [Val<T>; 2], round| {
                 let mut rng = Rng::new(seed, index, round.cast::<usize>());
                 (0..Self::POINTS).fold(sums, |[sum, squares], _| {
-                    let sample: Val<T> = sample_at(grid.map(|[cell, first]| rng.whole::<T>(bits).mul_add(cell, first)));
+                    let sample: Val<T> =
+                        sample_at(axes.map(|[width, shift]| rng.one_to_two::<T>().mul_add(width, shift)));
                     [sum + sample, sample.mul_add(sample, squares)]
                 })
             })

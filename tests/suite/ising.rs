@@ -33,7 +33,7 @@ fn both_phases_match_onsager() -> Result<()> {
     Ok(())
 }
 
-/// Without heat, a spin flips unless that would raise the energy.
+/// Without heat, a spin flips if that lowers the energy, and stays if that would raise it.
 #[test]
 fn a_quench_matches_plain_rust_at_every_width() {
     each_device(|dev| {
@@ -45,13 +45,13 @@ fn a_quench_matches_plain_rust_at_every_width() {
                 let around = [[y + 1, x], [y + height - 1, x], [y, x + 1], [y, x + width - 1]];
                 spins[y * width + x] * around.map(|[y, x]| spins[y % height * width + x % width]).iter().sum::<i8>()
             };
-            for colour in [0, 1, 0, 1] {
-                for site in indices(shape).filter(|[y, x]| (x + y) % 2 == colour) {
-                    spins[flat(site, shape)] *= if field(&spins, site) > 0 { 1 } else { -1 };
-                }
+            lattice.sweep(f64::INFINITY, 1)?;
+            let after = lattice.spins().to_vec()?;
+            for site in (0..2).flat_map(|colour| indices(shape).filter(move |[y, x]| (x + y) % 2 == colour)) {
+                let (at, agreement) = (flat(site, shape), field(&spins, site));
+                assert!(agreement == 0 || after[at] == spins[at] * agreement.signum(), "{site:?} of {shape:?}");
+                spins[at] = after[at];
             }
-            lattice.sweep(f64::INFINITY, 2)?;
-            assert_eq!(lattice.spins().to_vec()?, spins);
             let mean = |sum: f64| sum / spins.len() as f64;
             assert!((lattice.magnetisation()? - mean(spins.iter().map(|&spin| f64::from(spin)).sum())).abs() < 1e-12);
             assert!(
@@ -61,6 +61,17 @@ fn a_quench_matches_plain_rust_at_every_width() {
         }
         Ok(())
     });
+}
+
+#[test]
+fn stripes_melt_with_any_number_of_hits() -> Result<()> {
+    for hits in 1..3 {
+        let stripes = device::cpu().indices([32, 32]).map(|[y, _]| select((y % 2).eq(0), 1i8, -1));
+        let mut lattice = Ising::new(&stripes, 1)?.hits(hits);
+        lattice.sweep(2.0, 300)?;
+        assert!(lattice.energy()? < -1.7);
+    }
+    Ok(())
 }
 
 #[test]

@@ -20,6 +20,7 @@ fn a_sum_over_pairs_keeps_its_order_and_skips_the_item_itself() {
         assert_same(&got.to_vec()?, &want);
         Ok(())
     });
+    assert_eq!(pair_sums(&device::cpu().range(2), |a, b| (6 / (a ^ b)).cast::<f32>()).to_vec().unwrap(), [6.0; 2]);
 }
 
 #[test]
@@ -175,6 +176,7 @@ fn a_dam_breaks_and_stays_in_its_tank() -> Result<()> {
     each_device(|dev| early(dev).map(|found| assert_same(&found, &want)));
     assert_fails_here(Fluid::new([1.0, 0.0], 0.1, 9.81), InvalidArgument, "finite and positive");
     assert_fails_here(water.advance(&column, -1.0), InvalidArgument, "not -1");
+    assert_fails_here(water.sound_speed(1.0).advance(&column, 0.3), InvalidArgument, "raise `sound_speed`");
     Ok(())
 }
 

@@ -180,7 +180,7 @@ fn quarter_circle(dev: &Device, samples: u64, seed: u64) -> Result<foldwork::mon
 
 #[test]
 fn an_integral_is_within_its_standard_error() {
-    let samples = (1 << 21) + 6;
+    let samples = (1 << 22) + 12;
     let pi = quarter_circle(&device::cpu(), samples, 0).unwrap();
     assert!(
         (pi.standard_error / (PI * (4.0 - PI) / samples as f64).sqrt() - 1.0).abs() < 0.005 && pi.samples == samples
@@ -205,6 +205,9 @@ fn an_integral_survives_offsets_and_extreme_scales() {
         assert!((found.standard_error / scale * 256.0 * 12f64.sqrt() - 1.0).abs() < 0.02, "{found:?}");
         assert!((found.value - offset - scale / 2.0).abs() < 4.0 * found.standard_error, "{found:?}");
     }
+    let singular =
+        MonteCarlo::new(1 << 20).integrate(&dev, [100.0..101.0f32; 1], |[x]| ((x - 100.0) * (101.0 - x)).ln()).unwrap();
+    assert!((singular.value + 2.0).abs() < 4.0 * singular.standard_error, "{singular:?}");
     let constant = method.integrate(&dev, [1.0..3.0f32; 1], |_| 1e30).unwrap();
     assert!((constant.value / 2e30 - 1.0).abs() < 1e-6 && constant.standard_error < 1e24, "{constant:?}");
     assert!(method.integrate(&dev, [-1.0..1.0f32; 1], |[x]| x.sqrt()).unwrap().value.is_nan());
@@ -219,6 +222,7 @@ fn a_bad_integral_is_an_error() {
     for end in [1.0, 0.0, f64::NAN, f64::INFINITY] {
         assert_fails_here(method.integrate(&dev, [0.0..1.0, 1.0..end], |[x, _]| x), InvalidArgument, "axis 1");
     }
+    assert_fails_here(method.integrate(&dev, [1.0..1f32.next_up(); 1], |[x]| x), InvalidArgument, "cannot sample");
     assert_fails(quarter_circle(&dev, 1, 0), InvalidArgument, "not 1");
 }
 

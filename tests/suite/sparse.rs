@@ -92,7 +92,7 @@ fn a_malformed_matrix_is_an_error() {
     assert_fails_here(Multigrid::<f64>::new(&dev, &hollow), InvalidArgument, "zero in row 1");
     let (a, long) = (repeated.upload(&dev).unwrap(), dev.full(3, 1.0));
     assert_fails_here((&a * &long).to_vec(), InvalidArgument, "vector of length 3");
-    assert_fails(Krylov::new(&a).cg(&long), InvalidArgument, "length 3");
+    assert_fails_here(Krylov::new(&a).cg(&long), InvalidArgument, "length 3");
     assert_fails_here(Krylov::new(&a).tolerance(f64::NAN).cg(&dev.full(2, 1.0)), InvalidArgument, "tolerance is NaN");
 }
 
@@ -120,6 +120,9 @@ fn matrices_come_from_sprs_and_matrix_market_files() {
         ("real general", "2 2 1\n0 1 1", "counting from 1"),
         ("real general", "2 2 1\n3 1 1", "row 3, column 1 lies outside"),
         ("real general", "2 2 1\n18446744073709551615 1 1", "lies outside"),
+        ("real symmetric", "3 2 0", "cannot be symmetric"),
+        ("pattern skew-symmetric", "2 2 0", "cannot be skew-symmetric"),
+        ("real general", "2 2 1\n2 1 nan", "row 2, column 1 is NaN"),
         ("real symmetric", "2 2 2\n1 2 1\n2 1 1", "both halves"),
     ];
     mistakes.into_iter().for_each(|(kind, rest, words)| _ = assert_fails(read(kind, rest), InvalidArgument, words));
@@ -165,7 +168,7 @@ fn a_solver_that_fails_says_so_and_keeps_its_best_iterate() -> Result<()> {
     for b in [[1.0, 1.0], [0.0, 1.0], [1.0, f64::NAN]] {
         for method in [Krylov::cg, Krylov::bicgstab] {
             let found = method(&Krylov::new(&singular), &dev.array(&b)?)?;
-            assert!(found.status == KrylovStatus::Breakdown && found.x.map(Val::is_finite).all().get()?, "{found:?}");
+            assert!(!found.status.is_ok() && found.x.map(Val::is_finite).all().get()?, "{found:?}");
         }
     }
     Ok(())
@@ -183,6 +186,32 @@ fn a_solver_takes_closures_guesses_and_extreme_scales() -> Result<()> {
             );
         }
         assert_eq!(method(&Krylov::new(&double).guess(&dev.full(4, 0.5)), &dev.full(4, 1.0))?.iterations, 0);
+    }
+    Ok(())
+}
+
+#[test]
+fn conjugate_gradients_go_on_from_their_last_iterate() -> Result<()> {
+    let (a, b) = (transport(40, 0.0).upload::<f64>(&device::cpu())?, device::cpu().full(1600, 1.0));
+    let mut found = Krylov::new(&a).max_iterations(10).cg(&b)?;
+    assert_eq!(found.residual, 1.0);
+    for _ in 0..10 {
+        found = Krylov::new(&a).max_iterations(10).guess(&found.last).cg(&b)?;
+    }
+    assert!(found.residual < 0.1, "{found:?}");
+    Ok(())
+}
+
+#[test]
+fn bicgstab_survives_what_breaks_its_textbook_form() -> Result<()> {
+    let upwind = Csr::from_triplets([50, 50], (0..50).map(|i| (i, i, 1)).chain((1..50).map(|i| (i, i - 1, -1))))?;
+    let (dev, swap) = (device::cpu(), Csr::from_triplets([2, 2], [(0, 1, 1), (1, 0, 1)])?);
+    assert!(Krylov::new(&upwind.upload(&dev)?).bicgstab(&dev.full(50, 1.0))?.status.is_ok());
+    assert!(Krylov::new(&swap.upload(&dev)?).bicgstab(&dev.array(&[1.0, 0.0])?)?.status.is_ok());
+    for (side, wind, scale) in [(64, 1.0, 1.0), (64, 100.0, 1.0), (16, 0.0, 1e20), (16, 0.0, 1e-24f32)] {
+        let a = transport(side, wind).upload(&dev)?;
+        let found = Krylov::new(&|x: &Array<f32>| scale * (&a * x)).bicgstab(&dev.full(side * side, 1.0))?;
+        assert!(found.status.is_ok(), "{wind} and {scale}: {found:?}");
     }
     Ok(())
 }
@@ -209,6 +238,24 @@ fn multigrid_needs_about_as_many_iterations_on_a_finer_grid() {
 #[ignore = "large"]
 fn multigrid_stays_flat_up_to_2048_squared() {
     assert_flat(&device::best().unwrap(), &[128, 1024, 2048]);
+}
+
+#[test]
+fn multigrid_copes_with_a_wide_stencil_and_uneven_scales() {
+    let cube = || {
+        indices([24; 3]).flat_map(|cell| {
+            indices([3; 3]).map(move |step| (cell, [0, 1, 2].map(|k| (cell[k] + step[k]).wrapping_sub(1))))
+        })
+    };
+    let inside = cube().filter(|(_, other)| other.iter().all(|&k| k < 24));
+    let wide =
+        inside.map(|(cell, other)| (flat(cell, [24; 3]), flat(other, [24; 3]), if cell == other { 26 } else { -1 }));
+    assert!(
+        multigrid_iterations(&device::cpu(), &Csr::from_triplets([13_824; 2], wide).unwrap(), &ordinary(1, 13_824))
+            < 12
+    );
+    let uneven = Csr::from_triplets([2, 2], [(0, 0, 2e-24), (0, 1, -1e-12), (1, 0, -1e-12), (1, 1, 2.0)]).unwrap();
+    assert_eq!(multigrid_iterations(&device::cpu(), &uneven, &[1e-12, 1.0]), 1);
 }
 
 #[test]

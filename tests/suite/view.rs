@@ -151,6 +151,8 @@ fn a_read_with_a_default_never_faults() {
             let found = dev.array(&[[1, 0], [0, 2], [usize::MAX, 1]])?.map(|index| grid.at_or(index, -1));
             assert_eq!(found.to_vec()?, [if grid.is_empty() { -1 } else { 3 }, -1, -1]);
         }
+        let nothing = dev.range(0).map(|i| 100 / i);
+        assert_eq!(dev.range(1).map(|i| nothing.at_or(i, 7)).to_vec()?, [7]);
         Ok(())
     });
 }

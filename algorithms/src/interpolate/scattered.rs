@@ -110,6 +110,9 @@ impl<T: Float, const D: usize> Scattered<T, D> {
             let points: Vec<f64> =
                 points.iter().flat_map(|point| (0..D).map(|k| within(point[k], &bounds[k]))).collect();
             let lattice = fit(&points, D, &values.iter().map(|&value| to_f64(value)).collect::<Vec<_>>(), levels);
+            if !lattice.iter().all(|&point| T::of(point).is_finite()) {
+                return Err(Error::invalid_argument("the fit overflows the float type; scale its values down"));
+            }
             let control_points = dev.array(&lattice.into_iter().map(T::of).collect::<Vec<_>>())?;
             return Ok(Self { bounds, cells, control_points });
         };

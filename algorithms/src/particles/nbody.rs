@@ -1,6 +1,6 @@
 //! Sums over all pairs, and the leapfrog method.
 
-use foldwork::{Array, Components, Element, Error, Float, Result, Val, add, invalid_argument, lit, select, val, zip};
+use foldwork::{Array, Components, Element, Error, Float, Result, Val, add, cond, invalid_argument, lit, val, zip};
 
 use super::{Body, BodyVal, advanced, difference, dot_onto};
 use crate::floats::{constant, width};
@@ -45,7 +45,7 @@ pub fn pair_sums<E: Element, T: Float, V: Components<T>>(
         }
         // Counting down to the item itself costs a GPU one comparison for each pair.
         let step = |(sum, before): (V, Val<u32>), other| {
-            (select::<V>(before.eq(lit(0)), sum, add(sum, pair(own, other))), before - lit(1))
+            (cond::<V, _, _>(before.eq(lit(0)), || sum, || add(sum, pair(own, other))), before - lit(1))
         };
         items.seq().fold((zero::<T, V>(), index.cast::<u32>()), step).0
     })
@@ -63,7 +63,8 @@ pub fn gravity<T: Float, const D: usize>(softening: T) -> impl Fn(BodyVal<T, D>,
 }
 
 /// The bodies after `steps` drift-kick-drift steps of length `dt`. The method is symplectic and of order 2, if the
-/// accelerations do not depend on the velocities. It does not wait for a GPU.
+/// accelerations do not depend on the velocities. They must come in the order of the bodies. It does not wait for a
+/// GPU.
 ///
 /// ```
 /// # use foldwork::particles::{Body, gravity, leapfrog, pair_sums};
@@ -87,10 +88,12 @@ pub fn leapfrog<T: Float, const D: usize>(
         position: advanced(body.position, val(dt * T::of(0.5)), body.velocity),
         ..body
     };
-    (0..steps).try_fold(bodies.clone(), |bodies, _| {
+    let mut bodies = bodies.clone();
+    for _ in 0..steps {
         let midway = bodies.map(drift).store()?;
         let kicked = zip(&midway, accelerations(&midway))
             .map(|(body, acceleration)| BodyVal { velocity: advanced(body.velocity, val(dt), acceleration), ..body });
-        kicked.map(drift).store()
-    })
+        bodies = kicked.map(drift).store()?;
+    }
+    Ok(bodies)
 }

@@ -35,7 +35,6 @@ pub struct Fluid<T, const D: usize> {
     tank: [T; D],
     spacing: f64,
     gravity: T,
-    /// Ten times the speed of a fall through the whole tank, which keeps the density within about 1%.
     sound_speed: f64,
     viscosity: T,
 }
@@ -60,10 +59,18 @@ impl<T: Float, const D: usize> Fluid<T, D> {
         Self { viscosity, ..self }
     }
 
+    /// The speed of sound. Ten times the greatest speed of the flow keeps the density within about 1%. At first it is ten
+    /// times that of a fall through the whole tank.
+    #[must_use]
+    pub fn sound_speed(self, speed: T) -> Self {
+        Self { sound_speed: to_f64(speed), ..self }
+    }
+
     /// Particles at rest that fill a box of this `size` in the corner at the origin, or as much of it as is in the tank.
+    #[track_caller]
     pub fn block(&self, dev: &Device, size: [T; D]) -> Array<Body<T, D>> {
         let counts: [usize; D] =
-            std::array::from_fn(|k| (to_f64(size[k].min(self.tank[k])) / self.spacing + 1e-3) as usize);
+            std::array::from_fn(|k| (to_f64(size[k]).clamp(0.0, to_f64(self.tank[k])) / self.spacing + 1e-3) as usize);
         let particles = dev.indices(counts).map(|index| BodyVal {
             position: index.map(|i| (i.cast::<T>() + constant::<T>(0.5)) * T::of(self.spacing)),
             velocity: [constant::<T>(0.0); D],
@@ -150,15 +157,41 @@ impl<T: Float, const D: usize> Fluid<T, D> {
 
     /// The particles after `duration`, in a new order. The steps are a quarter of the time in which sound crosses the
     /// smoothing length, and the work of each is linear in the number of particles.
+    ///
+    /// A particle that starts or ends outside the tank, or faster than a third of the speed of sound, is an error.
     #[track_caller]
     pub fn advance(&self, particles: &Array<Body<T, D>>, duration: T) -> Result<Array<Body<T, D>>> {
         let (duration, viscosity) = (to_f64(duration), to_f64(self.viscosity));
-        if !(0.0..f64::INFINITY).contains(&duration) || !(0.0..=1.0).contains(&viscosity) {
+        let speed = self.sound_speed;
+        if !((duration * speed).is_finite() && duration >= 0.0 && speed > 0.0 && (0.0..=1.0).contains(&viscosity)) {
             return Err(Error::invalid_argument(format!(
-                "a fluid needs a finite duration of 0 or more and a viscosity from 0 to 1, not {duration} and {viscosity}"
+                "a fluid needs a finite duration of 0 or more, a viscosity from 0 to 1 and a positive speed of sound, \
+                 not {duration}, {viscosity} and {speed}"
             )));
         }
         let steps = (duration * self.sound_speed / (COURANT * self.smoothing_length())).ceil();
-        (0..steps as u64).try_fold(particles.store()?, |particles, _| self.step(&particles, T::of(duration / steps)))
+        self.check(particles)?;
+        let later =
+            (0..steps as u64).try_fold(particles.store()?, |now, _| self.step(&now, T::of(duration / steps)))?;
+        self.check(&later).map(|()| later)
+    }
+
+    /// The walls hold only particles that are much slower than sound.
+    #[track_caller]
+    fn check(&self, particles: &Array<Body<T, D>>) -> Result<()> {
+        let (limit, slack) = (T::of(self.sound_speed / 3.0), T::of(self.spacing));
+        let is_sound = |particle: BodyVal<T, D>| {
+            let is_slow = dot_onto(constant::<T>(0.0), particle.velocity, particle.velocity).le(limit * limit);
+            (0..D).fold(is_slow, |all, k| {
+                all & particle.position[k].ge(-slack) & particle.position[k].le(self.tank[k] + slack)
+            })
+        };
+        match particles.map(|particle| !is_sound(particle)).count().get()? {
+            0 => Ok(()),
+            count => Err(Error::invalid_argument(format!(
+                "{count} particles are outside the tank or faster than {limit:?}, a third of the speed of sound; \
+                 raise `sound_speed`, and start with particles that do not overlap"
+            ))),
+        }
     }
 }

@@ -8,14 +8,12 @@ use super::Rng;
 use crate::floats::{constant, digits};
 
 impl Rng {
-    /// A whole number of `count` random bits, which must fit the float's digits.
+    /// A float from 1 up to 2 whose fraction is random, which takes no conversion.
     #[track_caller]
-    pub(crate) fn whole<T: Float>(&mut self, count: u32) -> Val<T> {
-        if count <= 30 {
-            return self.bits(count).cast();
-        }
-        let high = self.bits(count - 26).cast::<T>();
-        high.mul_add(constant::<T>(f64::from(1 << 26)), self.bits(26).cast::<T>())
+    pub(crate) fn one_to_two<T: Float>(&mut self) -> Val<T> {
+        let fraction: Val<T::Bits> =
+            if size_of::<T>() == 4 { self.bits(23).cast() } else { (self.long_word() >> lit(12u64)).cast() };
+        Val::from_bits(constant::<T>(1.0).to_bits() + fraction)
     }
 
     #[track_caller]
@@ -26,7 +24,11 @@ impl Rng {
     /// A number from 0 up to, but not including, 1. It is a multiple of 2^-24 in `f32`, and of 2^-53 in `f64`.
     #[track_caller]
     pub fn uniform<T: Float>(&mut self) -> Val<T> {
-        self.whole::<T>(digits::<T>()) * constant::<T>(0.5f64.powi(digits::<T>() as i32))
+        let whole: Val<T> = match size_of::<T>() {
+            4 => self.bits(24).cast(),
+            _ => self.bits(27).cast::<T>().mul_add(constant::<T>(f64::from(1 << 26)), self.bits(26).cast::<T>()),
+        };
+        whole * constant::<T>(0.5f64.powi(digits::<T>() as i32))
     }
 
     /// An exponential number of mean 1. It is finite: at most 22.9 in `f32`, and 45.1 in `f64`.

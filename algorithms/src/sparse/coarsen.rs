@@ -27,11 +27,17 @@ pub fn spectral_radius(a: &Csr, inverse_diagonal: &[f64]) -> f64 {
 
 /// `a` with its weak links moved onto the diagonal, which keeps the sum of each row.
 fn strong_links(a: &Csr, inverse_diagonal: &[f64], strength: f64) -> Csr {
+    let square =
+        |i: usize, j: u32, value: f64| (value * inverse_diagonal[i] * (value * inverse_diagonal[j as usize])).abs();
+    // A wide stencil has only small entries, so those near the greatest of a row count too.
+    let least_square = |i: usize| {
+        let links = a.row(i).filter(|&(j, _)| j as usize != i).map(|(j, value)| square(i, j, value));
+        (links.fold(0.0, f64::max) / 16.0).clamp(f64::MIN_POSITIVE, strength * strength)
+    };
+    let least: Vec<f64> = (0..a.shape()[0]).map(least_square).collect();
     Csr::from_rows(a.shape(), |i, add| {
         for (j, value) in a.row(i) {
-            let is_strong =
-                (value * inverse_diagonal[i] * (value * inverse_diagonal[j as usize])).abs() >= strength * strength;
-            add(if is_strong { j } else { i as u32 }, value);
+            add(if square(i, j, value) >= least[i].max(least[j as usize]) { j } else { i as u32 }, value);
         }
     })
 }
@@ -66,26 +72,27 @@ pub fn prolongation(a: &Csr, inverse_diagonal: &[f64], strength: f64) -> Csr {
     })
 }
 
-/// The inverse of a small matrix, by Gauss and Jordan. An unknown whose pivot vanishes beside `precision` times its own
-/// row is held at zero, which solves a singular system such as Neumann's.
-pub fn inverse(a: &Csr, precision: f64) -> Csr {
-    let n = a.shape()[0];
+/// The inverse of a small matrix, by Gauss and Jordan, after scaling its diagonal to 1. A pivot below `precision` becomes 1,
+/// which still solves a singular system such as Neumann's, and costs a nearly singular one an iteration.
+pub fn inverse(a: &Csr, inverse_diagonal: &[f64], precision: f64) -> Csr {
+    let (n, scale) = (a.shape()[0], |i: usize| inverse_diagonal[i].abs().sqrt());
     let mut rows = vec![vec![0.0; 2 * n]; n];
     for (i, row) in rows.iter_mut().enumerate() {
-        let scale = a.row(i).fold(f64::MIN_POSITIVE, |most, entry| most.max(entry.1.abs())).recip();
-        a.row(i).for_each(|(j, value)| row[j as usize] = value * scale);
-        row[n + i] = scale;
+        a.row(i).for_each(|(j, value)| row[j as usize] = value * scale(i) * scale(j as usize));
+        row[n + i] = scale(i);
     }
     for k in 0..n {
         let best = (k..n).max_by(|&i, &j| rows[i][k].abs().total_cmp(&rows[j][k].abs())).expect("k is below n");
         rows.swap(k, best);
-        let scale = if rows[k][k].abs() > precision { rows[k][k].recip() } else { 0.0 };
-        let pivot: Vec<f64> = rows[k].iter().map(|value| value * scale).collect();
+        if rows[k][k].abs() <= precision {
+            rows[k][k] = 1f64.copysign(inverse_diagonal[k]);
+        }
+        let pivot: Vec<f64> = rows[k].iter().map(|value| value / rows[k][k]).collect();
         for row in &mut rows {
             let factor = row[k];
             row.iter_mut().zip(&pivot).for_each(|(value, pivot)| *value -= factor * pivot);
         }
         rows[k] = pivot;
     }
-    Csr::from_rows([n, n], |i, add| (0..).zip(&rows[i][n..]).for_each(|(j, &value)| add(j, value)))
+    Csr::from_rows([n, n], |i, add| (0..).zip(&rows[i][n..]).for_each(|(j, &value)| add(j, value * scale(i))))
 }

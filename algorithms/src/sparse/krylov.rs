@@ -1,10 +1,11 @@
 //! Conjugate gradients and BiCGStab. An iteration is one plan, whose scalars stay on the device. The host reads only the
 //! length of the residual, to know when to stop.
 
-use foldwork::{Array, Error, Float, Result, Val, eval, select, zip, zip3};
+use foldwork::{Array, Error, Float, Result, Val, eval, select, val, zip, zip3};
 
 use super::LinearMap;
 use crate::floats::{constant, epsilon, to_f64};
+use crate::random::Rng;
 
 /// Solves `A x = b` by iteration.
 #[derive(Clone)]
@@ -44,6 +45,9 @@ impl KrylovStatus {
 pub struct LinearSolution<T> {
     /// The iterate whose residual was least.
     pub x: Array<T>,
+    /// The last iterate that was finite. The residual of conjugate gradients often rises for long while their error falls,
+    /// so after [`IterationLimit`](KrylovStatus::IterationLimit) this is the better [`guess`](Krylov::guess) to go on from.
+    pub last: Array<T>,
     /// How it ended.
     pub status: KrylovStatus,
     /// How many iterations it took.
@@ -94,7 +98,7 @@ impl<'a, T: Float> Krylov<'a, T> {
     /// Conjugate gradients. The matrix and the preconditioner must be symmetric and definite.
     #[track_caller]
     pub fn cg(&self, b: &Array<T>) -> Result<LinearSolution<T>> {
-        self.solve(b, |mut r, zero, mut rho| {
+        self.solve(b, 1, |mut r, zero, mut rho| {
             let (mut x, mut p) = (zero.clone(), zero);
             Box::new(move || {
                 let z = self.preconditioned(&r);
@@ -111,11 +115,15 @@ impl<'a, T: Float> Krylov<'a, T> {
         })
     }
 
-    /// Van der Vorst's BiCGStab, for any square matrix. An iteration takes two products with it.
+    /// Van der Vorst's BiCGStab, for a square matrix that need not be symmetric. An iteration takes two products with it.
     #[track_caller]
     pub fn bicgstab(&self, b: &Array<T>) -> Result<LinearSolution<T>> {
-        self.solve(b, |mut r, zero, one| {
-            let (shadow, mut x, mut p, mut v) = (r.clone(), zero.clone(), zero.clone(), zero);
+        let mut seed = 0;
+        self.solve(b, 3, |mut r, zero, one| {
+            // With the residual itself for a shadow, many plain systems break down. A random one hardly ever does.
+            seed += 1;
+            let shadow = r.enumerate().map(|(i, _)| Rng::new(seed, i, 0).uniform::<T>() - constant::<T>(0.5));
+            let (mut x, mut p, mut v) = (zero.clone(), zero.clone(), zero);
             let (mut rho, mut alpha, mut omega) = (one.clone(), one.clone(), one);
             Box::new(move || {
                 let next_rho = shadow.dot(&r);
@@ -129,47 +137,53 @@ impl<'a, T: Float> Krylov<'a, T> {
                 let t = self.a.apply(&z);
                 // The first half of the step may leave nothing to do.
                 omega =
-                    zip(t.dot(&s), t.dot(&t)).map(|(ts, tt)| select::<Val<T>>(tt.eq(constant::<T>(0.0)), tt, ts / tt));
+                    zip(t.dot(&s), t.norm()).map(|(ts, t)| select::<Val<T>>(t.eq(constant::<T>(0.0)), t, ts / t / t));
                 x = zip3(&x, &y, &z).map(|(x, y, z)| z.mul_add(omega.val(), y.mul_add(alpha.val(), x)));
                 r = advanced(&s, || -omega.val(), &t);
                 let square = r.dot(&r);
-                eval(([&p, &y, &v, &s, &z, &t, &x, &r].as_slice(), [&rho, &alpha, &beta, &omega, &square].as_slice()))?;
+                eval((
+                    [&shadow, &p, &y, &v, &s, &z, &t, &x, &r].as_slice(),
+                    [&rho, &alpha, &beta, &omega, &square].as_slice(),
+                ))?;
                 Ok((x.clone(), square))
             })
         })
     }
 
-    /// The iterate from zero whose residual is least, and why the iteration ended. The first residual has the length 1.
-    fn best(
+    /// Iterates from zero, where the residual has the length 1. Returns the iterate whose residual is least and the last that
+    /// is finite, if there are any, and why it ended.
+    fn run(
         &self,
         mut iteration: Iteration<T>,
         goal: f64,
         count: &mut usize,
-    ) -> Result<(Option<Array<T>>, KrylovStatus)> {
-        let (mut best, mut least) = (None, 1.0);
+    ) -> Result<([Option<Array<T>>; 2], KrylovStatus)> {
+        let (mut best, mut last, mut least) = (None, None, 1.0);
         while *count < self.max_iterations {
             let (x, square) = iteration()?;
             let length = to_f64(square.get()?).sqrt();
             *count += 1;
-            if length < least {
-                (best, least) = (Some(x), length);
-            }
             if !length.is_finite() {
-                return Ok((best, KrylovStatus::Breakdown));
-            } else if length <= goal.max(epsilon::<T>()) {
-                return Ok((best, KrylovStatus::Stalled));
+                return Ok(([best, last], KrylovStatus::Breakdown));
+            } else if length < least {
+                (best, least) = (Some(x.clone()), length);
+            }
+            last = Some(x);
+            if length <= goal.max(epsilon::<T>()) {
+                return Ok(([best, last], KrylovStatus::Stalled));
             }
         }
-        Ok((best, KrylovStatus::IterationLimit))
+        Ok(([best, last], KrylovStatus::IterationLimit))
     }
 
-    /// A method's own residual drifts from the true one, so it starts again from that for as long as this helps. `start`
-    /// gets a residual scaled to the length 1, whose squares cannot overflow, and a stored zero vector and a stored 1.
+    /// A method's own residual drifts from the true one, so it starts again from that, until this many `attempts` have
+    /// not helped. `start` gets a residual scaled to the length 1, whose squares cannot overflow, and a stored zero vector and a stored 1.
     #[track_caller]
     fn solve<'s>(
         &'s self,
         b: &Array<T>,
-        start: impl Fn(Array<T>, Array<T>, Array<T, 0>) -> Iteration<'s, T>,
+        attempts: usize,
+        mut start: impl FnMut(Array<T>, Array<T>, Array<T, 0>) -> Iteration<'s, T>,
     ) -> Result<LinearSolution<T>> {
         let (b, zero, one) = eval((b, b.map(|_| constant::<T>(0.0)), b.device().full([], T::of(1.0))))?;
         let size = to_f64(b.norm().get()?);
@@ -179,7 +193,7 @@ impl<'a, T: Float> Krylov<'a, T> {
             Ok((r, to_f64(length.get()?)))
         };
         let mut x = self.guess.as_ref().unwrap_or(&zero).eval()?;
-        let image = self.a.apply(&zero);
+        let image = self.a.apply(&zero).eval()?;
         if !(0.0..f64::INFINITY).contains(&self.tolerance) {
             let cause = format!("the tolerance is {}, but it must be finite and not negative", self.tolerance);
             return Err(Error::invalid_argument(cause));
@@ -190,21 +204,24 @@ impl<'a, T: Float> Krylov<'a, T> {
         }
         x = if size == 0.0 { zero.clone() } else { x };
         let ((mut r, mut length), goal, mut iterations) = (residual_of(&x)?, self.tolerance * size, 0);
+        let (mut last, mut setbacks) = (x.clone(), 0);
         let mut failure = (!length.is_finite() || !size.is_finite()).then_some(KrylovStatus::Breakdown);
         while length > goal && failure.is_none() {
             let (scale, before) = (T::of(length), length);
             let iteration = start(r.map(|r| r / scale).store()?, zero.clone(), one.clone());
-            let (correction, end) = self.best(iteration, goal / length, &mut iterations)?;
-            if let Some(correction) = correction {
-                let next = advanced(&x, || foldwork::val(scale), &correction).store()?;
-                let (next_r, next_length) = residual_of(&next)?;
+            let (corrections, end) = self.run(iteration, goal / length, &mut iterations)?;
+            let [best, latest] = corrections.map(|correction| correction.map(|by| advanced(&x, || val(scale), &by)));
+            last = latest.unwrap_or_else(|| x.clone());
+            if let Some(next) = best {
+                let (next_r, next_length) = residual_of(&next.store()?)?;
                 if next_length < length {
                     (x, r, length) = (next, next_r, next_length);
                 }
             }
-            failure = (length > goal && (end == KrylovStatus::IterationLimit || length > 0.9 * before)).then_some(end);
+            setbacks += usize::from(length > 0.9 * before);
+            failure = (length > goal && (end == KrylovStatus::IterationLimit || setbacks >= attempts)).then_some(end);
         }
         let residual = if length == 0.0 { 0.0 } else { length / size };
-        Ok(LinearSolution { x, status: failure.unwrap_or(KrylovStatus::Converged), iterations, residual })
+        Ok(LinearSolution { x, last, status: failure.unwrap_or(KrylovStatus::Converged), iterations, residual })
     }
 }

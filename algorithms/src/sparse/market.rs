@@ -39,18 +39,19 @@ fn parse(text: &str) -> Result<([usize; 2], Triplets), String> {
     else {
         return Err(format!("line {number} is `{sizes}`, not the numbers of rows, columns and entries"));
     };
-    if count != entries.len() {
+    if (symmetry != "general" && rows != columns) || (field, symmetry) == ("pattern", "skew-symmetric") {
+        return Err(format!("a {field} matrix of {rows} rows and {columns} columns cannot be {symmetry}"));
+    } else if count != entries.len() {
         return Err(format!("line {number} promises {count} entries, but there are {}", entries.len()));
     }
 
-    let mut tidy = format!("{}\n{1} {1} {count}\n", header.join(" "), usize::MAX);
+    let mut tidy = format!("{}\n{1} {1} {count}\n", header.join(" ").replace("integer", "real"), usize::MAX);
     let start = tidy.len();
     tidy.extend(entries.iter().flat_map(|entry| [entry.1, "\n"]));
     let mut cursor = Cursor::new(&tidy);
     let parsed: Result<Triplets, IoError> = match field {
-        "real" => read(&mut cursor).map(|matrix| triplets(matrix, |&value: &f64| value)),
-        "integer" => read(&mut cursor).map(|matrix| triplets(matrix, |&value: &i64| value as f64)),
-        _ => read(&mut cursor).map(|matrix| triplets(matrix, |_: &Pattern| 1.0)),
+        "pattern" => read(&mut cursor).map(|matrix| triplets(matrix, |_: &Pattern| 1.0)),
+        _ => read(&mut cursor).map(|matrix| triplets(matrix, |&value: &f64| value)),
     };
     let triplets = parsed.map_err(|error| {
         let done = tidy.get(start..cursor.position() as usize).unwrap_or_default().lines().count();
@@ -64,6 +65,9 @@ fn parse(text: &str) -> Result<([usize; 2], Triplets), String> {
             row + 1,
             column + 1
         ));
+    }
+    if let Some((row, column, value)) = triplets.iter().find(|entry| !entry.2.is_finite()) {
+        return Err(format!("row {}, column {} is {value}, but it must be finite", row + 1, column + 1));
     }
     // Each entry off the diagonal is followed by its mirror image.
     let mut sides = triplets.iter().filter(|entry| entry.0 != entry.1).step_by(2).map(|entry| entry.0 < entry.1);

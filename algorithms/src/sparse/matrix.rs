@@ -8,9 +8,8 @@ use std::ops::Mul;
 
 use foldwork::{Array, Device, Error, Float, Prepared, Result, Seq, Val, add, lit, zip};
 
-use super::{Csr, LinearMap};
+use super::{Csr, LinearMap, misfit};
 use crate::floats::constant;
-use crate::refused;
 
 /// Smaller matrices have no slabs, so they all share their kernels.
 const MIN_SLAB_ROWS: usize = 1 << 14;
@@ -119,12 +118,10 @@ impl<T: Float> Matrix<T> {
 impl<T: Float> LinearMap<T> for Matrix<T> {
     #[track_caller]
     fn apply(&self, x: &Array<T>) -> Array<T> {
-        if x.len() == self.shape[1] {
-            return self.product.apply(x);
+        match misfit("a sparse matrix", self.shape, x) {
+            Some(refusal) => refusal,
+            None => self.product.apply(x),
         }
-        let mistake =
-            format!("a sparse matrix of shape {:?} cannot multiply a vector of length {}", self.shape, x.len());
-        refused(x, &mistake)
     }
 }
 

@@ -29,6 +29,7 @@ pub use precondition::{Jacobi, Multigrid};
 /// A linear function of a vector: a [`Matrix`], a preconditioner, or a closure such as a stencil.
 pub trait LinearMap<T: Float> {
     /// The image of `x`, as a lazy array.
+    #[track_caller]
     fn apply(&self, x: &Array<T>) -> Array<T>;
 }
 
@@ -36,4 +37,13 @@ impl<T: Float, F: Fn(&Array<T>) -> Array<T>> LinearMap<T> for F {
     fn apply(&self, x: &Array<T>) -> Array<T> {
         self(x)
     }
+}
+
+/// An array whose reads fail, if `x` does not suit a map of this `shape`.
+#[track_caller]
+fn misfit<T: Float>(name: &str, shape: [usize; 2], x: &Array<T>) -> Option<Array<T>> {
+    if x.len() == shape[1] {
+        return None;
+    }
+    Some(crate::refused(x, &format!("{name} of shape {shape:?} cannot multiply a vector of length {}", x.len())))
 }

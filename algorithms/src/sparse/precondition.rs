@@ -2,13 +2,13 @@
 
 use std::borrow::Cow;
 
-use foldwork::{Array, Device, Float, Prepared, Result, zip3};
+use foldwork::{Array, Device, Error, Float, Prepared, Result, zip3};
 
 use super::coarsen::{STRENGTH, inverse, prolongation, spectral_radius};
-use super::{Csr, LinearMap, Matrix};
+use super::{Csr, LinearMap, Matrix, misfit};
 use crate::floats::epsilon;
 
-/// A level of at most this many unknowns is solved exactly.
+/// A level of at most this many unknowns is solved by its inverse.
 const COARSEST: usize = 100;
 /// The roots of the Chebyshev polynomial of degree 2 for the eigenvalues from a tenth of the greatest up to it.
 const CHEBYSHEV_ROOTS: [f64; 2] = [0.868_198, 0.231_802];
@@ -19,7 +19,11 @@ pub struct Jacobi<T> {
     inverse_diagonal: Array<T>,
 }
 
+#[track_caller]
 fn upload<T: Float>(dev: &Device, values: &[f64]) -> Result<Array<T>> {
+    if let Some(row) = values.iter().position(|&value| !T::of(value).is_finite()) {
+        return Err(Error::invalid_argument(format!("the diagonal in row {row} is too small to divide by in f32")));
+    }
     dev.array(&values.iter().map(|&value| T::of(value)).collect::<Vec<_>>())
 }
 
@@ -34,7 +38,7 @@ impl<T: Float> Jacobi<T> {
 impl<T: Float> LinearMap<T> for Jacobi<T> {
     #[track_caller]
     fn apply(&self, x: &Array<T>) -> Array<T> {
-        &self.inverse_diagonal * x
+        misfit("a preconditioner", [self.inverse_diagonal.len(); 2], x).unwrap_or_else(|| &self.inverse_diagonal * x)
     }
 }
 
@@ -44,6 +48,7 @@ impl<T: Float> LinearMap<T> for Jacobi<T> {
 /// matrix is, and suits conjugate gradients.
 #[derive(Clone, Debug)]
 pub struct Multigrid<T> {
+    len: usize,
     cycle: Prepared<T, 1, T, 1>,
 }
 
@@ -92,14 +97,18 @@ impl<T: Float> Multigrid<T> {
             inverse_diagonal =
                 a.reciprocals_of_diagonal().map(|scale| if scale.is_finite() { scale } else { 0.0 }).collect();
         }
-        let coarsest = inverse(&a, epsilon::<T>().powf(0.6)).upload(dev)?;
-        Ok(Self { cycle: dev.full(matrix.shape()[0], T::of(0.0)).prepare(|b| cycle(&levels, &coarsest, b)) })
+        let coarsest = inverse(&a, &inverse_diagonal, epsilon::<T>().powf(0.6)).upload(dev)?;
+        let len = matrix.shape()[0];
+        Ok(Self { len, cycle: dev.full(len, T::of(0.0)).prepare(|b| cycle(&levels, &coarsest, b)) })
     }
 }
 
 impl<T: Float> LinearMap<T> for Multigrid<T> {
     #[track_caller]
     fn apply(&self, x: &Array<T>) -> Array<T> {
-        self.cycle.apply(x)
+        match misfit("a preconditioner", [self.len; 2], x) {
+            Some(refusal) => refusal,
+            None => self.cycle.apply(x),
+        }
     }
 }

@@ -52,7 +52,8 @@ impl<T: Element, const R: usize> Array<T, R> {
         .1
     }
 
-    /// Inside a closure, the element at `index`, or `default` where that is out of bounds.
+    /// Inside a closure, the element at `index`, or `default` where that is out of bounds. A fault in any element of a
+    /// lazy array may still be reported.
     ///
     /// ```
     /// # use foldwork::prelude::*;
@@ -64,7 +65,8 @@ impl<T: Element, const R: usize> Array<T, R> {
     #[track_caller]
     pub fn at_or(&self, index: impl Index<R>, default: impl IntoVal<T::Val>) -> T::Val {
         let (within, element) = self.read_within(index.positions(), |within, _| within);
-        select(within, element, default)
+        // An empty array that is computed in place could fault on an element that it does not have.
+        select(if self.is_empty() { lit(false) } else { within }, element, default)
     }
 
     /// Whether `positions` are in bounds, and the element there or else the first. `note` sees each axis's verdict.
