@@ -35,4 +35,6 @@ pub mod prelude {
 #[doc = include_str!("../docs/primitives.md")]
 #[doc = include_str!("../docs/odes.md")]
 #[doc = include_str!("../docs/derivatives.md")]
+#[doc = include_str!("../docs/toolbox.md")]
+#[doc = include_str!("../docs/sparse.md")]
 mod manual {}

@@ -70,7 +70,9 @@ pub fn allocate(code: &Code, set: InstructionSet) -> Tape {
         (lane * if varying { lanes } else { CHUNK }).next_multiple_of(CACHE_LINE)
     };
     let bytes = |lanes: usize| classes.iter().map(|class| size(class, lanes)).sum::<usize>();
-    let mut lanes = MAX_LANES;
+    // A loop dispatches its instructions again in every round, so it gains the most from long blocks.
+    let has_loops = code.body.iter().any(|inst| matches!(inst, Inst::Jump(_)));
+    let mut lanes = if has_loops { MAX_LANES } else { MAX_LANES / 2 };
     while lanes > MIN_LANES && bytes(lanes) > CACHE_BYTES {
         lanes /= 2;
     }

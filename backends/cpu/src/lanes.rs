@@ -9,7 +9,7 @@ use bytemuck::{NoUninit, Pod};
 
 pub const CHUNK: usize = 32;
 /// The most lanes in a register.
-pub const MAX_LANES: usize = 256;
+pub const MAX_LANES: usize = 512;
 
 pub type Chunk<T> = [T; CHUNK];
 

@@ -1,7 +1,7 @@
 //! Foldwork's CPU back end.
 //!
 //! Rayon spreads blocks of elements over the threads. Each block runs a `tape` whose every operation is a vector
-//! loop over up to 256 lanes, in the widest instruction set that the processor has.
+//! loop over up to 512 lanes, in the widest instruction set that the processor has.
 
 mod allocate;
 mod chains;

@@ -7,7 +7,7 @@ use foldwork_core::internal::ir::{Function, Ty, keep};
 use foldwork_core::internal::{Contraction, trace};
 
 use super::{Feed, Pass, Skeleton, Stop};
-use crate::lanes::{InstructionSet, MAX_LANES};
+use crate::lanes::InstructionSet;
 use crate::machine::{Arg, Fault, Machine};
 use crate::memory::{Column, Table, copy_rows, from_row};
 use crate::product::{self, Product};
@@ -15,11 +15,12 @@ use crate::tape::Tape;
 use crate::tasks::{for_each, stretches};
 
 const BLOCK_ROWS: usize = 16 * product::ROWS;
+const BLOCK_COLUMNS: usize = 256;
 /// Rows lie this far apart. The odd part keeps them from falling in the same sets of the cache.
-const PITCH: usize = MAX_LANES + 16;
+const PITCH: usize = BLOCK_COLUMNS + 16;
 /// A slab of right items stays in the first-level cache, unless the product's loop needs only a strip of it there.
 const SLAB_BYTES: usize = 32 << 10;
-const PRODUCT_SLAB: usize = MAX_LANES;
+const PRODUCT_SLAB: usize = BLOCK_COLUMNS;
 /// How many small steps one run of a tape takes.
 const UNROLLED: usize = 8;
 const SMALL_STEP: u64 = 16;
@@ -97,7 +98,7 @@ impl Skeleton for Contract {
         } else {
             (SLAB_BYTES / row_bytes).max(1).next_multiple_of(UNROLLED)
         };
-        let (down, across) = (m.div_ceil(BLOCK_ROWS), n.div_ceil(MAX_LANES));
+        let (down, across) = (m.div_ceil(BLOCK_ROWS), n.div_ceil(BLOCK_COLUMNS));
         let state = || {
             let steps: Vec<_> = self.steps.iter().map(|(count, tape)| (*count, pass.machine(tape))).collect();
             let rows = BLOCK_ROWS.min(m.next_multiple_of(product::ROWS));
@@ -112,9 +113,12 @@ impl Skeleton for Contract {
             )
         };
         Ok(for_each(batch * down * across, 1, state, |(feeders, steps, finish, [sums, left, right], spare), task| {
-            let (matrix, top, first) =
-                (task.start / across / down, task.start / across % down * BLOCK_ROWS, task.start % across * MAX_LANES);
-            let (height, width, top) = (BLOCK_ROWS.min(m - top), MAX_LANES.min(n - first), matrix * m + top);
+            let (matrix, top, first) = (
+                task.start / across / down,
+                task.start / across % down * BLOCK_ROWS,
+                task.start % across * BLOCK_COLUMNS,
+            );
+            let (height, width, top) = (BLOCK_ROWS.min(m - top), BLOCK_COLUMNS.min(n - first), matrix * m + top);
             pass.fill(sums, height * PITCH, &self.init);
             for along in stretches(0..k, slab) {
                 let depth = along.len();
