@@ -59,11 +59,6 @@ pub fn tolerance_mistake<T: Float>(rtol: T, atol: T) -> Option<String> {
     (rtol == zero && atol == zero).then(|| both.into())
 }
 
-/// The binary digits of a float.
-pub fn digits<T: Float>() -> u32 {
-    if size_of::<T>() == 4 { f32::MANTISSA_DIGITS } else { f64::MANTISSA_DIGITS }
-}
-
 pub fn to_f64<T: Float>(x: T) -> f64 {
     let x: &dyn Any = &x;
     x.downcast_ref().copied().or_else(|| x.downcast_ref::<f32>().map(|&x| x.into())).expect("it is one of the two")

@@ -5,7 +5,7 @@ use std::f64::consts::TAU;
 use foldwork::{Float, Integer, IntoVal, Val, ensure, lit};
 
 use super::Rng;
-use crate::floats::{constant, digits};
+use crate::floats::constant;
 
 impl Rng {
     /// A float from 1 up to 2 whose fraction is random, which takes no conversion.
@@ -24,11 +24,11 @@ impl Rng {
     /// A number from 0 up to, but not including, 1. It is a multiple of 2^-24 in `f32`, and of 2^-53 in `f64`.
     #[track_caller]
     pub fn uniform<T: Float>(&mut self) -> Val<T> {
-        let whole: Val<T> = match size_of::<T>() {
-            4 => self.bits(24).cast(),
-            _ => self.bits(27).cast::<T>().mul_add(constant::<T>(f64::from(1 << 26)), self.bits(26).cast::<T>()),
+        let (whole, digits): (Val<T>, i32) = match size_of::<T>() {
+            4 => (self.bits(24).cast(), 24),
+            _ => (self.bits(27).cast::<T>().mul_add(constant::<T>(f64::from(1 << 26)), self.bits(26).cast::<T>()), 53),
         };
-        whole * constant::<T>(0.5f64.powi(digits::<T>() as i32))
+        whole * constant::<T>(0.5f64.powi(digits))
     }
 
     /// An exponential number of mean 1. It is finite: at most 22.9 in `f32`, and 45.1 in `f64`.

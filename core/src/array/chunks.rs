@@ -1,15 +1,10 @@
 //! Letting one call of a closure take or give several elements.
 
-use super::shape::{check_axis, unravel};
+use super::shape::{check_axis, stride, unravel};
 use super::view::{read, rearranged};
 use super::{Array, Layout, Recipe};
 use crate::element::{assemble, flatten, types_of};
 use crate::{Element, Error, ErrorKind, Val, lit, select, trace, val};
-
-/// How many elements lie between two neighbours along `axis`.
-fn stride(shape: &[usize], axis: usize) -> usize {
-    shape[axis + 1..].iter().fold(1, |stride, &len| stride.wrapping_mul(len))
-}
 
 /// The positions of the `N` parts of a chunk, where the chunks have rows of `stride`.
 fn parts<const N: usize>([row, column]: [Val<usize>; 2], stride: usize) -> impl Iterator<Item = Val<usize>> {

@@ -49,6 +49,11 @@ pub(super) fn element_count(shape: &[usize]) -> Result<usize> {
     })
 }
 
+/// How many elements lie between two neighbours along `axis`.
+pub(super) fn stride(shape: &[usize], axis: usize) -> usize {
+    shape[axis + 1..].iter().fold(1, |stride, &len| stride.wrapping_mul(len))
+}
+
 pub(super) fn check_axis<const R: usize>(axis: usize, shape: [usize; R]) -> Result<()> {
     if axis < R {
         return Ok(());

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::shape::{Slices, check_axis, unravel};
+use super::shape::{Slices, check_axis, stride, unravel};
 use super::{Array, Item, Layout, Node, Recipe, Shape};
 use crate::element::assemble;
 use crate::trace::{self, branch};
@@ -167,8 +167,7 @@ pub(super) struct Strided<const R: usize> {
 
 impl<const R: usize> Strided<R> {
     pub fn of(shape: [usize; R]) -> Self {
-        let stride = |axis: usize| shape[axis + 1..].iter().fold(1usize, |stride, &len| stride.wrapping_mul(len));
-        Self { shape, strides: std::array::from_fn(stride), start: 0 }
+        Self { shape, strides: std::array::from_fn(|axis| stride(&shape, axis)), start: 0 }
     }
 
     pub fn sliced(mut self, ranges: impl Slices<R>) -> Result<Self> {
