@@ -1,7 +1,13 @@
 #![doc = include_str!("../README.md")]
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
+#[allow(unsafe_code, reason = "a kernel written by hand cannot be checked")]
+pub mod custom;
 pub mod device;
+#[allow(unsafe_code, reason = "it takes raw handles")]
+pub mod interop;
+#[cfg(feature = "mpi")]
+pub mod mpi;
 
 pub use foldwork_algorithms::{
     fft, interpolate, ising, monte_carlo, ode, particles, random, roots, sde, sparse, stencil,
@@ -9,12 +15,12 @@ pub use foldwork_algorithms::{
 #[doc(hidden)]
 pub use foldwork_core::__derive;
 pub use foldwork_core::{
-    Array, Arrays, Bitwise, Boundaries, Boundary, Complex, ComplexVal, Components, Device, Element, Error, ErrorKind,
-    Float, Index, Integer, IntoVal, LocalArray, Maybe, Number, OneLessAxis, OneMoreAxis, Operand, Prepared, Real,
-    Result, Row, RowEnd, RowEndVal, Scalar, Seq, Shape, ShiftCount, Signed, Slice, Slices, Stats, Streams, Traced, Val,
-    add, assume_associative, cond, derivative, ensure, eval, every, fast_math, hylo, invalid_argument, iterate,
-    iterate_until, jacobian, jvp, lit, max, maybe, min, mul, select, trace_once, unfold, val, zip, zip3, zip4, zip5,
-    zip6,
+    Array, Arrays, Bitwise, Boundaries, Boundary, Chunked, Complex, ComplexVal, Components, Device, DeviceKind,
+    Element, Error, ErrorKind, Float, Group, Index, Integer, IntoVal, LocalArray, Maybe, Number, OneLessAxis,
+    OneMoreAxis, Operand, Prepared, Profile, ProfileRow, Real, Result, Row, RowEnd, RowEndVal, Scalar, Seq, Shape,
+    ShiftCount, Signed, Slice, Slices, Split, Stats, Streams, Traced, Val, add, assume_associative, cond, derivative,
+    ensure, eval, every, fast_math, hylo, invalid_argument, iterate, iterate_until, jacobian, jvp, lit, max, maybe,
+    min, mul, select, trace_once, unfold, val, zip, zip3, zip4, zip5, zip6,
 };
 
 /// What most programs need: `use foldwork::prelude::*;`

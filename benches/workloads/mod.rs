@@ -9,6 +9,7 @@ mod robertson;
 mod sampling;
 mod spmv;
 mod streams;
+mod transfers;
 
 use std::hint::black_box;
 
@@ -42,6 +43,10 @@ const fn workload(
 }
 
 pub const WORKLOADS: &[Workload] = &[
+    workload("upload", [1 << 28, 1 << 26], transfers::upload, &[]),
+    workload("download", [1 << 28, 1 << 26], transfers::download, &[]),
+    workload("round_trip", [1 << 28, 1 << 26], transfers::round_trip, &[]),
+    workload("round_trip_chunked", [1 << 28, 1 << 26], transfers::round_trip_chunked, &[]),
     workload("dot", [1 << 28, 1 << 26], streams::dot, &[("rayon", streams::dot_rayon)]),
     workload("dot_small", [1024, 1024], streams::dot, &[("rayon", streams::dot_rayon)]),
     workload("map", [1 << 27, 1 << 24], streams::map, &[("rayon", streams::map_rayon)]),

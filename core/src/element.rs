@@ -5,9 +5,10 @@
 
 use smallvec::SmallVec;
 
-use crate::ir::{Primitive, Ty};
+use crate::device::HostBytes;
+use crate::ir::Ty;
 use crate::trace::{self, Handle};
-use crate::{Result, Scalar, Val, device};
+use crate::{Scalar, Val};
 
 /// A type that an [`Array`](crate::Array) can hold: a scalar, a complex number, a tuple, a fixed array, or a type
 /// with [`#[derive(Element)]`](derive@crate::Element). They nest freely.
@@ -30,55 +31,48 @@ pub trait Element: Copy + Send + Sync + 'static + IntoVal<Self::Val> {
     #[doc(hidden)]
     fn from_words(next: &mut impl FnMut() -> u64) -> Self;
 
-    /// Hands `store` the bytes of each column of `items`.
     #[doc(hidden)]
-    fn split(items: &[Self], store: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
-        let mut columns = Columns::zeroed::<Self>(items.len())?;
+    fn zero() -> Self {
+        Self::from_words(&mut || 0)
+    }
+
+    /// `len` zeros, if there is memory for them.
+    #[doc(hidden)]
+    fn zeros(len: usize) -> Option<Vec<Self>> {
+        let mut items = Vec::new();
+        items.try_reserve_exact(len).ok()?;
+        items.resize(len, Self::zero());
+        Some(items)
+    }
+
+    /// Fills the bytes of each column with those of `items`.
+    #[doc(hidden)]
+    fn split(items: &[Self], columns: &mut [&mut [u8]]) {
+        let types = types_of::<Self>();
         for (row, item) in items.iter().enumerate() {
-            let mut cells = columns.row(row);
+            let mut cells = columns.iter_mut().zip(&types);
             item.each_word(&mut |word| {
-                let cell = cells.next().expect("a cell for each word");
-                cell.copy_from_slice(&word.to_le_bytes()[..cell.len()]);
+                let (column, ty) = cells.next().expect("a column for each word");
+                ty.store(word, column, row);
             });
         }
-        columns.0.iter().try_for_each(|(_, bytes)| store(bytes))
     }
 
-    /// Builds `len` items from the columns that `load` fills.
+    /// The inverse of `split`.
     #[doc(hidden)]
-    fn join(len: usize, load: &mut dyn FnMut(&mut [u8]) -> Result<()>) -> Result<Vec<Self>> {
-        let mut columns = Columns::zeroed::<Self>(len)?;
-        columns.0.iter_mut().try_for_each(|(_, bytes)| load(bytes))?;
-        let mut items = Vec::new();
-        items.try_reserve_exact(len).map_err(|_| device::host_is_full(len.saturating_mul(size_of::<Self>())))?;
-        items.extend((0..len).map(|row| {
-            let mut cells = columns.row(row);
-            Self::from_words(&mut || {
-                let (cell, mut word) = (cells.next().expect("a cell for each word"), [0; 8]);
-                word[..cell.len()].copy_from_slice(cell);
-                u64::from_le_bytes(word)
-            })
-        }));
-        Ok(items)
-    }
-}
-
-/// Columns in host memory: the size of a cell, and the bytes.
-struct Columns(Vec<(usize, Vec<u8>)>);
-
-impl Columns {
-    fn zeroed<T: Element>(len: usize) -> Result<Self> {
-        let column = |ty: Ty| Ok((ty.size(), zeroed(len.saturating_mul(ty.size()))?));
-        types_of::<T>().into_iter().map(column).collect::<Result<_>>().map(Self)
+    fn join(columns: &[&[u8]], items: &mut [Self]) {
+        let types = types_of::<Self>();
+        for (row, item) in items.iter_mut().enumerate() {
+            let mut cells = columns.iter().zip(&types);
+            *item = Self::from_words(&mut || cells.next().map_or(0, |(column, ty)| ty.load(column, row)));
+        }
     }
 
-    fn row(&mut self, row: usize) -> impl Iterator<Item = &mut [u8]> {
-        self.0.iter_mut().map(move |(size, bytes)| &mut bytes[row * *size..][..*size])
+    /// The bytes of `items`, if they lie as one column does.
+    #[doc(hidden)]
+    fn into_column(items: Vec<Self>) -> Result<Box<dyn HostBytes>, Vec<Self>> {
+        Err(items)
     }
-}
-
-fn zeroed<T: bytemuck::Pod>(len: usize) -> Result<Vec<T>> {
-    bytemuck::try_zeroed_vec(len).map_err(|()| device::host_is_full(len.saturating_mul(size_of::<T>())))
 }
 
 /// The traced twin of an [`Element`]: a [`Val`], or tuples, arrays and derived structs of them.
@@ -169,14 +163,20 @@ impl<T: Scalar> Element for T {
         T::from_word(next())
     }
 
-    fn split(items: &[Self], store: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
-        store(bytemuck::cast_slice(items))
+    fn zeros(len: usize) -> Option<Vec<Self>> {
+        bytemuck::try_zeroed_vec(len).ok()
     }
 
-    fn join(len: usize, load: &mut dyn FnMut(&mut [u8]) -> Result<()>) -> Result<Vec<Self>> {
-        let mut column = zeroed::<<T as Primitive>::Stored>(len)?;
-        load(bytemuck::cast_slice_mut(&mut column))?;
-        Ok(T::from_stored(column))
+    fn split(items: &[Self], columns: &mut [&mut [u8]]) {
+        columns[0].copy_from_slice(bytemuck::cast_slice(items));
+    }
+
+    fn join(columns: &[&[u8]], items: &mut [Self]) {
+        T::load(columns[0], items);
+    }
+
+    fn into_column(items: Vec<Self>) -> Result<Box<dyn HostBytes>, Vec<Self>> {
+        Ok(Box::new(items))
     }
 }
 

@@ -36,6 +36,8 @@ pub enum ErrorKind {
     DeviceUnavailable,
     /// The device's driver or compiler failed.
     Driver,
+    /// Another rank of an MPI job has finished or panicked.
+    RankLost,
 }
 
 /// A failure, with its cause and, where there is one, the line that asked for the failing work.
@@ -59,7 +61,8 @@ impl Error {
     }
 
     /// Blames `caller`, unless a more precise line is known already.
-    pub(crate) fn at(mut self, caller: Caller) -> Self {
+    #[doc(hidden)]
+    pub fn at(mut self, caller: Caller) -> Self {
         self.location.get_or_insert(caller);
         self
     }

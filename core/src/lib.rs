@@ -27,11 +27,12 @@ mod trace;
 mod val;
 
 pub use array::{
-    Array, Arrays, Boundaries, Boundary, Index, OneLessAxis, OneMoreAxis, Operand, Prepared, Row, RowEnd, RowEndVal,
-    Shape, Slice, Slices, Streams, eval, every, iterate, iterate_until, zip, zip3, zip4, zip5, zip6,
+    Array, Arrays, Boundaries, Boundary, Chunked, Group, Index, OneLessAxis, OneMoreAxis, Operand, Prepared, Row,
+    RowEnd, RowEndVal, Shape, Slice, Slices, Split, Streams, eval, every, iterate, iterate_until, zip, zip3, zip4,
+    zip5, zip6,
 };
 pub use derivative::{derivative, jacobian, jvp};
-pub use device::{Device, Stats};
+pub use device::{Device, DeviceKind, Profile, ProfileRow, Stats};
 pub use element::{Components, Element, IntoVal, Traced};
 pub use error::{Error, ErrorKind, Result};
 pub use foldwork_derive::Element;
@@ -52,9 +53,10 @@ pub mod __derive {
 /// What the back ends build on. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::array::{Block, Prefix, columns, columns_mut, from_columns};
     pub use crate::device::{
-        ALIGNMENT, Backend, Buffer, Contraction, Description, Feed, Form, Index, Interior, Kernel, Launch, Memory,
-        Operator, Program, Rows, show_kernel,
+        ALIGNMENT, Activity, Backend, Buffer, Columns, Compiled, Contraction, Description, Feed, Form, HostBytes,
+        Index, Interior, Kernel, Launch, Memory, Operator, PIECE_BYTES, Program, Rows, Span, show_kernel,
     };
 
     pub mod ir {

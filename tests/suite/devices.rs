@@ -1,11 +1,9 @@
 //! Choosing a device, and the environment variables.
 
-use std::process::Command;
-
 use foldwork::ErrorKind::DeviceUnavailable;
-use foldwork::device;
+use foldwork::device::{self, Filter};
 
-use crate::support::assert_fails;
+use crate::support::{assert_fails, child, printed};
 
 #[test]
 fn each_device_is_found_by_its_name() {
@@ -23,12 +21,28 @@ fn a_device_asked_for_by_name_is_never_replaced() {
     }
 }
 
+#[test]
+fn a_filter_keeps_the_devices_that_pass_and_says_why_the_others_do_not() {
+    let all = device::all();
+    let those =
+        |passes: &dyn Fn(&foldwork::Device) -> bool| all.iter().filter(|dev| passes(dev)).cloned().collect::<Vec<_>>();
+    assert_eq!(Filter::new().all(), all);
+    assert_eq!(Filter::new().gpu().all(), those(&|dev| dev.is_gpu()));
+    assert_eq!(Filter::new().f64().all(), those(&|dev| dev.has_f64()));
+    assert_eq!(&Filter::new().best().unwrap(), all.iter().find(|dev| dev.is_gpu()).unwrap_or(&all[0]));
+    for dev in &all {
+        assert_eq!(Filter::new().kind(dev.kind()).all(), those(&|other| other.kind() == dev.kind()));
+        assert_eq!(Filter::new().memory(dev.memory()).all(), those(&|other| other.memory() >= dev.memory()));
+        assert_eq!(&Filter::new().name(&dev.to_string().to_uppercase()).best().unwrap(), dev);
+        let reason = format!("{dev} is skipped: it has {} bytes", dev.memory());
+        assert_fails(Filter::new().memory(usize::MAX).best(), DeviceUnavailable, &reason);
+    }
+    assert_fails(Filter::new().name("Abacus").best(), DeviceUnavailable, "lacks `abacus`");
+}
+
 /// What [`best_device_in_this_environment`] prints in a process of its own.
 fn report(variables: &[(&str, &str)]) -> String {
-    let mut command = Command::new(std::env::current_exe().unwrap());
-    command.args(["--exact", "devices::best_device_in_this_environment", "--nocapture"]);
-    let output = command.env_remove("FOLDWORK_DEVICE").envs(variables.iter().copied()).output().unwrap();
-    String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
+    printed(child("devices::best_device_in_this_environment").envs(variables.iter().copied()).output().unwrap())
 }
 
 #[test]

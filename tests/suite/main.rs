@@ -1,7 +1,10 @@
 //! The test suite. Each test runs on every device that the machine has: see [`support::devices`].
 
 mod arithmetic;
+mod caches;
+mod chunked;
 mod contract;
+mod custom;
 mod derivative;
 mod devices;
 mod elements;
@@ -9,6 +12,7 @@ mod errors;
 mod fft;
 mod filter;
 mod fold;
+mod insight;
 mod interpolate;
 mod ising;
 mod iterate;
@@ -28,8 +32,10 @@ mod scatter;
 mod seq;
 mod sort;
 mod sparse;
+mod split;
 mod stencil;
 mod support;
 mod surface;
+mod transfer;
 mod view;
 mod window;

@@ -15,7 +15,7 @@ use crate::floats::constant;
 const MIN_SLAB_ROWS: usize = 1 << 14;
 const MAX_SLABS: usize = 32;
 const MAX_SHORT_ROW: usize = u8::MAX as usize;
-/// An index beyond every vector, where zero is read.
+/// An index beyond every vector, where zero is read. Padding has it with a value of -0, and so changes no bit of any sum.
 const NOWHERE: u32 = u32::MAX;
 
 /// A sparse matrix on a device. `&matrix * &x` is lazy, and fuses with the maps and folds that follow it.
@@ -52,7 +52,7 @@ impl<T: Float> Layout<T> {
                 && 2 * rows.clone().filter(|&row| short(row).len() > position).count() > rows.len()
         };
         let slab = |position: usize| {
-            let entry = |row| short(row).nth(position).unwrap_or((NOWHERE, T::of(0.0)));
+            let entry = |row| short(row).nth(position).unwrap_or((NOWHERE, T::of(-0.0)));
             dev.array(&rows.clone().map(entry).collect::<Vec<_>>())
         };
         let slabs = (0..MAX_SLABS).take_while(is_worth_a_slab).map(slab).collect::<Result<Vec<_>>>()?;
@@ -89,20 +89,27 @@ impl<T: Float> Layout<T> {
         }
         if let Some((numbers, offsets, entries)) = &self.long_rows {
             let totals = entries.map(|(column, value)| value * at(x, column)).fold_segments(offsets, T::of(0.0), add);
-            sums = zip(sums, numbers).map(|(sum, number)| sum + at(&totals, number));
+            sums =
+                zip(sums, numbers).map(|(sum, number)| sum + totals.at_or(number.cast::<usize>(), constant::<T>(-0.0)));
         }
         sums
     }
 }
 
 impl Csr {
-    /// The matrix on `dev`, with its values rounded to `T`.
     #[track_caller]
-    pub fn upload<T: Float>(&self, dev: &Device) -> Result<Matrix<T>> {
+    pub(super) fn check_range<T: Float>(&self) -> Result<()> {
         if let Some((row, column, value)) = self.triplets().find(|entry| !T::of(entry.2).is_finite()) {
             let cause = format!("the entry at [{row}, {column}] of a sparse matrix is {value:e}, which is beyond f32");
             return Err(Error::invalid_argument(cause));
         }
+        Ok(())
+    }
+
+    /// The matrix on `dev`, with its values rounded to `T`.
+    #[track_caller]
+    pub fn upload<T: Float>(&self, dev: &Device) -> Result<Matrix<T>> {
+        self.check_range::<T>()?;
         let (shape, layout) = (self.shape(), Layout::new(self, dev)?);
         Ok(Matrix { shape, product: dev.full(shape[1], T::of(0.0)).prepare(|x| layout.product(shape[0], x)) })
     }

@@ -19,12 +19,14 @@ mod krylov;
 mod market;
 mod matrix;
 mod precondition;
+mod split;
 
 pub use csr::Csr;
 use foldwork::{Array, Float};
 pub use krylov::{Krylov, KrylovStatus, LinearSolution};
 pub use matrix::Matrix;
 pub use precondition::{Jacobi, Multigrid};
+pub use split::SplitMatrix;
 
 /// A linear function of a vector: a [`Matrix`], a preconditioner, or a closure such as a stencil.
 pub trait LinearMap<T: Float> {

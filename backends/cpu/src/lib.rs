@@ -18,8 +18,8 @@ mod tape;
 mod tasks;
 mod thinning;
 
-use foldwork_core::Result;
-use foldwork_core::internal::{Backend, Description, Kernel, Memory, Program, show_kernel};
+use foldwork_core::internal::{Backend, Compiled, Description, HostBytes, Kernel, Memory, Span, show_kernel};
+use foldwork_core::{DeviceKind, Result};
 use lanes::InstructionSet;
 use memory::HostMemory;
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
@@ -40,7 +40,14 @@ impl Cpu {
             let hardware = format!("{} threads, {instructions}", rayon::current_num_threads());
             let memory = memory.map_or(isize::MAX as usize, |bytes| bytes as usize);
             Self {
-                description: Description { name: "cpu".into(), hardware, is_gpu: false, has_f64: true, memory },
+                description: Description {
+                    name: "cpu".into(),
+                    hardware,
+                    kind: DeviceKind::Cpu,
+                    is_gpu: false,
+                    has_f64: true,
+                    memory,
+                },
                 instructions,
             }
         })
@@ -82,17 +89,37 @@ impl Backend for Cpu {
         Ok(())
     }
 
-    fn download(&self, from: &Memory, bytes: &mut [u8]) -> Result<()> {
+    fn download(&self, from: &Memory, offset: usize, bytes: &mut [u8]) -> Result<()> {
         // SAFETY: a buffer is downloaded only after the launch that wrote it has returned.
         unsafe {
-            HostMemory::of(from).column(1).cells(bytes.len()).copy_to_nonoverlapping(bytes.as_mut_ptr(), bytes.len())
+            HostMemory::of(from)
+                .column(1)
+                .from(offset)
+                .cells(bytes.len())
+                .copy_to_nonoverlapping(bytes.as_mut_ptr(), bytes.len())
         };
         Ok(())
     }
 
-    fn compile(&self, kernel: &Kernel) -> Result<Box<dyn Program>> {
+    fn send(&self, to: &[Span], fill: &mut dyn FnMut(&mut [&mut [u8]])) -> Result<()> {
+        // SAFETY: nothing else is using the spans.
+        fill(&mut to.iter().map(|span| unsafe { &mut *HostMemory::span(span) }).collect::<Vec<_>>());
+        Ok(())
+    }
+
+    fn receive(&self, from: &[Span], drain: &mut dyn FnMut(&[&[u8]])) -> Result<()> {
+        // SAFETY: nothing is writing the spans.
+        drain(&from.iter().map(|span| unsafe { &*HostMemory::span(span) }).collect::<Vec<_>>());
+        Ok(())
+    }
+
+    fn adopter(&self) -> Option<fn(Box<dyn HostBytes>) -> Box<Memory>> {
+        Some(|bytes| Box::new(HostMemory::Adopted(bytes)))
+    }
+
+    fn compile(&self, kernel: &Kernel) -> Result<Compiled> {
         show_kernel(&self.description, || kernel.functions().map(ToString::to_string).collect());
-        Ok(Box::new(skeleton::Compiled::new(kernel, self.instructions)))
+        Ok(Compiled { program: Box::new(skeleton::Compiled::new(kernel, self.instructions)), was_cached: false })
     }
 
     fn wait(&self) -> Result<()> {

@@ -325,10 +325,23 @@ impl InstructionSet {
 pub unsafe fn over_pairs(run: VectorLoop, to: Column, from: Column, count: usize) {
     let (chunks, stride) = (count.div_ceil(CHUNK), (to.size * CHUNK) as u32);
     assert!(from.size == to.size);
-    let slots = [to.cells(chunks * CHUNK), from.cells((2 * count).saturating_sub(1))];
-    let (to, from) = (Place { slot: 0, stride }, Place { slot: 1, stride: 2 * stride });
-    // SAFETY: the lengths were just checked, and a column's padding covers the rest of the last chunk.
-    unsafe { run(slots.as_ptr(), &[to, from, from, from], chunks) }
+    let cells = (2 * count).saturating_sub(1);
+    let slots = [to.cells(chunks * CHUNK), from.cells(cells)];
+    let places = [0, 1, 1, 1].map(|slot| Place { slot, stride: (1 + slot) * stride });
+    if from.has(2 * chunks * CHUNK) {
+        // SAFETY: the lengths were just checked.
+        return unsafe { run(slots.as_ptr(), &places, chunks) };
+    }
+    // Nothing need follow an input, so the last chunk is read from a copy.
+    let (done, mut last) = ((chunks - 1) * CHUNK, [0u64; 2 * CHUNK]);
+    let rest = if from.has(2 * count) { 2 * count } else { cells } - 2 * done;
+    // SAFETY: the earlier chunks are in bounds, and the copy has room for a chunk of pairs of any width.
+    unsafe {
+        run(slots.as_ptr(), &places, chunks - 1);
+        let copy = Column::from_raw(last.as_mut_ptr().cast(), from.size, 2 * CHUNK);
+        copy.copy_from(from.from(2 * done), rest);
+        run([to.from(done).cells(CHUNK), copy.cells(2 * CHUNK)].as_ptr(), &places, 1);
+    }
 }
 
 /// Writes the total of `count` cells of `from` to the first cell of `to`.

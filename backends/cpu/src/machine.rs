@@ -92,6 +92,11 @@ impl<'a> Machine<'a> {
                 Arg::Counting(first) => self.tape.set.count_from(home, first + start, count),
                 Arg::Same(word) => home.fill(if place.stride == 0 { CHUNK } else { count }, word),
             }
+            // The last chunk is read whole, and nothing need follow an input.
+            if place.stride != 0 && !lanes.has(chunks * CHUNK) {
+                home.copy_from(lanes, count);
+                lanes = home;
+            }
             assert!(lanes.size == home.size);
             self.slots[place.slot as usize] = lanes.cells(if place.stride == 0 { CHUNK } else { count });
         }

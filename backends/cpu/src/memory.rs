@@ -7,19 +7,21 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use bytemuck::Pod;
 use foldwork_core::internal::ir::{Primitive, Ty};
-use foldwork_core::internal::{Buffer, Memory};
+use foldwork_core::internal::{Buffer, HostBytes, Memory, Span};
 use foldwork_core::{Device, Error, ErrorKind, Result};
 
 use crate::lanes::CHUNK;
 
 pub const CACHE_LINE: usize = 64;
-/// A vector loop reads whole chunks, of pairs at most, so this much may be read past the end of any column.
+/// A vector loop reads whole chunks, so this much may be read past the end of any column but an input.
 const PADDING: usize = 2 * CHUNK * size_of::<u64>();
 
-/// Initialised bytes that start on a cache line and are followed by [`PADDING`].
-pub struct HostMemory {
-    cells: Box<[UnsafeCell<u64>]>,
-    bytes: usize,
+/// Initialised bytes.
+pub enum HostMemory {
+    /// They start on a cache line and are followed by [`PADDING`].
+    Own { cells: Box<[UnsafeCell<u64>]>, bytes: usize },
+    /// A user's `Vec`, which is not empty. It is only ever an input.
+    Adopted(Box<dyn HostBytes>),
 }
 
 // SAFETY: the bytes are reached only through columns, whose makers rule out races.
@@ -31,7 +33,7 @@ impl HostMemory {
         let cells = cells.map_err(|()| Error::new(ErrorKind::OutOfMemory, "the allocator refused"))?;
         #[cfg(target_os = "linux")]
         ask_for_huge_pages(&cells);
-        Ok(Self { cells, bytes })
+        Ok(Self::Own { cells, bytes })
     }
 
     pub fn of(memory: &Memory) -> &Self {
@@ -44,8 +46,21 @@ impl HostMemory {
     /// The column and its copies must not outlive the memory. While a thread writes a cell through one, no other
     /// thread may use that cell, unless all do so through [`Column::update`].
     pub unsafe fn column(&self, size: usize) -> Column {
-        let start = UnsafeCell::raw_get(self.cells.as_ptr()).cast::<u8>();
-        Column { start: start.map_addr(|address| address.next_multiple_of(CACHE_LINE)), size, len: self.bytes / size }
+        let (start, bytes) = match self {
+            Self::Own { cells, bytes } => {
+                let start = UnsafeCell::raw_get(cells.as_ptr()).cast::<u8>();
+                (start.map_addr(|address| address.next_multiple_of(CACHE_LINE)), *bytes)
+            }
+            Self::Adopted(vec) => (vec.bytes().as_ptr().cast_mut(), vec.bytes().len()),
+        };
+        Column { start, size, len: bytes / size }
+    }
+
+    /// The bytes of `span`, which is checked to lie in its memory.
+    pub fn span(span: &Span) -> *mut [u8] {
+        // SAFETY: the column only gives an address.
+        let start = unsafe { Self::of(span.memory).column(1) }.from(span.offset).cells(span.bytes);
+        std::ptr::slice_from_raw_parts_mut(start, span.bytes)
     }
 }
 
@@ -129,6 +144,12 @@ impl Column {
     pub fn chunk<T: Pod>(self, row: usize) -> Option<*mut [T; CHUNK]> {
         assert!(size_of::<T>() == self.size);
         (self.len.saturating_sub(row) >= CHUNK).then(|| self.start.cast::<T>().wrapping_add(row).cast())
+    }
+
+    /// Whether there are at least `count` cells.
+    #[inline]
+    pub fn has(self, count: usize) -> bool {
+        count <= self.len
     }
 
     /// The first `count` cells.

@@ -39,6 +39,15 @@ impl Context {
         check("enter its context", unsafe { cuda::ctx::set_current(self.handle) }).map(|()| self.stream)
     }
 
+    pub fn handles(&self) -> [*mut std::ffi::c_void; 2] {
+        [self.handle.cast(), self.stream.cast()]
+    }
+
+    /// The device's number.
+    pub fn ordinal(&self) -> u64 {
+        self.device as u64
+    }
+
     pub fn wait(&self) -> Result<()> {
         let stream = self.enter()?;
         // SAFETY: the stream is ours and alive.

@@ -2,19 +2,24 @@
 
 mod blas;
 mod context;
+mod foreign;
+mod memory;
+mod module;
 mod nvrtc;
 
-use std::ffi::{CString, c_void};
 use std::sync::{Arc, OnceLock};
 
 use blas::Blas;
 use context::{Context, check};
 use cudarc::driver::sys::CUdevice_attribute as Attribute;
 use cudarc::driver::{result as cuda, sys};
-use foldwork_core::internal::Description;
 use foldwork_core::internal::ir::Ty;
-use foldwork_core::{Error, ErrorKind, Result};
+use foldwork_core::internal::{Description, Span};
+use foldwork_core::{DeviceKind, Error, ErrorKind, Result};
 use foldwork_gpu::{Dialect, Driver, Gpu, Target};
+pub use memory::Memory;
+use memory::Stage;
+use module::{Function, Module};
 pub use nvrtc::Compiler;
 
 /// The limits of every GPU that CUDA 12 and 13 support.
@@ -53,6 +58,8 @@ pub struct Cuda {
     description: Description,
     context: Arc<Context>,
     compiler: Compiler,
+    /// Such as 12040 for CUDA 12.4.
+    driver_version: i32,
     /// It is loaded when it is first wanted.
     blas: OnceLock<Result<Blas>>,
 }
@@ -74,61 +81,21 @@ pub fn open(ordinal: usize) -> Result<Gpu<Cuda>> {
     let context = Arc::new(Context::new(device).map_err(unusable)?);
     // SAFETY: `device` came from the driver.
     let memory = check("query the device", unsafe { cuda::device::total_mem(device) })?;
-    let description = Description { name: format!("cuda:{ordinal}"), hardware, is_gpu: true, has_f64: true, memory };
-    Ok(Gpu::new(Cuda { description, context, compiler, blas: OnceLock::new() }))
+    let description = Description {
+        name: format!("cuda:{ordinal}"),
+        hardware,
+        kind: DeviceKind::Cuda,
+        is_gpu: true,
+        has_f64: true,
+        memory,
+    };
+    Ok(Gpu::new(Cuda { description, context, compiler, driver_version: version, blas: OnceLock::new() }))
 }
-
-/// An allocation on a CUDA device.
-pub struct Memory {
-    pointer: sys::CUdeviceptr,
-    bytes: usize,
-    context: Arc<Context>,
-}
-
-impl Memory {
-    fn range(&self, offset: usize, bytes: usize) -> sys::CUdeviceptr {
-        assert!(offset + bytes <= self.bytes, "a copy leaves its buffer");
-        self.pointer + offset as u64
-    }
-}
-
-impl Drop for Memory {
-    fn drop(&mut self) {
-        // SAFETY: the pointer is ours and the stream has finished with it. A failure leaves nothing to do.
-        let _ = self.context.wait().map(|()| unsafe { cuda::free_sync(self.pointer) });
-    }
-}
-
-struct Module {
-    handle: sys::CUmodule,
-    context: Arc<Context>,
-}
-
-impl Drop for Module {
-    fn drop(&mut self) {
-        // SAFETY: the module is ours and the stream has finished with it. A failure leaves nothing to do.
-        let _ = self.context.wait().map(|()| unsafe { cuda::module::unload(self.handle) });
-    }
-}
-
-// SAFETY: the driver's handles may be used from any thread that has made the context current.
-unsafe impl Send for Module {}
-// SAFETY: as above, and the driver does its own locking.
-unsafe impl Sync for Module {}
-
-/// A kernel that is loaded on a CUDA device.
-pub struct Function {
-    handle: sys::CUfunction,
-    _module: Arc<Module>,
-}
-
-// SAFETY: as for `Module`.
-unsafe impl Send for Function {}
-// SAFETY: as for `Module`.
-unsafe impl Sync for Function {}
 
 impl Driver for Cuda {
     type Memory = Memory;
+    type Stage = Stage;
+    type Module = Arc<Module>;
     type Function = Function;
 
     fn description(&self) -> &Description {
@@ -140,10 +107,7 @@ impl Driver for Cuda {
     }
 
     fn allocate(&self, bytes: usize) -> Result<Memory> {
-        self.context.enter()?;
-        // SAFETY: the context is current.
-        let pointer = check("allocate", unsafe { cuda::malloc_sync(bytes) })?;
-        Ok(Memory { pointer, bytes, context: self.context.clone() })
+        Memory::new(&self.context, bytes)
     }
 
     fn upload(&self, to: &Memory, bytes: &[u8]) -> Result<()> {
@@ -159,11 +123,23 @@ impl Driver for Cuda {
         check("clear memory", unsafe { cuda::memset_d8_async(memory.range(0, 4 * words), 0, 4 * words, stream) })
     }
 
-    fn download(&self, from: &Memory, bytes: &mut [u8]) -> Result<()> {
-        let (stream, from) = (self.context.enter()?, from.range(0, bytes.len()));
+    fn download(&self, from: &Memory, offset: usize, bytes: &mut [u8]) -> Result<()> {
+        let (stream, from) = (self.context.enter()?, from.range(offset, bytes.len()));
         // SAFETY: the range is checked, and `bytes` outlives the copy because of the wait.
         check("copy from the device", unsafe { cuda::memcpy_dtoh_async(bytes, from, stream) })?;
         self.wait()
+    }
+
+    fn stage(&self, bytes: usize) -> Result<Stage> {
+        Stage::new(&self.context, bytes)
+    }
+
+    fn send(&self, stage: &mut Stage, to: &[Span<Memory>]) -> Result<()> {
+        stage.copy(to, true)
+    }
+
+    fn receive(&self, stage: &mut Stage, from: &[Span<Memory>]) -> Result<()> {
+        stage.copy(from, false)
     }
 
     fn copy(&self, from: (&Memory, usize), to: (&Memory, usize), bytes: usize) -> Result<()> {
@@ -172,20 +148,24 @@ impl Driver for Cuda {
         check("copy on the device", unsafe { cuda::memcpy_dtod_async(to, from, bytes, stream) })
     }
 
-    fn compile(&self, source: &str, names: &[&str]) -> Result<Vec<(Function, u32)>> {
+    fn toolchain(&self) -> String {
+        self.compiler.to_string()
+    }
+
+    fn compile(&self, source: &str, _: bool) -> Result<(Arc<Module>, Option<Vec<u8>>)> {
         let image = self.compiler.compile(source)?;
-        self.context.enter()?;
         // SAFETY: the image is NVRTC's whole output.
-        let handle = check("load a kernel", unsafe { cuda::module::load_data(image.as_ptr().cast()) })?;
-        let module = Arc::new(Module { handle, context: self.context.clone() });
-        let function = |&name: &&str| {
-            let name = CString::new(name).expect("a kernel's name has no zero byte");
-            // SAFETY: the module is loaded.
-            let handle = check("find a kernel", unsafe { cuda::module::get_function(module.handle, name) })?;
-            // Launch bounds make the compiler fit the registers to the group.
-            Ok((Function { handle, _module: module.clone() }, TARGET.max_threads))
-        };
-        names.iter().map(function).collect()
+        Ok((unsafe { self.load(&image) }?, Some(image)))
+    }
+
+    unsafe fn load(&self, image: &[u8]) -> Result<Arc<Module>> {
+        // SAFETY: the caller vouches that it is NVRTC's whole output.
+        unsafe { Module::load(&self.context, image) }
+    }
+
+    fn function(&self, module: &Arc<Module>, name: &str) -> Result<(Function, u32)> {
+        // Launch bounds make the compiler fit the registers to the group.
+        Ok((module.function(name)?, TARGET.max_threads))
     }
 
     unsafe fn launch(
@@ -196,13 +176,9 @@ impl Driver for Cuda {
         buffers: &[&Memory],
         words: &[u64],
     ) -> Result<()> {
-        let stream = self.context.enter()?;
-        let args = buffers.iter().map(|buffer| &buffer.pointer).chain(words);
-        let mut args: Vec<*mut c_void> = args.map(|arg| std::ptr::from_ref(arg).cast_mut().cast()).collect();
-        // SAFETY: the caller vouches for the arguments, which the driver copies before it returns.
-        check("launch a kernel", unsafe {
-            cuda::launch_kernel(function.handle, (groups as u32, 1, 1), (threads, 1, 1), 0, stream, &mut args)
-        })
+        let args = buffers.iter().map(|buffer| &buffer.pointer).chain(words).map(|arg| std::ptr::from_ref(arg).cast());
+        // SAFETY: the caller vouches for the arguments.
+        unsafe { function.launch([groups as u32, 1, 1], [threads, 1, 1], args) }
     }
 
     fn wait(&self) -> Result<()> {

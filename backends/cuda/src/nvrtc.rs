@@ -15,9 +15,18 @@ const EXACT: [&str; 4] = ["--fmad=false", "--ftz=false", "--prec-div=true", "--p
 pub struct Compiler {
     /// The major version of NVRTC.
     version: i32,
+    minor: i32,
     architecture: i32,
     /// Whether NVRTC knows the architecture. If not, it writes PTX for an older one, and the driver finishes the job.
     native: bool,
+}
+
+/// All that decides what a source compiles to.
+impl std::fmt::Display for Compiler {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { version, minor, architecture, native } = self;
+        write!(f, "NVRTC {version}.{minor} for {}_{architecture} {EXACT:?}", if *native { "sm" } else { "compute" })
+    }
 }
 
 fn check<T>(result: Result<T, NvrtcError>) -> Result<T> {
@@ -55,7 +64,7 @@ impl Compiler {
         // SAFETY: the list has the length that NVRTC asked for.
         check(unsafe { sys::nvrtcGetSupportedArchs(known.as_mut_ptr()) }.result())?;
         match known.into_iter().filter(|&known| known <= architecture).max() {
-            Some(nearest) => Ok(Self { version, architecture: nearest, native: nearest == architecture }),
+            Some(nearest) => Ok(Self { version, minor, architecture: nearest, native: nearest == architecture }),
             None => Err(unavailable(format!(
                 "NVRTC {version}.{minor} no longer supports sm_{architecture}; install an older one"
             ))),
@@ -82,7 +91,7 @@ impl Compiler {
     }
 
     fn compile_with(&self, source: &str, options: &[&str]) -> Result<Vec<u8>> {
-        let source = CString::new(source).expect("generated source has no zero byte");
+        let source = CString::new(source).expect("the source has no zero byte");
         let program = Program(check(nvrtc::create_program(&source, None))?);
         let architecture =
             format!("--gpu-architecture={}_{}", if self.native { "sm" } else { "compute" }, self.architecture);

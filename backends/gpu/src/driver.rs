@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use foldwork_core::internal::ir::Ty;
-use foldwork_core::internal::{Backend, Description, Kernel, Memory, Program};
+use foldwork_core::internal::{Backend, Compiled, Description, Kernel, Memory, Span};
 use foldwork_core::{Error, ErrorKind, Result};
 
-use crate::program;
+use crate::staging::Staging;
+use crate::{DiskCache, program};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Dialect {
@@ -35,6 +36,9 @@ pub struct Target {
 /// The methods that [`Backend`] also has mean the same here.
 pub trait Driver: Send + Sync + 'static {
     type Memory: Send + Sync + 'static;
+    /// Host memory that the device can copy to and from directly.
+    type Stage: AsMut<[u8]> + Send + 'static;
+    type Module;
     type Function: Send + Sync + 'static;
 
     fn description(&self) -> &Description;
@@ -42,13 +46,31 @@ pub trait Driver: Send + Sync + 'static {
     fn allocate(&self, bytes: usize) -> Result<Self::Memory>;
     fn upload(&self, to: &Self::Memory, bytes: &[u8]) -> Result<()>;
     fn clear(&self, memory: &Self::Memory, words: usize) -> Result<()>;
-    fn download(&self, from: &Self::Memory, bytes: &mut [u8]) -> Result<()>;
+    fn download(&self, from: &Self::Memory, offset: usize, bytes: &mut [u8]) -> Result<()>;
+
+    fn stage(&self, bytes: usize) -> Result<Self::Stage>;
+
+    /// Copies consecutive stretches of `stage` to the spans, apart from the queue, and waits for that.
+    fn send(&self, stage: &mut Self::Stage, to: &[Span<Self::Memory>]) -> Result<()>;
+
+    /// The inverse of [`send`](Self::send).
+    fn receive(&self, stage: &mut Self::Stage, from: &[Span<Self::Memory>]) -> Result<()>;
 
     /// Copies between two buffers, each given with an offset in bytes.
     fn copy(&self, from: (&Self::Memory, usize), to: (&Self::Memory, usize), bytes: usize) -> Result<()>;
 
-    /// Returns the named functions of `source`, each with the most threads that a group of it may have.
-    fn compile(&self, source: &str, names: &[&str]) -> Result<Vec<(Self::Function, u32)>>;
+    /// All that decides what a source compiles to: the compiler, its options and the device.
+    fn toolchain(&self) -> String;
+
+    /// Compiles `source`. If `wants_image`, it also gives what [`load`](Self::load) takes, where the driver has that.
+    fn compile(&self, source: &str, wants_image: bool) -> Result<(Self::Module, Option<Vec<u8>>)>;
+
+    /// # Safety
+    /// `image` must have come from [`compile`](Self::compile), with the same toolchain.
+    unsafe fn load(&self, image: &[u8]) -> Result<Self::Module>;
+
+    /// The function of this name, and the most threads that a group of it may have.
+    fn function(&self, module: &Self::Module, name: &str) -> Result<(Self::Function, u32)>;
 
     /// Starts `groups` groups of `threads` threads.
     ///
@@ -78,19 +100,21 @@ pub trait Driver: Send + Sync + 'static {
 }
 
 /// The back end of a [`Driver`].
-pub struct Gpu<D> {
-    driver: Arc<D>,
+pub struct Gpu<D: Driver> {
+    staging: Staging<D>,
+    pub driver: Arc<D>,
+    pub cache: Option<DiskCache>,
     /// The driver's own, unless a test has lowered its limits.
     pub target: Target,
 }
 
 impl<D: Driver> Gpu<D> {
     pub fn new(driver: D) -> Self {
-        Self { target: driver.target(), driver: Arc::new(driver) }
+        Self { staging: Staging::new(), cache: None, target: driver.target(), driver: Arc::new(driver) }
     }
 }
 
-pub(crate) fn native<D: Driver>(memory: &Memory) -> &D::Memory {
+pub fn native<D: Driver>(memory: &Memory) -> &D::Memory {
     memory.downcast_ref().expect("a pipeline has buffers of one device")
 }
 
@@ -115,12 +139,20 @@ impl<D: Driver> Backend for Gpu<D> {
         self.driver.copy((native::<D>(from), 0), (native::<D>(to), 0), bytes)
     }
 
-    fn download(&self, from: &Memory, bytes: &mut [u8]) -> Result<()> {
-        self.driver.download(native::<D>(from), bytes)
+    fn download(&self, from: &Memory, offset: usize, bytes: &mut [u8]) -> Result<()> {
+        self.driver.download(native::<D>(from), offset, bytes)
     }
 
-    fn compile(&self, kernel: &Kernel) -> Result<Box<dyn Program>> {
-        program::compile(self.driver.clone(), self.target, kernel)
+    fn send(&self, to: &[Span], fill: &mut dyn FnMut(&mut [&mut [u8]])) -> Result<()> {
+        self.staging.send(&self.driver, to, fill)
+    }
+
+    fn receive(&self, from: &[Span], drain: &mut dyn FnMut(&[&[u8]])) -> Result<()> {
+        self.staging.receive(&self.driver, from, drain)
+    }
+
+    fn compile(&self, kernel: &Kernel) -> Result<Compiled> {
+        program::compile(self, kernel)
     }
 
     fn wait(&self) -> Result<()> {

@@ -6,16 +6,22 @@
 #![allow(missing_docs, reason = "this crate is not for users")]
 
 mod arena;
+mod disk_cache;
 mod driver;
+mod foreign;
 mod kernel;
 mod printer;
 mod program;
 mod signature;
 mod skeleton;
+mod staging;
 
-pub use driver::{Dialect, Driver, Gpu, Target};
+pub use disk_cache::DiskCache;
+pub use driver::{Dialect, Driver, Gpu, Target, native};
 use foldwork_core::Result;
 use foldwork_core::internal::Kernel;
+pub use foreign::{Argument, Custom, Parameter, SharedBuffer, refusal};
+pub use kernel::VECTOR_BYTES;
 
 /// The C source of `kernel` for a device like `target`.
 pub fn source(kernel: &Kernel, target: &Target) -> Result<String> {

@@ -4,28 +4,52 @@ use std::sync::Arc;
 
 use foldwork_core::Result;
 use foldwork_core::internal::ir::Ty;
-use foldwork_core::internal::{Buffer, Form, Kernel, Launch, Program, show_kernel};
+use foldwork_core::internal::{Buffer, Compiled, Form, Kernel, Launch, Program, show_kernel};
 
 use crate::arena::Arena;
-use crate::driver::{Driver, Target, native};
+use crate::driver::{Driver, Gpu, native};
 use crate::kernel::{Global, Word};
-use crate::printer;
 use crate::signature::Signature;
 use crate::skeleton::{Conductor, Host, Skeleton};
+use crate::{DiskCache, printer};
 
-pub fn compile<D: Driver>(driver: Arc<D>, mut target: Target, kernel: &Kernel) -> Result<Box<dyn Program>> {
+/// Each with the most threads that a group of it may have.
+type Functions<D> = Vec<(<D as Driver>::Function, u32)>;
+
+/// The named functions of `source`, and whether they came from the disk cache.
+fn functions<D: Driver>(gpu: &Gpu<D>, source: &str, names: &[&str]) -> Result<(Functions<D>, bool)> {
+    let driver = &gpu.driver;
+    let named = |module: D::Module| names.iter().map(|name| driver.function(&module, name)).collect::<Result<Vec<_>>>();
+    let entry = gpu.cache.as_ref().map(|cache| (cache, DiskCache::key(&driver.toolchain(), source)));
+    if let Some(image) = entry.and_then(|(cache, key)| cache.get(&key)) {
+        // SAFETY: the cache gives only what this user put in under this key.
+        match unsafe { driver.load(&image) }.and_then(named) {
+            Ok(functions) => return Ok((functions, true)),
+            Err(error) => tracing::warn!(target: "foldwork", %error, "the driver refuses an entry of the disk cache"),
+        }
+    }
+    let (module, image) = driver.compile(source, entry.is_some())?;
+    entry.into_iter().zip(image).for_each(|((cache, key), image)| cache.put(&key, &image));
+    Ok((named(module)?, false))
+}
+
+pub fn compile<D: Driver>(gpu: &Gpu<D>, kernel: &Kernel) -> Result<Compiled> {
+    let (driver, mut target, mut was_cached) = (gpu.driver.clone(), gpu.target, true);
     if let Form::Contract(contraction) = &kernel.form
         && contraction.sizes.library
         && driver.can_multiply()
     {
         let operands = [&kernel.feed, &contraction.right].map(|feed| feed.streams[0].0 as usize);
-        return Ok(Box::new(LibraryProduct { driver, ty: kernel.inputs[0], operands }));
+        let program = Box::new(LibraryProduct { driver, ty: kernel.inputs[0], operands });
+        return Ok(Compiled { program, was_cached });
     }
     loop {
         let Skeleton { entries, conductor } = Skeleton::of(kernel, &target)?;
         let (source, signatures) = printer::print(&entries, kernel.guarded, &target);
         show_kernel(driver.description(), || source.clone());
-        let functions = driver.compile(&source, &entries.iter().map(|entry| entry.name).collect::<Vec<_>>())?;
+        let (functions, is_cached) =
+            functions(gpu, &source, &entries.iter().map(|entry| entry.name).collect::<Vec<_>>())?;
+        was_cached &= is_cached;
         // Only the compiler knows how many threads a kernel's registers leave room for.
         let too_few = entries.iter().zip(&functions).find(|(entry, (_, allowed))| entry.threads > (*allowed).max(1));
         if let Some((_, &(_, allowed))) = too_few {
@@ -38,11 +62,12 @@ pub fn compile<D: Driver>(driver: Arc<D>, mut target: Target, kernel: &Kernel) -
             signature,
             threads: entry.threads,
         });
-        return Ok(Box::new(Compiled { driver, max_groups: target.max_groups, entries: entries.collect(), conductor }));
+        let program = Box::new(Loaded { driver, max_groups: target.max_groups, entries: entries.collect(), conductor });
+        return Ok(Compiled { program, was_cached });
     }
 }
 
-struct Compiled<D: Driver> {
+struct Loaded<D: Driver> {
     driver: Arc<D>,
     max_groups: u64,
     entries: Vec<CompiledEntry<D>>,
@@ -55,14 +80,14 @@ struct CompiledEntry<D: Driver> {
     threads: u32,
 }
 
-impl<D: Driver> Program for Compiled<D> {
+impl<D: Driver> Program for Loaded<D> {
     fn run(&self, launch: &Launch) -> Result<()> {
         (self.conductor)(&Running { program: self, launch })
     }
 }
 
 struct Running<'a, D: Driver> {
-    program: &'a Compiled<D>,
+    program: &'a Loaded<D>,
     launch: &'a Launch<'a>,
 }
 
@@ -72,7 +97,7 @@ impl<D: Driver> Host for Running<'_, D> {
     }
 
     fn start(&self, position: usize, groups: u64, given: &[u64], tables: &[&[Buffer]]) -> Result<()> {
-        let (Compiled { driver, max_groups, entries, .. }, launch) = (self.program, self.launch);
+        let (Loaded { driver, max_groups, entries, .. }, launch) = (self.program, self.launch);
         let CompiledEntry { function, signature, threads } = &entries[position];
         let buffer = |global: Global| match global {
             Global::Input(k) => &launch.inputs[k as usize],

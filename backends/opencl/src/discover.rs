@@ -1,17 +1,23 @@
 //! Lists the OpenCL devices, and reads their limits.
 
+use std::ffi::c_void;
+use std::sync::Arc;
+
 use foldwork_core::internal::Description;
-use foldwork_core::{Error, ErrorKind, Result};
+use foldwork_core::{DeviceKind, Error, ErrorKind, Result};
 use foldwork_gpu::{Dialect, Gpu, Target};
-use opencl3::command_queue::CommandQueue;
+use opencl3::command_queue::{self, CommandQueue};
 use opencl3::context::Context;
+use opencl3::context::context::{CL_CONTEXT_PLATFORM, retain_context};
 use opencl3::device::{self, Device};
-use opencl3::platform::get_platforms;
+use opencl3::platform::{Platform, get_platforms};
 
 use crate::{OpenCl, check};
 
 /// The vendor's PCI id.
 const NVIDIA: u32 = 0x10de;
+/// `CL_GL_CONTEXT_KHR`.
+pub(crate) const GL_CONTEXT: isize = 0x2008;
 
 /// A device that has not been opened.
 pub struct Found {
@@ -25,24 +31,87 @@ pub fn find() -> Vec<Found> {
     let platforms = get_platforms().unwrap_or_default();
     let devices =
         platforms.iter().flat_map(|platform| platform.get_devices(device::CL_DEVICE_TYPE_ALL).unwrap_or_default());
-    let is_gpu = |device: &Device| device.dev_type().is_ok_and(|kind| kind & device::CL_DEVICE_TYPE_GPU != 0);
-    let mut found: Vec<Found> =
-        devices.map(Device::new).map(|device| Found { is_gpu: is_gpu(&device), device }).collect();
+    let mut found: Vec<Found> = devices.map(Device::new).map(Found::new).collect();
     found.sort_by_key(|found| !found.is_gpu);
     found
 }
 
+/// Opens the device of a queue that other code made, to work on that queue.
+///
+/// # Safety
+/// `queue` must be a `cl_command_queue`.
+pub unsafe fn on_queue(queue: *mut c_void) -> Result<Gpu<OpenCl>> {
+    const QUERY: &str = "query a queue";
+    // SAFETY: the caller vouches for the queue. Each wrapper releases its handle, so that is retained.
+    let (queue, context, found) = unsafe {
+        check(QUERY, command_queue::retain_command_queue(queue))?;
+        let queue = CommandQueue::new(queue, 3);
+        let (context, device) = (check(QUERY, queue.context())?, Device::new(check(QUERY, queue.device())?));
+        check(QUERY, retain_context(context))?;
+        (queue, Context::wrap_cl_context(context, &device), Found::new(device))
+    };
+    if check(QUERY, queue.properties())? & command_queue::CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE != 0 {
+        return Err(Error::new(ErrorKind::InvalidArgument, "Foldwork needs a queue that runs its work in order"));
+    }
+    found.open_with("opencl".into(), || Ok((context, queue)))
+}
+
+impl OpenCl {
+    /// The same device in a new context, which shares with an OpenGL context. `display` is the name and the value of the
+    /// property that says where that lives.
+    ///
+    /// # Safety
+    /// The handles must be of their kinds.
+    pub unsafe fn sharing(&self, context: *mut c_void, display: (isize, *mut c_void)) -> Result<Gpu<Self>> {
+        const QUERY: &str = "query the device";
+        let found = Found::new(Device::new(self.context.default_device()));
+        if !check(QUERY, found.device.extensions())?.split(' ').any(|name| name == "cl_khr_gl_sharing") {
+            return Err(Error::new(
+                ErrorKind::Unsupported,
+                format!("{} lacks cl_khr_gl_sharing", self.description.name),
+            ));
+        }
+        let platform = check(QUERY, found.device.platform())?;
+        let pairs = [(GL_CONTEXT, context), display, (CL_CONTEXT_PLATFORM, platform)];
+        let properties: Vec<isize> =
+            pairs.into_iter().flat_map(|(name, value)| [name, value as isize]).chain([0]).collect();
+        found.open_with(self.description.name.clone(), || found.context_and_queue(&properties))
+    }
+}
+
 impl Found {
+    fn new(device: Device) -> Self {
+        Self { is_gpu: device.dev_type().is_ok_and(|kind| kind & device::CL_DEVICE_TYPE_GPU != 0), device }
+    }
+
     /// Opens the device under the name `opencl:ordinal`.
     pub fn open(&self, ordinal: usize) -> Result<Gpu<OpenCl>> {
-        let name = format!("opencl:{ordinal}");
+        self.open_with(format!("opencl:{ordinal}"), || self.context_and_queue(&[]))
+    }
+
+    fn context_and_queue(&self, properties: &[isize]) -> Result<(Context, CommandQueue)> {
+        let context = Context::from_devices(&[self.device.id()], properties, None, std::ptr::null_mut());
+        let context = check("open the device", context)?;
+        check("create a queue", CommandQueue::create_default(&context, 0)).map(|queue| (context, queue))
+    }
+
+    fn open_with(
+        &self,
+        name: String,
+        connect: impl FnOnce() -> Result<(Context, CommandQueue)>,
+    ) -> Result<Gpu<OpenCl>> {
         let hardware = self.device.name().unwrap_or_default().trim().to_owned();
         let unusable =
             |cause| Error::new(ErrorKind::DeviceUnavailable, format!("{name} ({hardware}) cannot be used: {cause}"));
-        self.driver(name.clone(), hardware.clone()).map(Gpu::new).map_err(unusable)
+        self.driver(name.clone(), hardware.clone(), connect).map(Gpu::new).map_err(unusable)
     }
 
-    fn driver(&self, name: String, mut hardware: String) -> Result<OpenCl> {
+    fn driver(
+        &self,
+        name: String,
+        mut hardware: String,
+        connect: impl FnOnce() -> Result<(Context, CommandQueue)>,
+    ) -> Result<OpenCl> {
         const QUERY: &str = "query the device";
         let device = self.device;
         let version = check(QUERY, device.version())?;
@@ -82,18 +151,25 @@ impl Found {
         };
         let has_f64 = device.double_fp_config().is_ok_and(|config| config != 0);
         let memory = check(QUERY, device.global_mem_size())? as usize;
-        let context = check("open the device", Context::from_device(&device))?;
+        let build_options = if rounds_correctly {
+            "-cl-std=CL1.2 -w -cl-fp32-correctly-rounded-divide-sqrt"
+        } else {
+            "-cl-std=CL1.2 -w"
+        };
+        let platform = check(QUERY, Platform::new(check(QUERY, device.platform())?).version())?;
+        let toolchain =
+            [&platform, &version, &check(QUERY, device.driver_version())?, &hardware, build_options].join("\n");
+        let (context, queue) = connect()?;
+        let copies = || check("create a queue", CommandQueue::create_default(&context, 0)).map(Arc::new);
         Ok(OpenCl {
-            description: Description { name, hardware, is_gpu: self.is_gpu, has_f64, memory },
+            description: Description { name, hardware, kind: DeviceKind::OpenCl, is_gpu: self.is_gpu, has_f64, memory },
             target,
-            build_options: if rounds_correctly {
-                "-cl-std=CL1.2 -w -cl-fp32-correctly-rounded-divide-sqrt"
-            } else {
-                "-cl-std=CL1.2 -w"
-            },
+            build_options,
             max_allocation: check(QUERY, device.max_mem_alloc_size())? as usize,
             allocated: Default::default(),
-            queue: check("create a queue", CommandQueue::create_default(&context, 0))?,
+            toolchain,
+            queue: Arc::new(queue),
+            copies: [copies()?, copies()?],
             context,
         })
     }

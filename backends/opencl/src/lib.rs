@@ -1,15 +1,19 @@
 //! Foldwork's OpenCL driver. It loads the OpenCL library at run time, and needs version 1.2.
 
 mod discover;
+mod foreign;
+mod memory;
 
 use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-pub use discover::{Found, find};
-use foldwork_core::internal::Description;
+pub use discover::{Found, find, on_queue};
+use foldwork_core::internal::{Description, Span};
 use foldwork_core::{Error, ErrorKind, Result};
 use foldwork_gpu::{Driver, Target};
+pub use memory::Memory;
+use memory::{Maker, Stage};
 use opencl3::command_queue::{self, CommandQueue};
 use opencl3::context::Context;
 use opencl3::error_codes::{self as codes, ClError};
@@ -42,20 +46,17 @@ pub struct OpenCl {
     /// The bytes allocated. Drivers allocate lazily, so they would report a full device too late for the pool to
     /// give way.
     allocated: Arc<AtomicUsize>,
-    queue: CommandQueue,
+    toolchain: String,
+    queue: Arc<CommandQueue>,
+    /// Staged copies to the device and from it. Two queues must never write one buffer at once.
+    copies: [Arc<CommandQueue>; 2],
     context: Context,
 }
 
-/// An allocation on an OpenCL device. The driver keeps it until queued work is done with it.
-pub struct Memory {
-    buffer: Buffer<u8>,
-    bytes: usize,
-    allocated: Arc<AtomicUsize>,
-}
-
-impl Drop for Memory {
-    fn drop(&mut self) {
-        self.allocated.fetch_sub(self.bytes, Relaxed);
+impl OpenCl {
+    fn build(&self, source: &str, options: &str) -> Result<Program> {
+        Program::create_and_build_from_source(&self.context, source, options)
+            .map_err(|log| Error::new(ErrorKind::Driver, format!("OpenCL could not compile a kernel: {log}")))
     }
 }
 
@@ -66,6 +67,8 @@ fn enqueued(action: &str, result: Result<opencl3::types::cl_event, i32>) -> Resu
 
 impl Driver for OpenCl {
     type Memory = Memory;
+    type Stage = Stage;
+    type Module = Program;
     /// Setting arguments and launching must not be interleaved between threads.
     type Function = Mutex<Kernel>;
 
@@ -88,7 +91,7 @@ impl Driver for OpenCl {
         let buffer =
             check("allocate", unsafe { Buffer::create(&self.context, CL_MEM_READ_WRITE, bytes, ptr::null_mut()) })?;
         let before = self.allocated.fetch_add(bytes, Relaxed);
-        let memory = Memory { buffer, bytes, allocated: self.allocated.clone() };
+        let memory = Memory { buffer, maker: Maker::Foldwork(bytes, self.allocated.clone()) };
         if before + bytes > self.description.memory {
             return Err(Error::new(ErrorKind::OutOfMemory, format!("it has {} in all", self.description.memory)));
         }
@@ -120,12 +123,24 @@ impl Driver for OpenCl {
         })
     }
 
-    fn download(&self, from: &Memory, bytes: &mut [u8]) -> Result<()> {
+    fn download(&self, from: &Memory, offset: usize, bytes: &mut [u8]) -> Result<()> {
         // SAFETY: the copy blocks, and the driver checks the range.
         check("copy from the device", unsafe {
-            self.queue.enqueue_read_buffer(&from.buffer, CL_BLOCKING, 0, bytes, &[])
+            self.queue.enqueue_read_buffer(&from.buffer, CL_BLOCKING, offset, bytes, &[])
         })
         .map(drop)
+    }
+
+    fn stage(&self, bytes: usize) -> Result<Stage> {
+        Stage::new(&self.context, &self.copies[0], bytes)
+    }
+
+    fn send(&self, stage: &mut Stage, to: &[Span<Memory>]) -> Result<()> {
+        stage.copy(&self.copies[0], to, true)
+    }
+
+    fn receive(&self, stage: &mut Stage, from: &[Span<Memory>]) -> Result<()> {
+        stage.copy(&self.copies[1], from, false)
     }
 
     fn copy(&self, from: (&Memory, usize), to: (&Memory, usize), bytes: usize) -> Result<()> {
@@ -136,15 +151,26 @@ impl Driver for OpenCl {
         })
     }
 
-    fn compile(&self, source: &str, names: &[&str]) -> Result<Vec<(Mutex<Kernel>, u32)>> {
-        let program = Program::create_and_build_from_source(&self.context, source, self.build_options)
-            .map_err(|log| Error::new(ErrorKind::Driver, format!("OpenCL could not compile a kernel: {log}")))?;
-        let function = |name: &&str| {
-            let kernel = check("find a kernel", Kernel::create(&program, name))?;
-            let threads = check("query a kernel", kernel.get_work_group_size(self.context.default_device()))?;
-            Ok((Mutex::new(kernel), threads.try_into().unwrap_or(u32::MAX)))
-        };
-        names.iter().map(function).collect()
+    fn toolchain(&self) -> String {
+        self.toolchain.clone()
+    }
+
+    fn compile(&self, source: &str, wants_image: bool) -> Result<(Program, Option<Vec<u8>>)> {
+        let program = self.build(source, self.build_options)?;
+        // A foreign context may have other devices, whose images are empty.
+        let images = wants_image.then(|| program.get_binaries().ok()).flatten();
+        let image = images.and_then(|images| images.into_iter().find(|image| !image.is_empty()));
+        Ok((program, image))
+    }
+
+    unsafe fn load(&self, image: &[u8]) -> Result<Program> {
+        check("load a kernel", Program::create_and_build_from_binary(&self.context, &[image], self.build_options))
+    }
+
+    fn function(&self, program: &Program, name: &str) -> Result<(Mutex<Kernel>, u32)> {
+        let kernel = check("find a kernel", Kernel::create(program, name))?;
+        let threads = check("query a kernel", kernel.get_work_group_size(self.context.default_device()))?;
+        Ok((Mutex::new(kernel), threads.try_into().unwrap_or(u32::MAX)))
     }
 
     unsafe fn launch(

@@ -47,17 +47,29 @@ impl Filtered {
         self.result.get().expect("the candidates go only when there is a result")
     }
 
+    /// The node of the kept elements, with `room` for that many, and their count.
+    fn packed(&self, candidates: &Arc<Node>, room: usize) -> Arc<Node> {
+        let recipe = Recipe::new(Kind::Filter, &[candidates], Closure::trace(&[], &mut |_| Item::new()));
+        let origin = Origin { device: &self.device, caller: self.caller };
+        origin.node(room, &[&candidates.types[1..], &[Ty::U64]].concat(), recipe)
+    }
+
+    /// The work that is still to run, if there is any, with room for all the candidates.
+    pub fn pending(&self) -> Option<Arc<Node>> {
+        let candidates = self.candidates.lock().clone()?;
+        Some(self.packed(&candidates, candidates.len))
+    }
+
     fn compact(&self, candidates: &Arc<Node>) -> Result<(usize, State)> {
         let (origin, device, len) =
             (Origin { device: &self.device, caller: self.caller }, &self.device, candidates.len);
         let flags = || Array::<bool>::new(origin.columns(candidates, len, 0..1), [len]);
         let room = if candidates.is_affordable() { len } else { flags().count().get()? };
-        let recipe = Recipe::new(Kind::Filter, &[candidates], Closure::trace(&[], &mut |_| Item::new()));
-        let node = origin.node(room, &[&candidates.types[1..], &[Ty::U64]].concat(), recipe);
+        let node = self.packed(candidates, room);
         let mut stored = plan::run(&[&node], Faults::Check)?.remove(0);
 
         let (cell, mut count) = (stored.columns.pop().expect("the count is last"), [0; 8]);
-        device.download(&cell, if len == 0 { &mut [] } else { &mut count })?;
+        device.download(&cell, 0, if len == 0 { &mut [] } else { &mut count })?;
         let count = usize::from_le_bytes(count);
         for (column, ty) in stored.columns.iter_mut().zip(&node.types).filter(|_| count < room / SPARSE_SHARE) {
             *column = device.duplicate(column, count * ty.size())?;

@@ -1,11 +1,14 @@
 //! The parallel fold: of a whole array, along an axis, and over segments.
 
+use std::panic::Location;
 use std::sync::Arc;
 
 use super::ragged::{Rows, Tree, to_index};
+use super::recipe::Origin;
 use super::shape::{OneMoreAxis, check_axis};
 use super::{Array, Kind, Node, Recipe, law, zip};
 use crate::element::{Types, assemble, flatten, types_of, words_of};
+use crate::error::Caller;
 use crate::trace::{self, Closure, Fault};
 use crate::{Element, Error, ErrorKind, Integer, IntoVal, Number, Val, add, lit, val};
 
@@ -24,9 +27,13 @@ pub(super) fn operator<T: Element, O: IntoVal<T::Val>>(op: impl Fn(T::Val, T::Va
 impl<T: Element, const R: usize> Array<T, R> {
     /// The node of `len` results that a fold or a scan of this `kind` gives.
     #[track_caller]
-    pub(super) fn combined(&self, kind: Kind, len: usize, init: T, mut op: Closure) -> Arc<Node> {
+    pub(super) fn combined(&self, kind: Kind, len: usize, init: T, op: Closure) -> Arc<Node> {
+        self.combined_for(Location::caller(), kind, len, init, op)
+    }
+
+    pub(super) fn combined_for(&self, caller: Caller, kind: Kind, len: usize, init: T, mut op: Closure) -> Arc<Node> {
         op.captures.params.extend(words_of(init));
-        self.origin().node(len, &self.node().types, Recipe::new(kind, &[self.node()], op))
+        Origin { device: self.device(), caller }.node(len, &self.node().types, Recipe::new(kind, &[self.node()], op))
     }
 
     /// Combines all the elements onto `init`, in parallel.

@@ -1,12 +1,15 @@
 //! `map`, `zip` and `reshape`: arrays whose every element is a function of its index and its inputs.
 
+use std::marker::PhantomData;
 use std::panic::Location;
 use std::sync::Arc;
 
+use super::recipe::Origin;
 use super::shape::element_count;
-use super::{Array, Content, Layout, Node, Recipe, Shape};
+use super::{Array, Content, Kind, Layout, Node, Recipe, Shape};
 use crate::element::{assemble, flatten, types_of};
-use crate::trace::Handle;
+use crate::error::Caller;
+use crate::trace::{Closure, Handle};
 use crate::{Device, Element, Error, ErrorKind, IntoVal, Result, Traced, Val};
 
 impl<T: Element, const R: usize> Array<T, R> {
@@ -76,9 +79,39 @@ impl<T: Element, const R: usize> Array<T, R> {
         Array::new(Arc::new(Node::new(self.device(), len, types_of::<U>(), Location::caller(), state)), shape)
     }
 
+    /// The first mistake made in building the array, if there is one.
+    pub(super) fn mistake(&self) -> Result<()> {
+        self.node().state.as_ref().map(drop).map_err(Error::clone)
+    }
+
     /// The array's own mistake if it has one, since that may be the cause of `error`.
     pub(super) fn first_mistake(&self, error: Error) -> Error {
-        self.node().state.as_ref().err().map_or(error, Error::clone)
+        self.mistake().err().unwrap_or(error)
+    }
+}
+
+/// A map from `T` to `U` that is traced once, and applied to many arrays.
+pub(super) struct ElementMap<T, U> {
+    closure: Closure,
+    caller: Caller,
+    marker: PhantomData<fn(T) -> U>,
+}
+
+impl<T: Element, U: Element> ElementMap<T, U> {
+    #[track_caller]
+    pub fn new<O: IntoVal<U::Val>>(f: impl Fn(T::Val) -> O) -> Self {
+        let closure =
+            Closure::trace(&types_of::<(usize, T)>(), &mut |args| flatten(f(assemble(&args[1..])).into_val()));
+        Self { closure, caller: Location::caller(), marker: PhantomData }
+    }
+
+    pub fn moved_to(&self, device: &Device) -> Self {
+        Self { closure: self.closure.moved_to(device, self.caller), ..*self }
+    }
+
+    pub fn apply<const R: usize>(&self, array: &Array<T, R>) -> Array<U, R> {
+        let recipe = Recipe::new(Kind::Map(Layout::Flat), &[array.node()], self.closure.clone());
+        Array::new(Origin { device: array.device(), caller: self.caller }.mapped(array.len(), recipe), array.shape())
     }
 }
 

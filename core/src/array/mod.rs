@@ -1,6 +1,7 @@
 //! Lazy, immutable arrays: a typed face on the graph of [`Node`]s.
 
 mod boundary;
+mod chunked;
 mod chunks;
 mod collect;
 mod contract;
@@ -13,8 +14,11 @@ mod law;
 mod map;
 mod merge;
 mod node;
+#[allow(missing_docs, reason = "it is not for users")]
+mod prefix;
 mod prepared;
 mod ragged;
+mod raw;
 mod read;
 mod recipe;
 mod reduce;
@@ -23,6 +27,7 @@ mod scatter;
 mod shape;
 mod sort;
 mod source;
+mod split;
 mod update;
 mod view;
 mod window;
@@ -32,6 +37,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 pub use boundary::{Boundaries, Boundary};
+pub use chunked::Chunked;
 pub use collect::{Row, RowEnd, RowEndVal, Streams};
 pub use expr::Operand;
 use filter::Filtered;
@@ -39,10 +45,13 @@ pub use index::Index;
 pub use iterate::{iterate, iterate_until};
 pub use map::{zip, zip3, zip4, zip5, zip6};
 pub(crate) use node::{Node, State, Stored};
+pub use prefix::{Block, Prefix};
 pub use prepared::Prepared;
+pub use raw::{columns, columns_mut, from_columns};
 pub use read::{Arrays, eval};
 pub(crate) use recipe::{Grid, Item, Kind, Layout, Recipe};
 pub use shape::{OneLessAxis, OneMoreAxis, Shape, Slice, Slices, every};
+pub use split::{Group, Split};
 
 use crate::Device;
 

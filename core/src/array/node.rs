@@ -4,10 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use parking_lot::Mutex;
-use smallvec::SmallVec;
 
 use super::{Kind, Layout, Recipe};
-use crate::device::{Buffer, Watch};
+use crate::device::{Columns, Watch};
 use crate::element::Types;
 use crate::error::Caller;
 use crate::{Device, Error, ErrorKind, Result};
@@ -36,7 +35,7 @@ pub(crate) enum State {
 
 #[derive(Clone)]
 pub(crate) struct Stored {
-    pub columns: SmallVec<[Buffer; 2]>,
+    pub columns: Columns,
     /// Runs that led to this data and have not been checked for faults.
     pub watches: Vec<Arc<Watch>>,
 }
@@ -82,6 +81,12 @@ impl Node {
             State::Stored(_) => true,
             State::Lazy(recipe) => matches!(recipe.kind, Kind::Map(Layout::View(_))),
         })
+    }
+
+    /// Whether the node is lazy, and depends on nothing but its index.
+    pub fn is_source(&self) -> bool {
+        let is_source = |state: &State| matches!(state, State::Lazy(recipe) if recipe.sources().next().is_none());
+        !self.is_stand_in && self.state.as_ref().is_ok_and(|state| is_source(&state.lock()))
     }
 
     pub fn is_stored(&self) -> bool {
@@ -130,6 +135,6 @@ pub(super) fn same_device(a: &Device, b: &Device) -> Result<()> {
     if a == b {
         return Ok(());
     }
-    let cause = format!("one pipeline uses arrays on two devices, {a} and {b}; copy one with `to_vec` and `array`");
+    let cause = format!("one pipeline uses arrays on two devices, {a} and {b}; copy one with `to_device`");
     Err(Error::new(ErrorKind::MixedDevices, cause))
 }

@@ -1,22 +1,79 @@
 //! Reads: where pipelines run.
 
+use std::panic::Location;
 use std::sync::Arc;
 
 use super::node::same_device;
-use super::{Array, Node};
+use super::{Array, Content, Node};
+use crate::error::Caller;
 use crate::plan::{self, Faults};
-use crate::{Device, Element, Result};
+use crate::{Device, Element, Error, ErrorKind, Result};
 
 impl<T: Element, const R: usize> Array<T, R> {
     /// Computes the array and copies it to the host, in row-major order.
     ///
     /// The array keeps its result, so a later read or pipeline does not compute it again.
+    #[track_caller]
     pub fn to_vec(&self) -> Result<Vec<T>> {
-        let stored = plan::run(&[self.node()], Faults::Check)?;
-        let mut columns = stored[0].columns.iter();
-        let mut download =
-            |bytes: &mut [u8]| self.device().download(columns.next().expect("a buffer for each column"), bytes);
-        T::join(self.len(), &mut download).map_err(|error| error.at(self.node().caller))
+        let (columns, caller) = (self.node().columns()?, Location::caller());
+        let mut items = self.device().blank(self.len()).map_err(|error| error.at(caller))?;
+        self.device().read(&columns, 0, &mut items, caller).map(|()| items)
+    }
+
+    /// [`to_vec`](Self::to_vec) into `items`, which must have the array's length. Memory that is used again is several
+    /// times quicker to fill than a new `Vec`.
+    #[track_caller]
+    pub fn read_into(&self, items: &mut [T]) -> Result<()> {
+        self.mistake()?;
+        check_room(self.len(), items.len())?;
+        self.read_range(0, items)
+    }
+
+    /// Computes the whole array, and copies only the elements from the row-major position `start` on that fill `items`. To
+    /// compute only some, read a [`slice`](Self::slice).
+    ///
+    /// ```
+    /// let (a, mut two) = (foldwork::device::best()?.array(&[1, 2, 3, 4])?, [0; 2]);
+    /// a.read_range(1, &mut two)?;
+    /// assert_eq!(two, [2, 3]);
+    /// # Ok::<(), foldwork::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn read_range(&self, start: usize, items: &mut [T]) -> Result<()> {
+        self.read_for(start, items, Location::caller())
+    }
+
+    pub(super) fn read_for(&self, start: usize, items: &mut [T], caller: Caller) -> Result<()> {
+        if start.checked_add(items.len()).is_none_or(|end| end > self.len()) {
+            let (count, len) = (items.len(), self.len());
+            let cause = format!("{count} elements from position {start} on are out of bounds for a length of {len}");
+            return Err(self.first_mistake(Error::new(ErrorKind::IndexOutOfBounds, cause).at(caller)));
+        }
+        self.device().read(&self.node().columns()?, start, items, caller)
+    }
+
+    /// Computes the array and copies it, through the host, to another device.
+    #[track_caller]
+    pub fn to_device(&self, device: &Device) -> Result<Self> {
+        let caller = Location::caller();
+        Ok(Self::new(self.node().moved_to(device, caller).map_err(|error| error.at(caller))?, self.shape()))
+    }
+
+    /// Describes the kernels that reading the array would run now: the lines fused into each, and the sizes of the columns
+    /// that it reads and writes. Nothing is compiled or run, beyond the filters whose lengths the pipeline has needed.
+    ///
+    /// ```
+    /// let a = foldwork::device::cpu().array(&[1f32; 1000])?;
+    /// let plan = a.map(|x| x * x).sum().explain()?;
+    /// assert!(plan.starts_with("1 kernel on cpu: 4000 bytes read, 4 written"));
+    /// println!("{plan}");
+    /// # Ok::<(), foldwork::Error>(())
+    /// ```
+    pub fn explain(&self) -> Result<String> {
+        match &self.content {
+            Content::Filtered(filtered) if let Some(pending) = filtered.pending() => plan::explain(&pending),
+            _ => plan::explain(self.node()),
+        }
     }
 
     /// Computes the array, waits until it is finished, and returns it, stored on its device.
@@ -34,9 +91,20 @@ impl<T: Element, const R: usize> Array<T, R> {
 
 impl<T: Element> Array<T, 0> {
     /// Computes the array's one element and copies it to the host.
+    #[track_caller]
     pub fn get(&self) -> Result<T> {
-        Ok(self.to_vec()?[0])
+        let mut item = [T::zero()];
+        self.read_range(0, &mut item).map(|()| item[0])
     }
+}
+
+#[track_caller]
+pub(super) fn check_room(len: usize, room: usize) -> Result<()> {
+    if len == room {
+        return Ok(());
+    }
+    let cause = format!("{len} elements cannot be read into a slice of length {room}");
+    Err(Error::new(ErrorKind::ShapeMismatch, cause).at(Location::caller()))
 }
 
 /// Runs `arrays` in one plan, and returns them and their device, if there are any.

@@ -6,6 +6,7 @@ use super::ragged::to_index;
 use super::recipe::Origin;
 use super::{Array, Kind, Node, Recipe, zip};
 use crate::element::{assemble, flatten};
+use crate::error::Caller;
 use crate::ir::{Compare, Expr, Ty};
 use crate::trace::{self, Closure, Handle};
 use crate::{Element, IntoVal, Traced, Val, lit, select};
@@ -29,7 +30,7 @@ pub(super) fn equal(left: &[Handle], right: &[Handle]) -> Val<bool> {
 }
 
 /// A number whose low bits, as many as `x` has, are in the order of `x`.
-fn ordinal(x: Handle) -> Val<usize> {
+pub(super) fn ordinal(x: Handle) -> Val<usize> {
     let (ty, sign) = (x.ty(), 1 << (x.ty().bits() - 1));
     if !ty.is_float() {
         return if ty.is_signed() { to_index(x) ^ lit(sign) } else { to_index(x) };
@@ -116,7 +117,11 @@ impl<T: Element> Array<T> {
     #[track_caller]
     pub fn sort_by_key<K: Traced, O: IntoVal<K>>(&self, key: impl Fn(T::Val) -> O) -> Self {
         let key = Closure::trace(&self.node().types, &mut |element| flatten(key(assemble(element)).into_val()));
-        Self::new(sorted(self.origin(), self.node(), &key, u64::BITS), self.shape())
+        self.sorted_for(std::panic::Location::caller(), &key)
+    }
+
+    pub(super) fn sorted_for(&self, caller: Caller, key: &Closure) -> Self {
+        Self::new(sorted(Origin { device: self.device(), caller }, self.node(), key, u64::BITS), self.shape())
     }
 
     /// [`sort`](Self::sort)s the elements, and moves `values` along with them.

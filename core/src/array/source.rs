@@ -1,24 +1,44 @@
 //! Where arrays come from.
 
 use std::panic::Location;
-use std::sync::Arc;
+
+use smallvec::smallvec;
 
 use super::shape::unravel;
-use super::{Array, Node, Shape, State, Stored};
+use super::{Array, Node, Shape, from_columns};
+use crate::device::Buffer;
 use crate::element::types_of;
-use crate::ir::Ty;
+use crate::error::Caller;
 use crate::{Device, Element, Float, Result, Val, lit, select, val};
 
 impl Device {
     /// Copies `items` to the device. The other sources store nothing.
     #[track_caller]
     pub fn array<T: Element>(&self, items: &[T]) -> Result<Array<T>> {
-        let (caller, types) = (Location::caller(), types_of::<T>());
-        let mut stored = Stored { columns: Default::default(), watches: Vec::new() };
-        let supported = if types.contains(&Ty::F64) { self.require_f64() } else { Ok(()) };
-        let mut upload = |bytes: &[u8]| self.upload(bytes).map(|column| stored.columns.push(column));
-        supported.and_then(|()| T::split(items, &mut upload)).map_err(|error| error.at(caller))?;
-        Ok(Array::new(Arc::new(Node::new(self, items.len(), types, caller, Ok(State::Stored(stored)))), [items.len()]))
+        self.array_for(items, Location::caller())
+    }
+
+    pub(super) fn array_for<T: Element>(&self, items: &[T], caller: Caller) -> Result<Array<T>> {
+        let columns = self.write(items, caller)?;
+        Ok(Array::new(Node::holding(self, items.len(), types_of::<T>(), caller, columns), [items.len()]))
+    }
+
+    /// [`array`](Self::array), taking the `Vec`. On the CPU, one of scalars becomes the array's memory, without a copy.
+    #[track_caller]
+    pub fn array_from_vec<T: Element>(&self, items: Vec<T>) -> Result<Array<T>> {
+        let len = items.len();
+        match self.backend().adopter().filter(|_| len > 0) {
+            None => self.array(&items),
+            Some(adopt) => match T::into_column(items) {
+                Ok(column) => Ok(from_columns(
+                    self,
+                    [len],
+                    smallvec![Buffer::foreign(adopt(column), len * size_of::<T>())],
+                    Location::caller(),
+                )),
+                Err(items) => self.array(&items),
+            },
+        }
     }
 
     /// An array that holds `value` everywhere.

@@ -16,11 +16,11 @@ type Index<const R: usize> = [Val<usize>; R];
 type Edge<'a, T, V, const R: usize> = &'a dyn Fn(Index<R>, <T as Element>::Val) -> V;
 
 /// The last `R` of three axes.
-fn own<X: Copy, const R: usize>(axes: [X; 3]) -> [X; R] {
+pub(super) fn own<X: Copy, const R: usize>(axes: [X; 3]) -> [X; R] {
     std::array::from_fn(|axis| axes[3 - R + axis])
 }
 
-fn grid<const R: usize>(shape: [usize; R], window: [usize; R], shrinks: [bool; R]) -> Result<Grid> {
+pub(super) fn grid<const R: usize>(shape: [usize; R], window: [usize; R], shrinks: [bool; R]) -> Result<Grid> {
     let cells = window.iter().try_fold(1usize, |cells, &len| cells.checked_mul(len));
     let flaw = if R > 3 {
         "only arrays of up to three axes have windows"
@@ -135,7 +135,7 @@ impl<T: Element, const R: usize> Array<T, R> {
 }
 
 /// The nested arrays of a window, from its cells in row-major order.
-fn nested<W: Traced, V: Traced>(cells: &[V]) -> W {
+pub(super) fn nested<W: Traced, V: Traced>(cells: &[V]) -> W {
     assemble(&cells.iter().copied().flat_map(flatten).collect::<Vec<_>>())
 }
 

@@ -1,6 +1,6 @@
 //! The boundary between the planner and a back end.
 //!
-//! A back end runs its work in the order given, whichever threads give it. That is what lets a buffer be reused as
+//! A back end runs its work, but for `send` and `receive`, in the order given, whichever threads give it. That is what lets a buffer be reused as
 //! soon as its last user has been launched.
 
 use std::any::Any;
@@ -11,6 +11,39 @@ use crate::Result;
 /// A back end's own record of an allocation. Dropping it frees the memory once earlier work is done with it.
 pub type Memory = dyn Any + Send + Sync;
 
+/// Some bytes of an allocation.
+pub struct Span<'a, M: ?Sized = Memory> {
+    pub memory: &'a M,
+    pub offset: usize,
+    pub bytes: usize,
+}
+
+/// A `Vec` of scalars, without its type.
+pub trait HostBytes: Send + Sync {
+    fn bytes(&self) -> &[u8];
+}
+
+impl<T: crate::Scalar> HostBytes for Vec<T> {
+    fn bytes(&self) -> &[u8] {
+        bytemuck::cast_slice(self)
+    }
+}
+
+/// Makes memory that is only read out of bytes on the host, of which there are some.
+type Adopter = fn(Box<dyn HostBytes>) -> Box<Memory>;
+
+/// The interface through which a device is driven.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum DeviceKind {
+    /// The host's processor, on rayon.
+    Cpu,
+    /// NVIDIA's driver.
+    Cuda,
+    /// Any OpenCL driver. Its device may be a CPU.
+    OpenCl,
+}
+
 /// What a device is and can do.
 #[derive(Clone, Debug)]
 pub struct Description {
@@ -18,6 +51,7 @@ pub struct Description {
     pub name: String,
     /// The hardware, and any way in which its arithmetic falls short.
     pub hardware: String,
+    pub kind: DeviceKind,
     pub is_gpu: bool,
     pub has_f64: bool,
     /// The size of its memory in bytes.
@@ -25,7 +59,7 @@ pub struct Description {
 }
 
 /// One kind of device.
-pub trait Backend: Send + Sync {
+pub trait Backend: Any + Send + Sync {
     fn description(&self) -> &Description;
 
     /// Memory with arbitrary contents, aligned to at least 16 bytes.
@@ -40,10 +74,22 @@ pub trait Backend: Send + Sync {
     /// Copies the start of a buffer to one that nothing else is using, without waiting.
     fn copy(&self, from: &Memory, to: &Memory, bytes: usize) -> Result<()>;
 
-    /// Waits for earlier work, and copies the start of a buffer.
-    fn download(&self, from: &Memory, bytes: &mut [u8]) -> Result<()>;
+    /// Waits for earlier work, and copies a buffer from the byte `offset` on.
+    fn download(&self, from: &Memory, offset: usize, bytes: &mut [u8]) -> Result<()>;
 
-    fn compile(&self, kernel: &Kernel) -> Result<Box<dyn Program>>;
+    /// Has `fill` write the bytes of each span, which nothing else is using. It does not take its turn among the other work,
+    /// and returns when the bytes have arrived.
+    fn send(&self, to: &[Span], fill: &mut dyn FnMut(&mut [&mut [u8]])) -> Result<()>;
+
+    /// Shows `drain` the bytes of each span, which nothing is writing. It does not wait for other work.
+    fn receive(&self, from: &[Span], drain: &mut dyn FnMut(&[&[u8]])) -> Result<()>;
+
+    /// How the device takes over host memory, if it can.
+    fn adopter(&self) -> Option<Adopter> {
+        None
+    }
+
+    fn compile(&self, kernel: &Kernel) -> Result<Compiled>;
 
     /// Waits for all earlier work.
     fn wait(&self) -> Result<()>;
@@ -54,6 +100,12 @@ pub fn show_kernel(device: &Description, source: impl FnOnce() -> String) {
     if std::env::var_os("FOLDWORK_SHOW_KERNELS").is_some_and(|value| !value.is_empty() && value != "0") {
         eprintln!("// Foldwork kernel for {}\n{}", device.name, source());
     }
+}
+
+pub struct Compiled {
+    pub program: Box<dyn Program>,
+    /// Whether no compiler ran, since it came from the disk cache or from a library.
+    pub was_cached: bool,
 }
 
 /// A compiled [`Kernel`].

@@ -127,6 +127,23 @@ pub struct Sizes {
     pub library: bool,
 }
 
+impl Form {
+    /// What users are told that the kernel is.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Map(None) => "map",
+            Self::Map(Some(_)) => "window",
+            Self::Fold { .. } => "fold",
+            Self::Scan { .. } => "scan",
+            Self::Filter => "filter",
+            Self::Write(_) => "write",
+            Self::Tally(_) => "tally",
+            Self::Distribute { .. } => "sort",
+            Self::Contract(_) => "contract",
+        }
+    }
+}
+
 impl Kernel {
     /// The types of an item.
     pub fn item(&self) -> Vec<Ty> {

@@ -3,21 +3,26 @@
 mod backend;
 mod kernel;
 mod pool;
+mod profile;
+mod transfer;
 mod watch;
 
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-pub use backend::{Backend, Description, Launch, Memory, Program, show_kernel};
+pub use backend::{Backend, Compiled, Description, DeviceKind, HostBytes, Launch, Memory, Program, Span, show_kernel};
 pub use kernel::{ALIGNMENT, Contraction, Feed, Form, Index, Interior, Kernel, Operator, Rows, Sizes};
 pub use pool::Buffer;
 use pool::Pool;
+pub use profile::{Activity, Profile, ProfileRow};
+pub use transfer::{Columns, PIECE_BYTES};
 pub(crate) use watch::Watch;
 
 use crate::cache::Cache;
+use crate::error::Caller;
 use crate::plan::Plan;
-use crate::{Error, ErrorKind, Result};
+use crate::{Element, Error, ErrorKind, Result};
 
 /// A place where arrays live and pipelines run: the CPU, a CUDA GPU or an OpenCL device.
 ///
@@ -30,7 +35,9 @@ struct Shared {
     pool: Arc<Pool>,
     plans: Cache<Vec<u64>, Arc<Plan>>,
     programs: Cache<Kernel, Arc<dyn Program>>,
+    recorders: profile::Recorders,
     compiles: AtomicU64,
+    cache_loads: AtomicU64,
     passes: AtomicU64,
     launches: AtomicU64,
 }
@@ -41,6 +48,8 @@ struct Shared {
 pub struct Stats {
     /// Kernels compiled.
     pub compiles: u64,
+    /// Kernels loaded ready-made instead, from the disk cache or from a library.
+    pub cache_loads: u64,
     /// Fused passes over arrays.
     pub passes: u64,
     /// Kernels launched. On a GPU, a long fold, a scan or a step of a sort takes a few for its pass.
@@ -51,6 +60,8 @@ pub struct Stats {
     pub bytes_in_use: u64,
     /// The most that `bytes_in_use` has been.
     pub peak_bytes_in_use: u64,
+    /// Bytes that the pool keeps for reuse.
+    pub bytes_idle: u64,
 }
 
 impl Device {
@@ -61,7 +72,9 @@ impl Device {
             backend,
             plans: Cache::new(1024),
             programs: Cache::new(1024),
+            recorders: Default::default(),
             compiles: AtomicU64::new(0),
+            cache_loads: AtomicU64::new(0),
             passes: AtomicU64::new(0),
             launches: AtomicU64::new(0),
         }))
@@ -81,6 +94,11 @@ impl Device {
         &self.description().name
     }
 
+    /// The interface through which it is driven.
+    pub fn kind(&self) -> DeviceKind {
+        self.description().kind
+    }
+
     /// Whether this is a GPU. An OpenCL device may be a CPU.
     pub fn is_gpu(&self) -> bool {
         self.description().is_gpu
@@ -98,9 +116,24 @@ impl Device {
 
     /// The device's counters.
     pub fn stats(&self) -> Stats {
-        let Shared { compiles, passes, launches, pool, .. } = &*self.0;
-        let [compiles, passes, launches] = [compiles, passes, launches].map(|counter| counter.load(Relaxed));
-        Stats { compiles, passes, launches, ..pool.stats() }
+        let Shared { compiles, cache_loads, passes, launches, pool, .. } = &*self.0;
+        let [compiles, cache_loads, passes, launches] =
+            [compiles, cache_loads, passes, launches].map(|n| n.load(Relaxed));
+        Stats { compiles, cache_loads, passes, launches, ..pool.stats() }
+    }
+
+    /// Frees the buffers that the pool keeps for reuse, so that another library can have the memory. Foldwork does so itself
+    /// before it reports that memory has run out.
+    pub fn release_memory(&self) {
+        self.0.pool.release();
+    }
+
+    /// `len` zeros on the host.
+    pub(crate) fn blank<T: Element>(&self, len: usize) -> Result<Vec<T>> {
+        T::zeros(len).or_else(|| self.0.pool.release().then(|| T::zeros(len))?).ok_or_else(|| {
+            let bytes = len.saturating_mul(size_of::<T>());
+            Error::new(ErrorKind::OutOfMemory, format!("the host is out of memory: it cannot allocate {bytes} bytes"))
+        })
     }
 
     /// A buffer with arbitrary contents.
@@ -132,12 +165,17 @@ impl Device {
         self.0.launches.fetch_add(1, Relaxed);
     }
 
+    #[doc(hidden)]
+    pub fn count_compile(&self) {
+        self.0.compiles.fetch_add(1, Relaxed);
+    }
+
     pub(crate) fn count_pass(&self) {
         self.0.passes.fetch_add(1, Relaxed);
     }
 
-    pub(crate) fn download(&self, buffer: &Buffer, bytes: &mut [u8]) -> Result<()> {
-        if bytes.is_empty() { Ok(()) } else { self.0.backend.download(buffer.memory(), bytes) }
+    pub(crate) fn download(&self, buffer: &Buffer, offset: usize, bytes: &mut [u8]) -> Result<()> {
+        if bytes.is_empty() { Ok(()) } else { self.0.backend.download(buffer.memory(), offset, bytes) }
     }
 
     pub(crate) fn wait(&self) -> Result<()> {
@@ -148,12 +186,13 @@ impl Device {
         &self.0.plans
     }
 
-    pub(crate) fn program(&self, kernel: Kernel) -> Result<Arc<dyn Program>> {
+    pub(crate) fn program(&self, kernel: Kernel, caller: Caller) -> Result<Arc<dyn Program>> {
         if let Some(program) = self.0.programs.get(&kernel) {
             return Ok(program);
         }
-        let program = self.0.backend.compile(&kernel)?;
-        self.0.compiles.fetch_add(1, Relaxed);
+        let compile = || self.0.backend.compile(&kernel);
+        let Compiled { program, was_cached } = self.observe(Activity::Compile(kernel.form.name()), caller, compile)?;
+        if was_cached { &self.0.cache_loads } else { &self.0.compiles }.fetch_add(1, Relaxed);
         Ok(self.0.programs.insert(kernel, program.into()))
     }
 
@@ -163,10 +202,6 @@ impl Device {
         }
         Err(Error::new(ErrorKind::Unsupported, format!("{self} has no f64; use f32, or another device")))
     }
-}
-
-pub(crate) fn host_is_full(bytes: usize) -> Error {
-    Error::new(ErrorKind::OutOfMemory, format!("the host is out of memory: it cannot allocate {bytes} bytes"))
 }
 
 impl PartialEq for Device {

@@ -19,20 +19,26 @@ struct Lease {
     /// Present until the lease is dropped.
     memory: Option<Box<Memory>>,
     bytes: usize,
-    pool: Arc<Pool>,
+    /// Memory that other code made has none, and is never written.
+    pool: Option<Arc<Pool>>,
 }
 
 impl Buffer {
+    /// A buffer of memory that other code made. It has at least one cell, and is dropped with the last handle.
+    pub fn foreign(memory: Box<Memory>, bytes: usize) -> Self {
+        Self(Arc::new(Lease { memory: Some(memory), bytes, pool: None }))
+    }
+
     pub fn memory(&self) -> &Memory {
         self.0.memory.as_deref().expect("a lease holds its memory")
     }
 
-    /// Whether this is the only handle.
+    /// Whether this is the only handle, on memory that may be written.
     pub(crate) fn is_unique(&mut self) -> bool {
-        Arc::get_mut(&mut self.0).is_some()
+        Arc::get_mut(&mut self.0).is_some_and(|lease| lease.pool.is_some())
     }
 
-    /// The size asked for. The memory itself has at least 512 bytes.
+    /// The size asked for. The memory itself has room for at least one cell.
     pub fn bytes(&self) -> usize {
         self.0.bytes
     }
@@ -40,8 +46,8 @@ impl Buffer {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        if let Some(memory) = self.memory.take() {
-            self.pool.give_back(memory, self.bytes);
+        if let (Some(memory), Some(pool)) = (self.memory.take(), &self.pool) {
+            pool.give_back(memory, self.bytes);
         }
     }
 }
@@ -75,7 +81,14 @@ impl Pool {
     }
 
     pub fn stats(&self) -> Stats {
-        self.state.lock().stats
+        let state = self.state.lock();
+        Stats { bytes_idle: state.idle.bytes as u64, ..state.stats }
+    }
+
+    /// Frees the idle buffers, and returns whether there were any.
+    pub fn release(&self) -> bool {
+        let idle = std::mem::take(&mut self.state.lock().idle);
+        idle.bytes > 0
     }
 
     pub fn take(self: &Arc<Self>, bytes: usize) -> Result<Buffer> {
@@ -92,7 +105,7 @@ impl Pool {
         stats.bytes_allocated += bytes as u64;
         stats.bytes_in_use += bytes as u64;
         stats.peak_bytes_in_use = stats.peak_bytes_in_use.max(stats.bytes_in_use);
-        Ok(Buffer(Arc::new(Lease { memory: Some(memory), bytes, pool: self.clone() })))
+        Ok(Buffer(Arc::new(Lease { memory: Some(memory), bytes, pool: Some(self.clone()) })))
     }
 
     fn find(&self, bytes: usize) -> Result<Box<Memory>> {
@@ -106,10 +119,14 @@ impl Pool {
             state.idle.bytes -= capacity;
             return Ok(memory);
         }
+        // A host that overcommits refuses nothing, and kills the process later.
+        let is_full = (state.stats.bytes_in_use as usize + state.idle.bytes).saturating_add(capacity) > total;
         drop(state);
+        if is_full {
+            self.release();
+        }
         self.backend.allocate(capacity).or_else(|_| {
-            let idle = std::mem::take(&mut self.state.lock().idle);
-            drop(idle);
+            self.release();
             self.backend.allocate(capacity)
         })
     }

@@ -32,9 +32,15 @@ impl Watch {
             return verdict.clone();
         }
         let mut code = [0; 4];
-        device.download(&self.cell, &mut code)?;
+        device.download(&self.cell, 0, &mut code)?;
         let site = u32::from_le_bytes(code).checked_sub(1).map(|position| self.sites[position as usize]);
-        self.verdict.get_or_init(|| site.map_or(Ok(()), |site| Err(explain(site.fault).at(site.caller)))).clone()
+        self.verdict.get_or_init(|| site.map_or(Ok(()), |site| Err(site.error()))).clone()
+    }
+}
+
+impl Site {
+    pub fn error(self) -> Error {
+        explain(self.fault).at(self.caller)
     }
 }
 

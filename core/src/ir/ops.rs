@@ -119,14 +119,15 @@ pub enum Wide {
 }
 
 /// A Rust type that is a [`Ty`]. Users cannot name this trait, which seals `Scalar`.
-pub trait Primitive: Copy + Default + PartialOrd + std::fmt::Debug + Send + Sync + bytemuck::NoUninit {
+pub trait Primitive:
+    Copy + Default + PartialOrd + std::fmt::Debug + Send + Sync + bytemuck::NoUninit + bytemuck::Zeroable
+{
     const TY: Ty;
-    /// How the value lies in a buffer.
-    type Stored: bytemuck::Pod;
 
     fn to_word(self) -> u64;
     fn from_word(word: u64) -> Self;
-    fn from_stored(column: Vec<Self::Stored>) -> Vec<Self>;
+    /// Fills `items` from the bytes of a column.
+    fn load(column: &[u8], items: &mut [Self]);
     fn widen(self) -> Wide;
     fn narrow(wide: Wide) -> Self;
     fn apply_unary(op: Unary, a: Self) -> Self;
@@ -141,10 +142,9 @@ pub trait Primitive: Copy + Default + PartialOrd + std::fmt::Debug + Send + Sync
 macro_rules! number_conversions {
     ($T:ident, $ty:ident, $wide:ident) => {
         const TY: Ty = Ty::$ty;
-        type Stored = Self;
 
-        fn from_stored(column: Vec<Self>) -> Vec<Self> {
-            column
+        fn load(column: &[u8], items: &mut [Self]) {
+            bytemuck::cast_slice_mut(items).copy_from_slice(column);
         }
 
         #[inline(always)]
@@ -294,7 +294,6 @@ floats! {
 
 impl Primitive for bool {
     const TY: Ty = Ty::Bool;
-    type Stored = u8;
 
     #[inline(always)]
     fn to_word(self) -> u64 {
@@ -306,8 +305,8 @@ impl Primitive for bool {
         word != 0
     }
 
-    fn from_stored(column: Vec<u8>) -> Vec<Self> {
-        column.into_iter().map(|byte| byte != 0).collect()
+    fn load(column: &[u8], items: &mut [Self]) {
+        items.iter_mut().zip(column).for_each(|(item, &byte)| *item = byte != 0);
     }
 
     #[inline(always)]

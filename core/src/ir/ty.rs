@@ -38,6 +38,28 @@ macro_rules! with_type {
 }
 
 impl Ty {
+    /// The word in this `row` of a column's bytes.
+    #[inline]
+    pub fn load(self, column: &[u8], row: usize) -> u64 {
+        match self.size() {
+            1 => column[row].into(),
+            2 => u16::from_le_bytes(column.as_chunks().0[row]).into(),
+            4 => u32::from_le_bytes(column.as_chunks().0[row]).into(),
+            _ => u64::from_le_bytes(column.as_chunks().0[row]),
+        }
+    }
+
+    /// The inverse of [`load`](Self::load).
+    #[inline]
+    pub fn store(self, word: u64, column: &mut [u8], row: usize) {
+        match self.size() {
+            1 => column[row] = word as u8,
+            2 => column.as_chunks_mut().0[row] = (word as u16).to_le_bytes(),
+            4 => column.as_chunks_mut().0[row] = (word as u32).to_le_bytes(),
+            _ => column.as_chunks_mut().0[row] = word.to_le_bytes(),
+        }
+    }
+
     /// The size in bytes.
     pub const fn size(self) -> usize {
         with_type!(self, T => size_of::<T>())

@@ -5,10 +5,11 @@ use super::inline::{Inliner, Place};
 use super::schedule::Pass;
 use super::slots::{Columns, Interface, Numbering};
 use super::{Slot, Step};
+use crate::Result;
 use crate::array::Kind;
 use crate::device::{Contraction, Feed, Form, Interior, Kernel, Operator, Rows};
+use crate::error::Caller;
 use crate::ir::{Builder, Expr, Function, Id, Ty, keep};
-use crate::{Device, Result};
 
 /// A feed under construction.
 struct Draft {
@@ -200,13 +201,13 @@ impl Fuser<'_> {
 }
 
 /// The step that runs `pass`, or `None` if all its columns exist already. Either way its nodes get their slots.
-pub(super) fn fuse(
+pub(super) fn fuse<P>(
     graph: &Graph,
     pass: &Pass,
     columns: &mut Columns,
     may_have_faulted: bool,
-    device: &Device,
-) -> Result<Option<Step>> {
+    build: impl FnOnce(Kernel, Caller) -> Result<P>,
+) -> Result<Option<Step<P>>> {
     let inliner = Inliner { graph, columns, bindings: Numbering::default() };
     let mut fuser = Fuser { graph, pass, inliner, interface: Interface::default(), outputs: Vec::new() };
     let (feed, stores, form) = fuser.kernel();
@@ -223,7 +224,20 @@ pub(super) fn fuse(
     let outputs = outputs.into_iter().zip(kernel.outputs()).collect();
     let lead = pass.heads.first().copied().or(pass.window).or(pass.nodes().last()).expect("a pass has a node");
     let base = graph[lead].base().map_or(Vec::new(), |base| columns.of(base).expect("a base is stored").to_vec());
-    let program = device.program(kernel).map_err(|error| error.at(graph[lead].node.caller))?;
+    let (form, program) = (kernel.form.name(), build(kernel, graph[lead].node.caller)?);
     let (extent, sites) = (pass.extent, sites.keys);
-    Ok(Some(Step { program, extent, lead, params, sites, inputs, base, outputs, stores, guarded, release: Vec::new() }))
+    Ok(Some(Step {
+        program,
+        form,
+        extent,
+        lead,
+        params,
+        sites,
+        inputs,
+        base,
+        outputs,
+        stores,
+        guarded,
+        release: Vec::new(),
+    }))
 }

@@ -4,6 +4,7 @@
 //! those into passes, and [`fuse`] turns each pass into a kernel. The resulting [`Plan`] depends only on the graph's
 //! structure and is cached by it, so a warm read walks the graph, looks the plan up and [`run`]s it.
 
+mod explain;
 mod fuse;
 mod graph;
 mod inline;
@@ -14,10 +15,13 @@ mod storage;
 
 use std::sync::Arc;
 
+pub(crate) use explain::explain;
 use graph::Graph;
 pub(crate) use run::{Faults, run, run_spending};
 
-use crate::device::Program;
+use crate::array::Kind;
+use crate::device::{Kernel, Program};
+use crate::error::Caller;
 use crate::ir::Ty;
 use crate::{Device, Result};
 
@@ -30,15 +34,19 @@ type Binding = (usize, u32);
 /// Larger graphs are seldom seen twice. Their kernels are cached all the same.
 const MAX_CACHED_NODES: usize = 2048;
 
-pub(crate) struct Plan {
+/// Makes a step's program of its kernel, the line to blame, and a way to list the nodes that are fused into it.
+type Build<'a, P> = dyn FnMut(Kernel, Caller, &dyn Fn() -> Vec<usize>) -> Result<P> + 'a;
+
+pub(crate) struct Plan<P = Arc<dyn Program>> {
     slots: usize,
-    steps: Vec<Step>,
+    steps: Vec<Step<P>>,
     /// The nodes that keep their results, and the columns of each.
     results: Vec<(usize, Vec<Slot>)>,
 }
 
-struct Step {
-    program: Arc<dyn Program>,
+struct Step<P = Arc<dyn Program>> {
+    program: P,
+    form: &'static str,
     /// A node that is as long as the pass.
     extent: usize,
     /// The node that gives the pass its shape, and is blamed if it cannot run.
@@ -56,19 +64,36 @@ struct Step {
     release: Vec<Slot>,
 }
 
+impl<P> Step<P> {
+    /// The size of the output at this `position`.
+    fn output_bytes(&self, graph: &Graph, position: usize) -> usize {
+        let lead = &graph[self.lead];
+        let cells = match &lead.lazy().kind {
+            _ if position < self.stores => graph[self.extent].node.len,
+            Kind::Write { lens } if lead.node.is_uneven() => lens[position],
+            Kind::Filter if position + 1 == self.outputs.len() => 1,
+            _ => lead.node.len,
+        };
+        self.outputs[position].1.size().saturating_mul(cells)
+    }
+}
+
 impl Plan {
     fn of(graph: &Graph, device: &Device) -> Result<Arc<Self>> {
+        let compile = || Self::new(graph, &mut |kernel, caller, _| device.program(kernel, caller)).map(Arc::new);
         if graph.len() > MAX_CACHED_NODES {
-            return Self::new(graph, device).map(Arc::new);
+            return compile();
         }
         let signature = graph.signature();
         match device.plans().get(&signature) {
             Some(plan) => Ok(plan),
-            None => Ok(device.plans().insert(signature, Arc::new(Self::new(graph, device)?))),
+            None => Ok(device.plans().insert(signature, compile()?)),
         }
     }
+}
 
-    fn new(graph: &Graph, device: &Device) -> Result<Self> {
+impl<P> Plan<P> {
+    fn new(graph: &Graph, build: &mut Build<P>) -> Result<Self> {
         let mut storage = storage::Storage::decide(graph);
         let mut passes = schedule::schedule(graph, &storage);
         if storage.store_shared_work(&passes) {
@@ -78,7 +103,8 @@ impl Plan {
         let mut columns = slots::Columns::of_stored_nodes(graph);
         let (mut steps, mut may_have_faulted) = (Vec::new(), false);
         for pass in &passes {
-            if let Some(step) = fuse::fuse(graph, pass, &mut columns, may_have_faulted, device)? {
+            let build = |kernel, caller| build(kernel, caller, &|| storage.fused_into(pass));
+            if let Some(step) = fuse::fuse(graph, pass, &mut columns, may_have_faulted, build)? {
                 may_have_faulted |= !step.sites.is_empty();
                 steps.push(step);
             }

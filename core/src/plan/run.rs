@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::graph::Graph;
 use super::{Plan, Slot, Step};
 use crate::array::{Grid, Kind, Layout, Node, State, Stored};
-use crate::device::{Buffer, Launch, Watch};
+use crate::device::{Activity, Buffer, Launch, Watch};
 use crate::trace::{self, Captures};
 use crate::{Device, Result};
 
@@ -132,16 +132,10 @@ impl Runner<'_> {
         let (len, lead) = (self.graph[step.extent].node.len, &self.graph[step.lead]);
         let kind = &lead.lazy().kind;
         let mut outputs = SmallVec::<[Buffer; 8]>::new();
-        for (position, &(slot, ty)) in step.outputs.iter().enumerate() {
-            let cells = match kind {
-                _ if position < step.stores => len,
-                Kind::Write { lens } if lead.node.is_uneven() => lens[position],
-                Kind::Filter if position + 1 == step.outputs.len() => 1,
-                _ => lead.node.len,
-            };
+        for (position, &(slot, _)) in step.outputs.iter().enumerate() {
             let buffer = match step.base.get(position) {
                 Some(&base) => self.inherit(step, base)?,
-                None => self.device.allocate(ty.size().saturating_mul(cells))?,
+                None => self.device.allocate(step.output_bytes(self.graph, position))?,
             };
             self.slots[slot as usize] = Some(buffer.clone());
             outputs.push(buffer);
@@ -159,6 +153,7 @@ impl Runner<'_> {
         let inputs: SmallVec<[Buffer; 8]> = self.buffers(&step.inputs);
         self.device.count_pass();
         let (device, params, inputs, outputs) = (self.device, &params[..], &inputs[..], &outputs[..]);
-        step.program.run(&Launch { device, len, shape, params, inputs, outputs, faults })
+        let launch = Launch { device, len, shape, params, inputs, outputs, faults };
+        device.observe(Activity::Run(step.form), lead.node.caller, || step.program.run(&launch))
     }
 }

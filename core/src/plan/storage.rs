@@ -152,6 +152,12 @@ impl<'a> Storage<'a> {
         reached
     }
 
+    /// The nodes that `pass` computes, producers first.
+    pub fn fused_into(&self, pass: &Pass) -> Vec<usize> {
+        let inlined = pass.nodes().flat_map(|node| self.reach(node)).map(|(node, _)| node).filter(|&n| !self.stored[n]);
+        std::collections::BTreeSet::from_iter(inlined.chain(pass.nodes())).into_iter().collect()
+    }
+
     /// An input is computed once however many paths lead to it, but a captured array once for each read.
     pub fn weigh(&self, node: usize) -> Weight {
         let fused = self.reach(node).into_iter().filter(|&(n, indexed)| !indexed && (n == node || !self.stored[n]));

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::sync::{Arc, LazyLock};
 
 use foldwork::{Device, Result};
-use foldwork_core::internal::{Backend, Description, Kernel, Memory, Program};
+use foldwork_core::internal::{Backend, Compiled, Description, HostBytes, Kernel, Memory, Span};
 use foldwork_cpu::Cpu;
 use foldwork_cuda::Compiler;
 
@@ -36,11 +36,23 @@ impl Backend for Imitation {
         self.cpu.copy(from, to, bytes)
     }
 
-    fn download(&self, from: &Memory, bytes: &mut [u8]) -> Result<()> {
-        self.cpu.download(from, bytes)
+    fn download(&self, from: &Memory, offset: usize, bytes: &mut [u8]) -> Result<()> {
+        self.cpu.download(from, offset, bytes)
     }
 
-    fn compile(&self, kernel: &Kernel) -> Result<Box<dyn Program>> {
+    fn send(&self, to: &[Span], fill: &mut dyn FnMut(&mut [&mut [u8]])) -> Result<()> {
+        self.cpu.send(to, fill)
+    }
+
+    fn receive(&self, from: &[Span], drain: &mut dyn FnMut(&[&[u8]])) -> Result<()> {
+        self.cpu.receive(from, drain)
+    }
+
+    fn adopter(&self) -> Option<fn(Box<dyn HostBytes>) -> Box<Memory>> {
+        self.cpu.adopter()
+    }
+
+    fn compile(&self, kernel: &Kernel) -> Result<Compiled> {
         if let Some(compiler) = &self.compiler {
             compiler.compile(&foldwork_gpu::source(kernel, &foldwork_cuda::TARGET)?)?;
         }
@@ -68,12 +80,15 @@ pub fn cramped() -> Option<Device> {
 }
 
 static BACKENDS: LazyLock<Vec<Arc<dyn Backend>>> = LazyLock::new(|| {
-    let found = foldwork::device::all();
+    // These have no disk cache, so what a test compiles never depends on earlier runs.
+    let cuda = (0..foldwork_cuda::count().unwrap_or(0)).flat_map(foldwork_cuda::open).map(|gpu| Arc::new(gpu) as _);
+    let opencl = (0..).zip(foldwork_opencl::find()).flat_map(|(k, found)| found.open(k)).map(|gpu| Arc::new(gpu) as _);
+    let found: Vec<Device> = cuda.chain(opencl).map(Device::new).collect();
     let has = |kind: &str| found.iter().any(|dev| dev.name().starts_with(kind));
     let mut backends: Vec<Arc<dyn Backend>> = Cpu::variants().map(|cpu| Arc::new(cpu) as _).collect();
     // Beside a GPU, OpenCL on the CPU would only make the run long.
     let has_opencl_gpu = found.iter().any(|dev| dev.name().starts_with("opencl") && dev.is_gpu());
-    backends.extend(found[1..].iter().filter(|dev| dev.is_gpu() || !has_opencl_gpu).map(|dev| dev.backend().clone()));
+    backends.extend(found.iter().filter(|dev| dev.is_gpu() || !has_opencl_gpu).map(|dev| dev.backend().clone()));
     let compiler = Compiler::new(90).ok();
     let kinds = [("opencl", has("opencl")), ("cuda", has("cuda")), ("nvrtc", compiler.is_some())];
     if compiler.is_some() && !has("cuda") {
@@ -93,6 +108,11 @@ static BACKENDS: LazyLock<Vec<Arc<dyn Backend>>> = LazyLock::new(|| {
     }
     backends
 });
+
+/// Those of [`devices`] that have this kind of driver.
+pub fn devices_of(kind: foldwork::DeviceKind) -> impl Iterator<Item = Device> {
+    devices().into_iter().filter(move |dev| dev.kind() == kind)
+}
 
 /// The CPU in each instruction set that it has, and each CUDA and OpenCL device, with counters and caches of their
 /// own. Where there is NVRTC but no CUDA device, the first also builds each kernel for sm_90.

@@ -5,7 +5,7 @@ mod data;
 
 use std::fmt::Debug;
 
-pub use backends::{cramped, devices, imitation};
+pub use backends::{cramped, devices, devices_of, imitation};
 pub use data::{awkward, ordinary};
 use foldwork::__derive::Ty;
 use foldwork::{Device, Element, Error, ErrorKind, Result, Seq, Val, assume_associative};
@@ -15,6 +15,18 @@ use proptest::test_runner::{Config, RngSeed, TestRunner};
 /// Runs `test` on each device.
 pub fn each_device(test: impl Fn(&Device) -> Result<()>) {
     devices().iter().for_each(|dev| on(dev, &test));
+}
+
+/// A command that runs one test of this binary in a process of its own.
+pub fn child(test: &str) -> std::process::Command {
+    let mut command = std::process::Command::new(std::env::current_exe().unwrap());
+    command.args(["--exact", test, "--nocapture"]).env_remove("FOLDWORK_DEVICE");
+    command
+}
+
+/// All that a process printed.
+pub fn printed(output: std::process::Output) -> String {
+    String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
 }
 
 /// Runs `test` on one device. The name shows if it fails.

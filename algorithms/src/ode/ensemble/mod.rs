@@ -1,5 +1,6 @@
 //! Many solves of one model, from host data to host data.
 
+mod split;
 mod statistics;
 
 use std::ops::{ControlFlow, Range};
@@ -14,6 +15,9 @@ const MAX_BATCH: usize = 1 << 18;
 const MEMORY_SHARE: usize = 16;
 
 type Model<'a, T, Y, P> = dyn Fn(Val<T>, <Y as Element>::Val, <P as Element>::Val) -> <Y as Element>::Val + 'a;
+
+/// Some members' states at the save times, and their ends.
+type Lazy<T, Y> = (Array<Y, 2>, Array<Solution<T, Y>>);
 
 /// Solves `y' = model(t, y, p)` for many initial states or parameters, and saves each at the same times.
 ///
@@ -53,6 +57,17 @@ pub struct Summary<Y> {
     pub failures: usize,
     /// Whether it was cancelled with members left. The results then cover those before them.
     pub is_cancelled: bool,
+}
+
+impl<Y: Element> Summary<Y> {
+    /// The summary of the first `done` of `count` members.
+    fn of<T: Float>(moments: Moments<Y>, done: usize, count: usize) -> Result<Self>
+    where
+        Y::Val: Components<T>,
+    {
+        let (successes, mean, variance) = moments.finish()?;
+        Ok(Self { mean, variance, successes, failures: done - successes, is_cancelled: done < count })
+    }
 }
 
 /// All the results of an [`Ensemble`].
@@ -123,11 +138,7 @@ impl<'a, T: Float, Y: Element<Val: Components<T>>, P: Element> Ensemble<'a, T, Y
     /// Solves every member and brings all its states to the host. `levels`, from 0 to 1, are the quantiles wanted.
     #[track_caller]
     pub fn run(self, dev: &Device, levels: &[f64]) -> Result<Run<T, Y>> {
-        if let Some(level) = levels.iter().find(|level| !(0.0..=1.0).contains(*level)) {
-            return Err(Error::invalid_argument(format!(
-                "the level of a quantile is {level}, but it must be from 0 to 1"
-            )));
-        }
+        check_levels(levels)?;
         let (mut states, mut ends, saves) = (Vec::new(), Vec::new(), self.times.len());
         let mut only_batch = None;
         let summary = self.stream(dev, |batch| {
@@ -136,17 +147,8 @@ impl<'a, T: Float, Y: Element<Val: Components<T>>, P: Element> Ensemble<'a, T, Y
             only_batch = (batch.members.start == 0).then_some(batch.states);
             Ok::<_, Error>(())
         })?;
-        let successes: Vec<usize> = (0..ends.len()).filter(|&member| ends[member].status.is_ok()).collect();
-        let on_device = only_batch.map(|states| dev.array(&successes).map(|members| (states, members))).transpose()?;
-        let mut by_level = vec![Vec::new(); levels.len()];
-        for save in (0..saves).filter(|_| !levels.is_empty()) {
-            let sample = match &on_device {
-                Some((states, members)) => members.map(|member| states.at([member, val(save)])).store()?,
-                None => dev.array(&successes.iter().map(|member| states[member * saves + save]).collect::<Vec<Y>>())?,
-            };
-            by_level.iter_mut().zip(quantiles(&sample, levels)?).for_each(|(all, one)| all.push(one));
-        }
-        Ok(Run { states, ends, summary, quantiles: by_level })
+        let quantiles = quantiles_of(dev, (&states, only_batch), &ends, saves, levels)?;
+        Ok(Run { states, ends, summary, quantiles })
     }
 
     /// Solves every member, and hands each batch to `take`, which may read what it wants of it. Nothing else is kept, so the
@@ -158,19 +160,11 @@ impl<'a, T: Float, Y: Element<Val: Components<T>>, P: Element> Ensemble<'a, T, Y
         mut take: impl FnMut(Batch<T, Y>) -> Result<(), E>,
     ) -> Result<Summary<Y>, E> {
         let (count, times) = (self.count()?, Times::new(dev, self.times)?);
-        let fitting = dev.memory()
-            / MEMORY_SHARE
-            / (size_of::<(Y, Y, usize)>() * self.times.len() + size_of::<(P, Solution<T, Y>)>());
-        let size = count.next_power_of_two().min(1 << self.batch_size.unwrap_or(fitting.clamp(1, MAX_BATCH)).ilog2());
+        let size = self.batch_len(dev);
         let (mut moments, mut done) = (Moments::new(dev, self.times.len()), 0);
         while done < count {
-            let members = done..count.min(done + size);
-            let inputs = zip(part(dev, self.initial_states, &members)?, part(dev, self.parameters, &members)?);
-            let (t0, t1) = (self.times[0], self.times[self.times.len() - 1]);
-            let saved = save_at(&inputs, &times, |(y0, p)| {
-                self.solver.trajectory::<Y::Val, _>(y0, val(t0), val(t1), |t, y| (self.model)(t, y, p))
-            });
-            let (states, ends) = eval((saved.rows.items, saved.ends))?;
+            let members = done..count.min(done.saturating_add(size));
+            let (states, ends) = eval(self.solve(dev, &times, members.clone())?)?;
             moments.add(&states, &ends.map(|end| end.status.is_ok()))?;
             done = members.end;
             take(Batch { members, states, ends })?;
@@ -178,8 +172,24 @@ impl<'a, T: Float, Y: Element<Val: Components<T>>, P: Element> Ensemble<'a, T, Y
                 break;
             }
         }
-        let (successes, mean, variance) = moments.finish()?;
-        Ok(Summary { mean, variance, successes, failures: done - successes, is_cancelled: done < count })
+        Ok(Summary::of(moments, done, count)?)
+    }
+
+    /// The number of members in a batch, which is a power of two.
+    fn batch_len(&self, dev: &Device) -> usize {
+        let member_bytes = size_of::<(Y, Y, usize)>() * self.times.len() + size_of::<(P, Solution<T, Y>)>();
+        1 << self.batch_size.unwrap_or((dev.memory() / MEMORY_SHARE / member_bytes).clamp(1, MAX_BATCH)).ilog2()
+    }
+
+    /// The lazy results of some `members`.
+    #[track_caller]
+    fn solve(&self, dev: &Device, times: &Times<T>, members: Range<usize>) -> Result<Lazy<T, Y>> {
+        let inputs = zip(part(dev, self.initial_states, &members)?, part(dev, self.parameters, &members)?);
+        let (t0, t1) = (self.times[0], self.times[self.times.len() - 1]);
+        let saved = save_at(&inputs, times, |(y0, p)| {
+            self.solver.trajectory::<Y::Val, _>(y0, val(t0), val(t1), |t, y| (self.model)(t, y, p))
+        });
+        Ok((saved.rows.items, saved.ends))
     }
 
     /// The number of members, if all is well.
@@ -202,6 +212,37 @@ impl<'a, T: Float, Y: Element<Val: Components<T>>, P: Element> Ensemble<'a, T, Y
             None => Ok(if states == 1 { parameters } else { states }),
         }
     }
+}
+
+#[track_caller]
+fn check_levels(levels: &[f64]) -> Result<()> {
+    match levels.iter().find(|level| !(0.0..=1.0).contains(*level)) {
+        Some(level) => {
+            Err(Error::invalid_argument(format!("the level of a quantile is {level}, but it must be from 0 to 1")))
+        }
+        None => Ok(()),
+    }
+}
+
+/// [`Run::quantiles`] of the `states`, which may also be on the device.
+fn quantiles_of<T: Float, Y: Element<Val: Components<T>>>(
+    dev: &Device,
+    (states, on_device): (&[Y], Option<Array<Y, 2>>),
+    ends: &[Solution<T, Y>],
+    saves: usize,
+    levels: &[f64],
+) -> Result<Vec<Vec<Y>>> {
+    let successes: Vec<usize> = (0..ends.len()).filter(|&member| ends[member].status.is_ok()).collect();
+    let on_device = on_device.map(|states| dev.array(&successes).map(|members| (states, members))).transpose()?;
+    let mut by_level = vec![Vec::new(); levels.len()];
+    for save in (0..saves).filter(|_| !levels.is_empty()) {
+        let sample = match &on_device {
+            Some((states, members)) => members.map(|member| states.at([member, val(save)])).store()?,
+            None => dev.array(&successes.iter().map(|member| states[member * saves + save]).collect::<Vec<Y>>())?,
+        };
+        by_level.iter_mut().zip(quantiles(&sample, levels)?).for_each(|(all, one)| all.push(one));
+    }
+    Ok(by_level)
 }
 
 /// The `members` of a list, or as many copies of its one item.

@@ -1,0 +1,86 @@
+//! An ensemble whose members are shared out among several devices.
+
+use std::ops::Range;
+
+use foldwork::{Components, Device, Element, Float, Group, Result, eval};
+
+use super::statistics::Moments;
+use super::{Ensemble, Run, Solution, Summary, Times, check_levels, quantiles_of};
+
+/// Some members' states at the save times, and their ends.
+type Solved<T, Y> = (Vec<Y>, Vec<Solution<T, Y>>);
+
+impl<T: Float, Y: Element<Val: Components<T>>, P: Element> Ensemble<'_, T, Y, P> {
+    /// [`run`](Self::run), with each batch shared out among the devices of `group`. The results have the same bits.
+    ///
+    /// The model is traced for each device, and can read no arrays unless all the devices are one.
+    #[track_caller]
+    pub fn run_on(mut self, group: &Group, levels: &[f64]) -> Result<Run<T, Y>> {
+        let [count, _] = self.sizes(levels)?;
+        let (states, ends) = self.solve_members(group, 0..count)?;
+        let (fastest, _) = group
+            .devices()
+            .iter()
+            .zip(group.weights())
+            .max_by(|a, b| a.1.total_cmp(b.1))
+            .expect("a group has a device");
+        self.summarise(fastest, states, ends, levels)
+    }
+
+    /// The numbers of members and of times, if all is well.
+    #[doc(hidden)]
+    #[track_caller]
+    pub fn sizes(&self, levels: &[f64]) -> Result<[usize; 2]> {
+        check_levels(levels)?;
+        Ok([self.count()?, self.times.len()])
+    }
+
+    /// Solves `members`, or those before a cancellation.
+    #[doc(hidden)]
+    #[track_caller]
+    pub fn solve_members(&mut self, group: &Group, members: Range<usize>) -> Result<Solved<T, Y>> {
+        let (devices, mut times, mut size) = (group.devices(), Vec::new(), usize::MAX);
+        for device in devices {
+            times.push(Times::new(device, self.times)?);
+            size = size.min(self.batch_len(device));
+        }
+        let (mut states, mut ends) = (Vec::new(), Vec::new());
+        for start in members.clone().step_by(size) {
+            let mut parts = Vec::new();
+            for (k, share) in group.shares(size.min(members.end - start)).into_iter().enumerate() {
+                parts.push(self.solve(&devices[k], &times[k], start + share.start..start + share.end)?);
+            }
+            for mut solved in
+                group.each(|k| eval(&parts[k]).and_then(|(states, ends)| Ok((states.to_vec()?, ends.to_vec()?))))?
+            {
+                states.append(&mut solved.0);
+                ends.append(&mut solved.1);
+            }
+            if (self.progress)(ends.len(), members.len()).is_break() {
+                break;
+            }
+        }
+        Ok((states, ends))
+    }
+
+    /// The run whose first members have these results.
+    #[doc(hidden)]
+    #[track_caller]
+    pub fn summarise(
+        &self,
+        dev: &Device,
+        states: Vec<Y>,
+        ends: Vec<Solution<T, Y>>,
+        levels: &[f64],
+    ) -> Result<Run<T, Y>> {
+        let (saves, size) = (self.times.len(), self.batch_len(dev));
+        let mut moments = Moments::new(dev, saves);
+        for (states, ends) in states.chunks(size.saturating_mul(saves)).zip(ends.chunks(size)) {
+            let counted: Vec<bool> = ends.iter().map(|end| end.status.is_ok()).collect();
+            moments.add(&dev.array(states)?.reshape([ends.len(), saves]), &dev.array(&counted)?)?;
+        }
+        let summary = Summary::of(moments, ends.len(), self.count()?)?;
+        let quantiles = quantiles_of(dev, (&states, None), &ends, saves, levels)?;
+        Ok(Run { states, ends, summary, quantiles })
+    }
+}

@@ -1,0 +1,86 @@
+//! Code that is loaded on a CUDA device.
+
+use std::ffi::{CStr, CString, c_void};
+use std::sync::Arc;
+
+use cudarc::driver::{result as cuda, sys};
+use foldwork_core::{Error, ErrorKind, Result};
+
+use crate::context::{Context, check};
+
+/// A cubin or PTX that has been loaded.
+pub struct Module {
+    handle: sys::CUmodule,
+    context: Arc<Context>,
+}
+
+// SAFETY: the driver's handles may be used from any thread that has made the context current.
+unsafe impl Send for Module {}
+// SAFETY: as above, and the driver does its own locking.
+unsafe impl Sync for Module {}
+
+impl Module {
+    /// # Safety
+    /// `image` must be a whole cubin, or text that ends in a zero byte.
+    pub(crate) unsafe fn load(context: &Arc<Context>, image: &[u8]) -> Result<Arc<Self>> {
+        use sys::CUjit_option::{CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
+        context.enter()?;
+        let (mut handle, mut log) = (std::ptr::null_mut(), [0u8; 4096]);
+        let mut options = [CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
+        let mut values = [log.as_mut_ptr().cast(), std::ptr::without_provenance_mut::<c_void>(log.len() - 1)];
+        // SAFETY: the caller vouches for the image, and each option has its value.
+        let loaded = unsafe {
+            sys::cuModuleLoadDataEx(&mut handle, image.as_ptr().cast(), 2, options.as_mut_ptr(), values.as_mut_ptr())
+        };
+        check("load a kernel", loaded.result()).map_err(|error| {
+            let log = CStr::from_bytes_until_nul(&log).unwrap_or_default().to_string_lossy();
+            Error::new(error.kind(), format!("{error}\n{log}").trim_end())
+        })?;
+        Ok(Arc::new(Self { handle, context: context.clone() }))
+    }
+
+    pub(crate) fn function(self: &Arc<Self>, name: &str) -> Result<Function> {
+        let name = CString::new(name)
+            .map_err(|_| Error::new(ErrorKind::InvalidArgument, "a kernel's name has a zero byte"))?;
+        self.context.enter()?;
+        // SAFETY: the module is loaded.
+        let handle = check("find a kernel", unsafe { cuda::module::get_function(self.handle, name) })?;
+        Ok(Function { handle, module: self.clone() })
+    }
+}
+
+impl Drop for Module {
+    fn drop(&mut self) {
+        // SAFETY: the module is ours and the stream has finished with it. A failure leaves nothing to do.
+        let _ = self.context.wait().map(|()| unsafe { cuda::module::unload(self.handle) });
+    }
+}
+
+/// A kernel that is loaded on a CUDA device.
+pub struct Function {
+    pub(crate) handle: sys::CUfunction,
+    module: Arc<Module>,
+}
+
+// SAFETY: as for `Module`.
+unsafe impl Send for Function {}
+// SAFETY: as for `Module`.
+unsafe impl Sync for Function {}
+
+impl Function {
+    /// # Safety
+    /// Each of `args` must point at a value for the matching parameter, and the kernel must be sound for them.
+    pub(crate) unsafe fn launch(
+        &self,
+        groups: [u32; 3],
+        threads: [u32; 3],
+        args: impl Iterator<Item = *const u8>,
+    ) -> Result<()> {
+        let stream = self.module.context.enter()?;
+        let mut args: Vec<*mut c_void> = args.map(|arg| arg.cast_mut().cast()).collect();
+        // SAFETY: the caller vouches for the arguments, which the driver copies before it returns.
+        check("launch a kernel", unsafe {
+            cuda::launch_kernel(self.handle, groups.into(), threads.into(), 0, stream, &mut args)
+        })
+    }
+}

@@ -1,0 +1,173 @@
+//! Working with what other code made: queues, buffers, kernels and buffers of OpenGL.
+//!
+//! `opencl3`'s wrappers release their handles, so each foreign handle is retained first.
+
+use std::ffi::c_void;
+use std::ptr;
+use std::sync::Arc;
+
+use foldwork_core::internal as core;
+use foldwork_core::{Error, ErrorKind, Result};
+use foldwork_gpu::{Argument, Custom, Parameter, SharedBuffer, native, refusal};
+use opencl3::command_queue::{self as commands, CommandQueue};
+use opencl3::event::Event;
+use opencl3::kernel::{self, Kernel};
+use opencl3::memory::{self, Buffer, ClMem};
+use parking_lot::Mutex;
+
+use crate::memory::Maker;
+use crate::{Memory, OpenCl, check, enqueued};
+
+impl OpenCl {
+    /// The context and Foldwork's queue in it.
+    pub fn handles(&self) -> [*mut c_void; 2] {
+        [self.context.get(), self.queue.get()]
+    }
+
+    /// Makes all later work on the queue `then` wait for the work that is now on `first`. The host does not wait.
+    ///
+    /// # Safety
+    /// Both must be queues.
+    pub unsafe fn order(&self, first: *mut c_void, then: *mut c_void) -> Result<()> {
+        const ACTION: &str = "order two queues, which must be of one context";
+        if first == then {
+            return Ok(());
+        }
+        // SAFETY: the caller vouches for the queues. The driver keeps an event that is still waited for.
+        unsafe {
+            let marker = Event::new(check(ACTION, commands::enqueue_marker_with_wait_list(first, 0, ptr::null()))?);
+            check(ACTION, commands::flush(first))?;
+            enqueued(ACTION, commands::enqueue_barrier_with_wait_list(then, 1, &marker.get()))
+        }
+    }
+
+    /// A buffer that other code made, of which `bytes` are used.
+    ///
+    /// # Safety
+    /// `handle` must be a `cl_mem`.
+    #[track_caller]
+    pub unsafe fn adopt(&self, handle: *mut c_void, bytes: usize) -> Result<Memory> {
+        const QUERY: &str = "query a buffer";
+        // SAFETY: the caller vouches for the handle.
+        check(QUERY, unsafe { memory::retain_mem_object(handle) })?;
+        let buffer = Buffer::<u8>::new(handle);
+        let (size, flags) = (check(QUERY, buffer.size())?, check(QUERY, buffer.flags())?);
+        let host_access = memory::CL_MEM_HOST_NO_ACCESS | memory::CL_MEM_HOST_WRITE_ONLY;
+        let flaw = if check(QUERY, buffer.context())? != self.context.get() {
+            "it is of another context".into()
+        } else if size < bytes {
+            format!("it has {size} bytes, and {bytes} are needed")
+        } else if flags & (memory::CL_MEM_WRITE_ONLY | host_access) != 0 {
+            "its flags forbid reading it".into()
+        } else if !check(QUERY, buffer.host_ptr())?.cast_unsigned().is_multiple_of(foldwork_gpu::VECTOR_BYTES) {
+            "it uses host memory that is not aligned to 16 bytes".into()
+        } else {
+            return Ok(Memory { buffer, maker: Maker::Other(self.queue.clone()) });
+        };
+        Err(Error::invalid_argument(format!("the OpenCL buffer cannot become an array: {flaw}")))
+    }
+
+    /// The kernel `name` of some OpenCL C.
+    pub fn custom(&self, source: &str, name: &str) -> Result<Box<dyn Custom>> {
+        const QUERY: &str = "query a kernel";
+        if source.contains('\0') || name.contains('\0') {
+            return Err(Error::new(ErrorKind::InvalidArgument, "the source or the name has a zero byte"));
+        }
+        let program = self.build(source, &format!("{} -cl-kernel-arg-info", self.build_options)).map_err(refusal)?;
+        let kernel = check(&format!("find the kernel `{name}`"), Kernel::create(&program, name)).map_err(refusal)?;
+        let parameter = |position| match check(QUERY, kernel.get_arg_address_qualifier(position))? {
+            kernel::CL_KERNEL_ARG_ADDRESS_LOCAL => Err(Error::new(
+                ErrorKind::InvalidArgument,
+                "a `local` parameter cannot be given; declare it in the kernel",
+            )),
+            kernel::CL_KERNEL_ARG_ADDRESS_PRIVATE => {
+                Ok(Parameter::Number(size_of_type(&check(QUERY, kernel.get_arg_type_name(position))?)))
+            }
+            _ => Ok(Parameter::Pointer),
+        };
+        let parameters = (0..check(QUERY, kernel.num_args())?).map(parameter).collect::<Result<_>>()?;
+        let max_threads = check(QUERY, kernel.get_work_group_size(self.context.default_device()))?;
+        Ok(Box::new(CustomKernel { kernel: Mutex::new(kernel), parameters, max_threads, queue: self.queue.clone() }))
+    }
+
+    /// The OpenGL buffer of this name, if the context shares with OpenGL's.
+    ///
+    /// # Safety
+    /// The buffer's OpenGL context must be current, and outlive the result.
+    pub unsafe fn share(&self, buffer: u32) -> Result<Box<dyn SharedBuffer>> {
+        // A driver that knows nothing of OpenGL may lack even the function.
+        let properties = self.context.properties().unwrap_or_default();
+        if !properties.iter().step_by(2).any(|&name| name == crate::discover::GL_CONTEXT) {
+            return Err(Error::new(ErrorKind::Unsupported, "its context was not made to share with OpenGL"));
+        }
+        // SAFETY: the caller vouches for the context, and the driver checks the name.
+        let shared = unsafe { Buffer::create_from_gl_buffer(&self.context, memory::CL_MEM_READ_WRITE, buffer) };
+        Ok(Box::new(Shared { buffer: check("share a buffer with OpenGL", shared)?, queue: self.queue.clone() }))
+    }
+}
+
+/// The size of one of OpenCL C's scalars. The driver checks those of other types.
+fn size_of_type(name: &str) -> Option<usize> {
+    match name.trim_start_matches("unsigned ").trim_start_matches('u') {
+        "char" => Some(1),
+        "short" => Some(2),
+        "int" | "float" => Some(4),
+        "long" | "double" => Some(8),
+        _ => None,
+    }
+}
+
+struct CustomKernel {
+    kernel: Mutex<Kernel>,
+    parameters: Vec<Parameter>,
+    max_threads: usize,
+    queue: Arc<CommandQueue>,
+}
+
+impl Custom for CustomKernel {
+    fn parameters(&self) -> &[Parameter] {
+        &self.parameters
+    }
+
+    fn max_threads(&self) -> usize {
+        self.max_threads
+    }
+
+    unsafe fn launch(&self, groups: [u32; 3], threads: [u32; 3], arguments: &[Argument]) -> Result<()> {
+        let (kernel, local) = (self.kernel.lock(), threads.map(|count| count as usize));
+        let global: [usize; 3] = std::array::from_fn(|axis| groups[axis] as usize * local[axis]);
+        // SAFETY: the caller vouches for the arguments, which the driver copies before it returns.
+        unsafe {
+            for (k, argument) in (0..).zip(arguments) {
+                let passed = match *argument {
+                    Argument::Buffer(memory) => kernel.set_arg(k, &native::<OpenCl>(memory).handle()),
+                    Argument::Number(bytes) => {
+                        kernel::set_kernel_arg(kernel.get(), k, bytes.len(), bytes.as_ptr().cast()).map_err(Into::into)
+                    }
+                };
+                check(&format!("pass argument {k}"), passed)?;
+            }
+            let started =
+                self.queue.enqueue_nd_range_kernel(kernel.get(), 3, ptr::null(), global.as_ptr(), local.as_ptr(), &[]);
+            check("launch a kernel", started.and_then(|_| self.queue.flush()))
+        }
+    }
+}
+
+struct Shared {
+    buffer: Buffer<u8>,
+    queue: Arc<CommandQueue>,
+}
+
+impl SharedBuffer for Shared {
+    unsafe fn write(&self, from: &core::Memory, bytes: usize) -> Result<()> {
+        let (queue, from, to) = (&self.queue, native::<OpenCl>(from).handle(), self.buffer.get());
+        // SAFETY: the caller vouches for OpenGL's side, and the driver checks the ranges.
+        unsafe {
+            check("acquire a buffer of OpenGL", queue.enqueue_acquire_gl_objects(&[to], &[]))?;
+            let copied = commands::enqueue_copy_buffer(queue.get(), from, to, 0, 0, bytes, 0, ptr::null());
+            let released = queue.enqueue_release_gl_objects(&[to], &[]).and_then(|_| queue.finish());
+            enqueued("write a buffer of OpenGL", copied).and(check("release a buffer of OpenGL", released))
+        }
+    }
+}

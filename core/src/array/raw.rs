@@ -1,0 +1,102 @@
+//! Arrays as bare columns: for moving them between devices, and for sharing them with other code.
+
+use std::sync::Arc;
+
+use super::{Array, Node, State, Stored};
+use crate::device::Columns;
+use crate::element::{Types, types_of};
+use crate::error::Caller;
+use crate::plan::{self, Faults};
+use crate::trace::Closure;
+use crate::{Device, Element, Result};
+
+impl Node {
+    pub(super) fn holding(device: &Device, len: usize, types: Types, caller: Caller, columns: Columns) -> Arc<Self> {
+        Arc::new(Self::new(device, len, types, caller, Ok(State::Stored(Stored { columns, watches: Vec::new() }))))
+    }
+
+    /// Starts the node's work. It waits only if that could fault.
+    pub(super) fn columns(self: &Arc<Self>) -> Result<Columns> {
+        Ok(plan::run(&[self], Faults::Check)?.remove(0).columns)
+    }
+
+    /// The bytes of each column.
+    pub(super) fn to_host(self: &Arc<Self>, caller: Caller) -> Result<Vec<Vec<u8>>> {
+        let column = |(column, ty): (&_, &crate::ir::Ty)| {
+            let mut bytes = self.device.blank::<u8>(self.len * ty.size())?;
+            self.device.read(std::slice::from_ref(column), 0, &mut bytes, caller).map(|()| bytes)
+        };
+        self.columns()?.iter().zip(&self.types).map(column).collect()
+    }
+
+    /// The same elements on `device`. A source that stores nothing is made again there.
+    pub(super) fn moved_to(self: &Arc<Self>, device: &Device, caller: Caller) -> Result<Arc<Self>> {
+        let (len, types) = (self.len, self.types.clone());
+        let state = self.state.as_ref().map_err(Clone::clone)?.lock().clone();
+        match state {
+            _ if self.device == *device => Ok(self.clone()),
+            State::Lazy(recipe) if self.is_source() => {
+                let node = Self::lazy(device, len, types, caller, (*recipe).clone(), Ok(()));
+                node.state.as_ref().map_err(Clone::clone)?;
+                Ok(Arc::new(node))
+            }
+            _ => {
+                let (bytes, columns) = (self.to_host(caller)?, device.allocate_columns(&types, len)?);
+                device.wait()?;
+                bytes
+                    .iter()
+                    .zip(columns.chunks(1))
+                    .try_for_each(|(bytes, column)| device.send(bytes, column, caller))?;
+                Ok(Self::holding(device, len, types, caller, columns))
+            }
+        }
+    }
+}
+
+impl Closure {
+    /// The closure with copies on `device` of the arrays that it reads. A failure to copy one becomes its mistake.
+    pub(super) fn moved_to(&self, device: &Device, caller: Caller) -> Self {
+        let mut moved = self.clone();
+        match self.captures.arrays.iter().map(|array| array.moved_to(device, caller)).collect() {
+            Ok(arrays) => moved.captures.arrays = arrays,
+            Err(error) => {
+                let unreadable = |array: &Arc<Node>| {
+                    Arc::new(Node::new(device, array.len, array.types.clone(), caller, Err(error.clone())))
+                };
+                moved.captures.arrays = self.captures.arrays.iter().map(unreadable).collect();
+            }
+        }
+        moved
+    }
+}
+
+/// The buffers of `array`. Its work has been started, and cannot fault.
+pub fn columns<T: Element, const R: usize>(array: &Array<T, R>) -> Result<Columns> {
+    array.node().columns()
+}
+
+/// [`columns`] that may be written, since no other array has them from now on.
+pub fn columns_mut<T: Element, const R: usize>(array: &mut Array<T, R>, caller: Caller) -> Result<Columns> {
+    let device = array.device().clone();
+    *array = from_columns(&device, array.shape(), columns(array)?, caller);
+    let state = &mut *array.node().state.as_ref().expect("it has just been made").lock();
+    let State::Stored(stored) = state else { unreachable!("it has just been made") };
+    for column in stored.columns.iter_mut() {
+        if !column.is_unique() {
+            *column = device.duplicate(column, column.bytes()).map_err(|error| error.at(caller))?;
+        }
+    }
+    Ok(stored.columns.clone())
+}
+
+/// The array of these buffers, which must have room for its columns.
+pub fn from_columns<T: Element, const R: usize>(
+    device: &Device,
+    shape: [usize; R],
+    columns: Columns,
+    caller: Caller,
+) -> Array<T, R> {
+    let (len, types) = (super::shape::element_count(&shape).expect("the elements exist"), types_of::<T>());
+    assert!(columns.len() == types.len() && columns.iter().zip(&types).all(|(c, ty)| c.bytes() >= ty.size() * len));
+    Array::new(Node::holding(device, len, types, caller, columns), shape)
+}

@@ -1,0 +1,133 @@
+//! Finds the devices.
+//!
+//! Drivers are loaded at run time, so one binary runs on a machine that has none and finds a GPU where there is one.
+//! Each device is opened once, on first use, and the same name always gives the same device.
+
+mod filter;
+
+use std::sync::{Arc, LazyLock, Once, OnceLock};
+
+pub use filter::Filter;
+use foldwork_gpu::{DiskCache, Driver, Gpu};
+
+use crate::{Device, DeviceKind, Error, ErrorKind, Result};
+
+/// The device of `gpu`, with the disk cache that the environment asks for.
+pub(crate) fn with_cache<D: Driver>(mut gpu: Gpu<D>) -> Device {
+    static CACHE: LazyLock<Option<DiskCache>> = LazyLock::new(DiskCache::from_environment);
+    gpu.cache = CACHE.clone();
+    Device::new(Arc::new(gpu))
+}
+
+/// A device that is present, and is opened when it is first wanted.
+struct Candidate {
+    is_gpu: bool,
+    open: Box<dyn Fn() -> Result<Device> + Send + Sync>,
+    opened: OnceLock<Result<Device>>,
+    complaint: Once,
+}
+
+impl Candidate {
+    fn new(is_gpu: bool, open: impl Fn() -> Result<Device> + Send + Sync + 'static) -> Self {
+        Self { is_gpu, open: Box::new(open), opened: OnceLock::new(), complaint: Once::new() }
+    }
+
+    fn open(&self) -> Result<Device> {
+        self.opened.get_or_init(&self.open).clone()
+    }
+
+    /// The device, or else one line on standard error, once, that says why it is passed over.
+    fn usable(&self) -> Option<Device> {
+        self.open().inspect_err(|error| self.complaint.call_once(|| eprintln!("foldwork: {error}"))).ok()
+    }
+}
+
+/// A kind of driver. It is loaded when its candidates are first wanted.
+struct Interface {
+    kind: DeviceKind,
+    name: &'static str,
+    remedy: &'static str,
+    candidates: LazyLock<Vec<Candidate>>,
+}
+
+static CUDA: Interface = Interface {
+    kind: DeviceKind::Cuda,
+    name: "cuda",
+    remedy: "CUDA needs an NVIDIA GPU and its driver",
+    candidates: LazyLock::new(|| match foldwork_cuda::count() {
+        Ok(count) => (0..count).map(|k| Candidate::new(true, move || foldwork_cuda::open(k).map(with_cache))).collect(),
+        Err(error) => vec![Candidate::new(true, move || Err(error.clone()))],
+    }),
+};
+
+static OPENCL: Interface = Interface {
+    kind: DeviceKind::OpenCl,
+    name: "opencl",
+    remedy: "OpenCL needs a loader (libOpenCL) and a vendor's driver or PoCL",
+    candidates: LazyLock::new(|| {
+        let found = foldwork_opencl::find().into_iter().enumerate();
+        found.map(|(k, found)| Candidate::new(found.is_gpu, move || found.open(k).map(with_cache))).collect()
+    }),
+};
+
+/// The CPU. It works on the current rayon pool.
+pub fn cpu() -> Device {
+    static CPU: LazyLock<Device> = LazyLock::new(|| Device::new(Arc::new(foldwork_cpu::Cpu::default())));
+    CPU.clone()
+}
+
+/// The device that the environment variable `FOLDWORK_DEVICE` names, as for [`named`]. Without it: a CUDA GPU, else
+/// an OpenCL GPU, else the CPU.
+///
+/// A GPU that is present but unusable gets one line on standard error, which says why and what to install.
+pub fn best() -> Result<Device> {
+    from_environment().unwrap_or_else(|| Ok(nth_gpu(0).unwrap_or_else(cpu)))
+}
+
+/// The device that `FOLDWORK_DEVICE` names, if it is set.
+pub(crate) fn from_environment() -> Option<Result<Device>> {
+    let name = std::env::var_os("FOLDWORK_DEVICE").filter(|name| !name.is_empty())?;
+    Some(named(&name.to_string_lossy()).map_err(|error| Error::new(error.kind(), format!("FOLDWORK_DEVICE: {error}"))))
+}
+
+/// Counting round the GPUs of the best interface that has a usable one, the first usable one from `position` on.
+pub(crate) fn nth_gpu(position: usize) -> Option<Device> {
+    [&CUDA, &OPENCL].into_iter().find_map(|interface| {
+        let gpus: Vec<&Candidate> = interface.candidates.iter().filter(|found| found.is_gpu).collect();
+        (position..position + gpus.len()).find_map(|k| gpus[k % gpus.len()].usable())
+    })
+}
+
+/// Every usable device: the CPU, then the CUDA devices, then the OpenCL devices.
+pub fn all() -> Vec<Device> {
+    let candidates = CUDA.candidates.iter().chain(OPENCL.candidates.iter());
+    [cpu()].into_iter().chain(candidates.filter_map(Candidate::usable)).collect()
+}
+
+/// The device called `name`: `cpu`, `cuda`, `opencl`, or one of the last two with a number, as in `cuda:1`. Without
+/// a number it is the first. OpenCL's GPUs are numbered before its other devices.
+///
+/// A device that is missing or unusable is an error. No other takes its place.
+pub fn named(name: &str) -> Result<Device> {
+    let unknown = || {
+        let cause =
+            format!("`{name}` is not the name of a device; use `cpu`, `cuda`, `opencl`, or a number as in `cuda:1`");
+        Error::new(ErrorKind::DeviceUnavailable, cause)
+    };
+    let lowered = name.trim().to_ascii_lowercase();
+    let (kind, ordinal) = lowered.split_once(':').unwrap_or((&lowered, "0"));
+    let ordinal: usize = ordinal.parse().map_err(|_| unknown())?;
+    if (kind, ordinal) == ("cpu", 0) {
+        return Ok(cpu());
+    }
+    let Interface { candidates, remedy, .. } =
+        [&CUDA, &OPENCL].into_iter().find(|found| found.name == kind).ok_or_else(unknown)?;
+    let Some(candidate) = candidates.get(ordinal) else {
+        let found = match candidates.len() {
+            0 => format!("none of that kind was found. {remedy}"),
+            count => format!("the last of that kind is `{kind}:{}`", count - 1),
+        };
+        return Err(Error::new(ErrorKind::DeviceUnavailable, format!("there is no device `{name}`: {found}")));
+    };
+    candidate.open()
+}
