@@ -55,10 +55,16 @@ impl Kernel {
     /// It is compiled at each call, since the disk cache cannot see the files that it may include.
     #[track_caller]
     pub fn new(device: &Device, source: Source, name: &str) -> Result<Self> {
-        let compile = || match source {
-            Source::CudaC(text) => cuda::driver(device, "CUDA C")?.custom(text, false, name),
-            Source::Ptx(text) => cuda::driver(device, "PTX")?.custom(text, true, name),
-            Source::OpenClC(text) => opencl::driver(device, "OpenCL C")?.custom(text, name),
+        let compile: &dyn Fn() -> Result<Box<dyn Custom>> = match source {
+            Source::CudaC(text) | Source::Ptx(text) => {
+                let is_ptx = matches!(source, Source::Ptx(_));
+                let cuda = cuda::driver(device, if is_ptx { "PTX" } else { "CUDA C" })?;
+                &move || cuda.custom(text, is_ptx, name)
+            }
+            Source::OpenClC(text) => {
+                let opencl = opencl::driver(device, "OpenCL C")?;
+                &move || opencl.custom(text, name)
+            }
         };
         let compiled = device.observe(Activity::Compile("custom"), Location::caller(), compile)?;
         device.count_compile();

@@ -63,6 +63,19 @@ fn invalid(cause: impl Into<String>) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, cause.into())
 }
 
+/// The parser multiplies the lengths of the axes without looking for overflow.
+fn check_shape(header: &str) -> io::Result<()> {
+    let shape = header.split(['(', '[', ')', ']']).nth(1).unwrap_or_default();
+    let mut count = 1i64;
+    for axis in shape.split(',').map(str::trim).filter(|axis| !axis.is_empty()) {
+        let axis: u64 =
+            axis.parse().map_err(|_| invalid(format!("its header is malformed: `{axis}` is not a length")))?;
+        let product = i64::try_from(axis.max(1)).ok().and_then(|axis| count.checked_mul(axis));
+        count = product.ok_or_else(|| invalid(format!("its shape ({shape}) has more elements than can be counted")))?;
+    }
+    Ok(())
+}
+
 /// Reads a header, and no further.
 fn header(file: &mut impl Read) -> io::Result<NpyHeader> {
     let mut take = |bytes: &mut Vec<u8>, count: u64| match file.by_ref().take(count).read_to_end(bytes)? as u64 == count
@@ -85,6 +98,7 @@ fn header(file: &mut impl Read) -> io::Result<NpyHeader> {
     if bytes[start..].iter().filter(|byte| b"{[(".contains(byte)).count() > MAX_BRACKETS {
         return Err(invalid("its header is not that of a plain array; structured types are not supported"));
     }
+    check_shape(&String::from_utf8_lossy(&bytes[start..]))?;
     NpyHeader::from_reader(&bytes[..]).map_err(|error| invalid(format!("its header is malformed: {error}")))
 }
 
@@ -105,9 +119,7 @@ fn load<T: Dtype, const R: usize>(path: &Path) -> io::Result<([usize; R], Order,
         ))
     };
     T::Stored::reader(&dtype).map_err(|_| wrong_type(&dtype))?;
-    let len =
-        shape.iter().try_fold(1usize, |len, &axis| len.checked_mul(axis)).filter(|&len| len <= isize::MAX as usize);
-    let len = len.ok_or_else(|| invalid(format!("its shape {shape:?} has more elements than can be counted")))?;
+    let len = header.len();
 
     // The `Vec` grows with the data, so a false shape cannot exhaust memory.
     let mut items = Vec::new();

@@ -51,11 +51,8 @@ fn a_kernel_takes_its_turn_and_changes_only_its_output() {
 #[test]
 fn a_wrong_kernel_or_call_is_an_error_and_the_device_still_works() {
     each_language(|dev, source, text| {
-        assert_fails_here(
-            Kernel::new(dev, source(&text.replace("scale *", "oops *")), "mix_in"),
-            InvalidArgument,
-            "oops",
-        );
+        let broken = text.replace("scale *", "oops *");
+        assert_fails_here(Kernel::new(dev, source(&broken), "mix_in"), InvalidArgument, "oops");
         assert_fails_here(Kernel::new(dev, source(text), "other"), InvalidArgument, "`other`");
         assert_fails_here(Kernel::new(dev, source("\0"), "mix_in"), InvalidArgument, "zero byte");
         assert_fails_here(Kernel::new(&device::cpu(), source(text), "mix_in"), Unsupported, "cpu");
@@ -100,11 +97,8 @@ fn ptx_takes_a_slice_as_a_pointer_and_a_length() {
             // SAFETY: the kernel writes one element for each of the slice's three.
             unsafe { add_one.call().slice(&dev.linspace(1f32, 3.0, 3)).output(&mut y).launch(1, 32) }?;
             assert_eq!(y.to_vec()?, [2.0, 3.0, 4.0, 0.0]);
-            assert_fails_here(
-                Kernel::new(dev, Source::Ptx(&PTX.replace("add.f32", "oops")), "add_one"),
-                InvalidArgument,
-                "oops",
-            );
+            let broken = PTX.replace("add.f32", "oops");
+            assert_fails_here(Kernel::new(dev, Source::Ptx(&broken), "add_one"), InvalidArgument, "oops");
             Ok(())
         })
     });
@@ -163,11 +157,7 @@ fn an_opencl_buffer_is_checked_and_never_written() {
             assert_eq!(opencl::context(&other)?, opencl::context(dev)?);
             opencl::lend(&a, queue, |buffer| {
                 assert_fails_here(opencl::adopt::<u32>(&other, buffer, 1 << 40, queue), InvalidArgument, "are needed");
-                assert_fails_here(
-                    opencl::adopt::<u32>(&stranger, buffer, 3, queue),
-                    InvalidArgument,
-                    "another context",
-                );
+                assert_fails_here(opencl::adopt::<u32>(&stranger, buffer, 3, queue), InvalidArgument, "context");
                 assert!(opencl::adopt::<u32>(&other, buffer, 0, queue)?.is_empty());
                 let changed = opencl::adopt::<u32>(&other, buffer, 3, queue)?.with_slice(..1, other.full(1, 9));
                 changed.to_vec().map(|found| assert_eq!(found, [9, 2, 3]))

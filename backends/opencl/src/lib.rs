@@ -4,6 +4,7 @@ mod discover;
 mod foreign;
 mod memory;
 
+use std::hash::{BuildHasher, RandomState};
 use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -156,7 +157,13 @@ impl Driver for OpenCl {
     }
 
     fn compile(&self, source: &str, wants_image: bool) -> Result<(Program, Option<Vec<u8>>)> {
-        let program = self.build(source, self.build_options)?;
+        let mut options = self.build_options.to_owned();
+        if wants_image && self.toolchain.to_lowercase().contains("pocl") {
+            // PoCL's image is a copy of a folder in its own cache. If another process writes there meanwhile, the image aborts
+            // whatever loads it. An option that no other build has gives this one a folder to itself.
+            options += &format!(" -DFOLDWORK_BUILD={}", RandomState::new().hash_one(std::process::id()));
+        }
+        let program = self.build(source, &options)?;
         // A foreign context may have other devices, whose images are empty.
         let images = wants_image.then(|| program.get_binaries().ok()).flatten();
         let image = images.and_then(|images| images.into_iter().find(|image| !image.is_empty()));
