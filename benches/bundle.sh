@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # Packs the stripped tests, benchmarks and examples, and the peers, for a GPU machine that has no Rust.
-#   benches/bundle.sh DIR      then, on that machine, DIR/run.sh
+#   benches/bundle.sh DIR [--all-features]      then, on that machine, DIR/run.sh
 set -euo pipefail
-[ $# -eq 1 ] || { echo "usage: $0 DIR" >&2; exit 2; }
+[[ $# -eq 1 || ($# -eq 2 && $2 == --all-features) ]] || { echo "usage: $0 DIR [--all-features]" >&2; exit 2; }
 mkdir -p "$1/bin" "$1/examples" "$1/peers"
 bundle=$(realpath "$1")
 cd "$(dirname "$0")/.."
@@ -17,9 +17,9 @@ pack() {
       strip -o "$bundle/$folder/${name%-*}" "$executable"
     done
 }
-pack bin test -p foldwork --test suite --no-run
-pack bin build -p foldwork --release --bench yardstick --bench compare
-pack examples build -p foldwork --release --examples
+pack bin test --workspace "${@:2}" --test suite ${2:+--test features} --no-run
+pack bin build --workspace "${@:2}" --release --bench yardstick --bench compare
+pack examples build --workspace "${@:2}" --release --examples
 # The executables have most of their bytes in common, which a wide window finds.
 tar -C "$bundle" --remove-files -c bin examples | xz --lzma2=preset=0,dict=32MiB,mf=hc4 >"$bundle/programs.tar.xz"
 cp benches/peers/*.* "$bundle/peers"

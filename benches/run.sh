@@ -23,13 +23,19 @@ if command -v nvcc >/dev/null && [ peers/cuda_peers.cu -nt bin/cuda_peers ]; the
 fi
 if $tests; then
   bin/suite --include-ignored --quiet >&2
-  for example in examples/*; do "$example" --quick --out "$scratch" >&2; done
+  [ ! -x bin/features ] || bin/features --quiet >&2
+  for example in examples/*; do
+    case $example in
+      */devices | */ranks | */with_ocl) "$example" ;;
+      *) "$example" --quick --out "$scratch" ;;
+    esac >&2
+  done
 fi
 wait
 
 {
-  # First calls are reported too, so the driver must not remember earlier compiles.
-  CUDA_CACHE_DISABLE=1 bin/yardstick "${workloads[@]}"
+  # First calls are reported too, so nothing may remember earlier compiles.
+  CUDA_CACHE_DISABLE=1 FOLDWORK_CACHE_MB=0 bin/yardstick "${workloads[@]}"
   if [ -x bin/cuda_peers ]; then
     bin/cuda_peers "${workloads[@]}"
   else

@@ -20,16 +20,17 @@ fn diffuse([[_, n, _], [w, c, e], [_, s, _]]: [[Val<f32>; 3]; 3]) -> Val<f32> {
 fn main() -> std::process::ExitCode {
     common::main(|dev, options| {
         let (members, side) = if options.quick { (1000, 64) } else { (1 << if dev.is_gpu() { 24 } else { 18 }, 2048) };
-        let group = Group::new([dev.clone(), device::cpu()])?;
+        let rhos = |dev: &Device, members| dev.linspace(28f32, 29.0, members);
+        let sweep = |dev: &Device, members| rhos(dev, members).map(lorenz).fold(0.0, add).get();
+        let group = Group::measured([dev.clone(), device::cpu()], |dev| sweep(dev, members / 8).map(drop))?;
         group
             .devices()
             .iter()
             .zip(group.weights())
             .for_each(|(dev, weight)| println!("{:5.1}% on {dev}", 100.0 * weight));
 
-        let rhos = || dev.linspace(28f32, 29.0, members);
-        let alone = timed("sweep alone", || rhos().map(lorenz).fold(0.0, add).get())?;
-        let shared = timed("sweep shared", || group.split(rhos())?.map(lorenz).fold(0.0, add).get())?;
+        let alone = timed("sweep alone", || sweep(dev, members))?;
+        let shared = timed("sweep shared", || group.split(rhos(dev, members))?.map(lorenz).fold(0.0, add).get())?;
         assert_eq!(alone.to_bits(), shared.to_bits());
         println!("the mean final z is {} both ways", shared / members as f32);
 

@@ -1,5 +1,8 @@
 //! A pipeline between two kernels of a program that uses `ocl`, in that program's context and queue. Nothing is copied.
 
+#[path = "common/ocl_platform.rs"]
+mod ocl_platform;
+
 use foldwork::interop::ocl::{adopt, device, lend};
 use foldwork::prelude::*;
 use ocl::ProQue;
@@ -11,7 +14,7 @@ kernel void negate(global const long* x, global long* out) { out[get_global_id(0
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let n = 1 << 20;
-    let program = ProQue::builder().src(SOURCE).dims(n).build()?;
+    let program = ProQue::builder().platform(ocl_platform::best_platform()?).src(SOURCE).dims(n).build()?;
     let (queue, odd, out) = (program.queue(), program.create_buffer::<i64>()?, program.create_buffer::<i64>()?);
     let dev = device(queue)?;
     println!("device: {dev}");

@@ -43,4 +43,6 @@ pub mod prelude {
 #[doc = include_str!("../docs/derivatives.md")]
 #[doc = include_str!("../docs/toolbox.md")]
 #[doc = include_str!("../docs/sparse.md")]
+#[doc = include_str!("../docs/devices.md")]
+#[doc = include_str!("../docs/scaling.md")]
 mod manual {}

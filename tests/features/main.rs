@@ -8,6 +8,8 @@ mod mpi;
 mod ndarray;
 mod npy;
 mod ocl;
+#[path = "../../examples/common/ocl_platform.rs"]
+mod ocl_platform;
 #[allow(dead_code, unused_imports, reason = "it also serves the main suite")]
 #[path = "../suite/support/mod.rs"]
 mod support;

@@ -16,12 +16,19 @@ kernel void copy(global const uint* x, global uint* out, uint rounds, float one)
     out[get_global_id(0)] = x[get_global_id(0)] + (uint)delay;
 }";
 
+fn program(n: usize) -> ProQue {
+    // Drivers may not be started by two threads at once, and Foldwork takes care of that.
+    println!("beside {:?}", foldwork::device::all());
+    ProQue::builder().platform(crate::ocl_platform::best_platform().unwrap()).src(SOURCE).dims(n).build().unwrap()
+}
+
 #[test]
 fn two_queues_share_buffers_in_order() -> Result<(), Box<dyn std::error::Error>> {
     let n = 10_007;
-    let program = ProQue::builder().src(SOURCE).dims(n).build()?;
+    let program = program(n);
     let (theirs, ours) = (program.queue(), Queue::new(program.context(), program.device(), None)?);
     let dev = device(&ours)?;
+    println!("on {dev}");
     drop(ours);
     let rounds: u32 = if dev.is_gpu() { 1_000_000 } else { 3000 };
     let none = None::<&Buffer<u32>>;
@@ -55,7 +62,7 @@ fn two_queues_share_buffers_in_order() -> Result<(), Box<dyn std::error::Error>>
 
 #[test]
 fn what_cannot_be_shared_is_an_error() -> Result<(), Box<dyn std::error::Error>> {
-    let [program, stranger] = [0, 1].map(|_| ProQue::builder().src(SOURCE).dims(4).build().unwrap());
+    let [program, stranger] = [4, 4].map(program);
     let (dev, queue) = (device(program.queue())?, program.queue());
     let unordered = Queue::new(program.context(), program.device(), Some(flags::QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE))?;
     assert_fails_here(device(&unordered), InvalidArgument, "in order");

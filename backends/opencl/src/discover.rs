@@ -11,6 +11,7 @@ use opencl3::context::Context;
 use opencl3::context::context::{CL_CONTEXT_PLATFORM, retain_context};
 use opencl3::device::{self, Device};
 use opencl3::platform::{Platform, get_platforms};
+use parking_lot::Mutex;
 
 use crate::{OpenCl, check};
 
@@ -28,6 +29,9 @@ pub struct Found {
 
 /// The devices of all platforms, GPUs first. A machine without a loader or a driver has none.
 pub fn find() -> Vec<Found> {
+    // PoCL tells a second thread that it has no devices while the first is still starting it.
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+    let _turn = ONE_AT_A_TIME.lock();
     let platforms = get_platforms().unwrap_or_default();
     let devices =
         platforms.iter().flat_map(|platform| platform.get_devices(device::CL_DEVICE_TYPE_ALL).unwrap_or_default());

@@ -16,7 +16,7 @@ use crate::ir::Ty;
 use crate::{Element, Result};
 
 /// A piece has at most this many bytes, unless one element has more.
-pub const PIECE_BYTES: usize = 2 << 20;
+pub const PIECE_BYTES: usize = 4 << 20;
 /// A column up to this size takes its turn among the kernels, which saves a wait. It is also the least piece.
 const SMALL_BYTES: usize = 128 << 10;
 

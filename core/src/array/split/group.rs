@@ -7,7 +7,7 @@ use std::time::Instant;
 use crate::{Device, DeviceKind, Error, Result, Seq, Val, max};
 
 /// Shares end at multiples of a power of two, of which the whole has at least this many. So a fold has few blocks.
-const GRANULES: usize = 256;
+const GRANULES: usize = 2048;
 
 /// Devices that share work, each in proportion to its weight. See [`Split`](super::Split).
 ///
