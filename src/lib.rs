@@ -8,6 +8,8 @@ pub mod device;
 pub mod interop;
 #[cfg(feature = "mpi")]
 pub mod mpi;
+#[cfg(feature = "testing")]
+pub mod testing;
 
 pub use foldwork_algorithms::{
     fft, interpolate, ising, monte_carlo, ode, particles, random, roots, sde, sparse, stencil,

@@ -2,11 +2,13 @@
 
     python3 tools/math_reference.py > tests/data/math_reference.csv
 
+An argument says how many points to draw from each range, for a denser sample than the default of 40.
 Each true value is written as the sum of two doubles. Needs mpmath.
 """
 
 import math
 import random
+import sys
 from collections.abc import Callable
 
 import mpmath
@@ -14,7 +16,7 @@ from mpmath import cos, exp, log, mp, mpf, pi, power, sin
 
 mp.prec = 1400
 rng = random.Random(1)
-COUNT = 40
+COUNT = int(sys.argv[1]) if len(sys.argv) > 1 else 40
 
 
 def even(low: float, high: float) -> list[float]:

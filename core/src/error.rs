@@ -67,6 +67,12 @@ impl Error {
         self
     }
 
+    /// Blames `caller` instead of any line of the library's own.
+    #[doc(hidden)]
+    pub fn blaming(self, caller: &'static Location<'static>) -> Self {
+        Self { location: Some(caller), ..self }
+    }
+
     /// What kind of thing went wrong.
     pub fn kind(&self) -> ErrorKind {
         self.kind

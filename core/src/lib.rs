@@ -65,7 +65,8 @@ pub mod internal {
 
     pub mod trace {
         pub use crate::trace::{
-            Handle, branch, constant, effect, either, emit, function, inline, proceed_while, repeat, when, zeros,
+            Handle, branch, constant, effect, either, emit, function, function_of_numbers, inline, proceed_while,
+            repeat, when, zeros,
         };
     }
 }

@@ -1,4 +1,7 @@
 //! Raw handles of CUDA's driver API. Foldwork works in each device's primary context, as the runtime API does.
+//!
+//! Any use of a device or its arrays, a drop included, may leave that context current on the thread. With several GPUs, choose
+//! yours again before your own calls.
 
 use std::any::Any;
 use std::ffi::c_void;

@@ -24,6 +24,7 @@ use crate::{Array, Complex, Device, Element, Error, Result};
 const MAX_HEADER_BYTES: u64 = 10_000;
 /// The header of a plain array has its shape inside its dictionary. The parser takes exponential time over deeper ones.
 const MAX_BRACKETS: usize = 2;
+const MAX_LINKS: usize = 40;
 
 /// An element that NumPy has: a scalar or a complex number. `usize` is stored as `uint64`.
 pub trait Dtype: Element + sealed::Sealed {}
@@ -95,10 +96,14 @@ fn header(file: &mut impl Read) -> io::Result<NpyHeader> {
         return Err(invalid(format!("its header claims {len} bytes, which is more than a plain array needs")));
     }
     take(&mut bytes, len)?;
-    if bytes[start..].iter().filter(|byte| b"{[(".contains(byte)).count() > MAX_BRACKETS {
+    // Brackets in a quoted type, as in `<M8[ns]`, are no part of the structure.
+    let text = String::from_utf8_lossy(&bytes[start..]);
+    let unquoted: String = text.split('\'').step_by(2).collect();
+    let brackets = |text: &str| text.matches(['{', '[', '(']).count();
+    if brackets(&unquoted) > MAX_BRACKETS || brackets(&text) > MAX_BRACKETS + 1 {
         return Err(invalid("its header is not that of a plain array; structured types are not supported"));
     }
-    check_shape(&String::from_utf8_lossy(&bytes[start..]))?;
+    check_shape(&unquoted)?;
     NpyHeader::from_reader(&bytes[..]).map_err(|error| invalid(format!("its header is malformed: {error}")))
 }
 
@@ -165,10 +170,17 @@ fn save<T: Dtype>(path: &Path, shape: &[u64], items: Vec<T>) -> io::Result<()> {
         return fill(&File::create(path)?);
     }
     // A link stays, and what it points to is replaced.
-    let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+    let targets = std::iter::successors(Some(std::path::absolute(path)?), |link| {
+        Some(link.with_file_name(link.read_link().ok()?))
+    });
+    let path = targets.take(MAX_LINKS).last().expect("there is the path itself");
+    if old.is_some() {
+        // Renaming would pass over the file's own permissions.
+        File::options().write(true).open(&path)?;
+    }
     let create = |path: &Path| File::create_new(path);
     let file = tempfile::Builder::new().make_in(path.parent().unwrap_or(&path), create)?;
-    fill(file.as_file())?;
+    fill(file.as_file()).and_then(|()| file.as_file().sync_all())?;
     old.map_or(Ok(()), |old| file.as_file().set_permissions(old.permissions()))?;
     file.persist(path).map(drop).map_err(|failure| failure.error)
 }

@@ -3,6 +3,7 @@
 //! A rank takes part in a last exchange as it leaves, however it leaves. So no rank waits for one that will never come.
 
 use std::cell::OnceCell;
+use std::panic::Location;
 
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::{Communicator, CommunicatorCollectives, Root};
@@ -79,9 +80,10 @@ impl Channel {
     }
 
     /// What each rank has at this `step`, in their order. Either all ranks get that, or all get the same error.
+    #[track_caller]
     pub fn exchange(&self, step: &str, own: Result<Vec<u8>>) -> Result<Vec<Vec<u8>>> {
         if let Some(error) = self.closed.get() {
-            return Err(error.clone());
+            return Err(error.clone().at(Location::caller()));
         }
         let messages = self.messages(step, &own);
         if let Some(rank) = messages.iter().position(|message| message.step == LEAVING) {
@@ -90,13 +92,16 @@ impl Channel {
                 ErrorKind::RankLost,
                 format!("rank {rank} {how}, so the ranks can do nothing more together"),
             );
-            return Err(self.closed.get_or_init(|| error).clone());
+            return Err(self.closed.get_or_init(|| error).clone().at(Location::caller()));
+        }
+        if let Some(error) = messages.iter().find_map(|message| message.body.as_ref().err()) {
+            return Err(error.clone());
         }
         if let Some(rank) = messages.iter().position(|message| message.step != messages[0].step) {
             let [first, other] = [0, rank].map(|rank| &messages[rank].step);
             let cause =
                 format!("the ranks must make the same calls, but rank 0 is at {first} and rank {rank} at {other}");
-            return Err(Error::new(ErrorKind::InvalidArgument, cause));
+            return Err(Error::invalid_argument(cause));
         }
         messages.into_iter().map(|message| message.body).collect()
     }

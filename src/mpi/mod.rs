@@ -83,6 +83,10 @@ impl Ranks {
 
     /// [`start`](Self::start) for a program that uses the crate `mpi` 0.8 itself. It works on a duplicate of `communicator`, and
     /// must be dropped before MPI is finalised.
+    ///
+    /// Dropping it is collective too: it waits for each other rank's next call or drop. So make no MPI calls of your own
+    /// between this and the drop, unless no rank can return early there.
+    #[track_caller]
     pub fn within(communicator: &impl Communicator) -> Result<Self> {
         let channel = Channel::new(communicator);
         let device = device_of(channel.communicator.split_shared(0).rank() as usize);
@@ -118,6 +122,7 @@ impl Ranks {
     }
 
     /// Each rank's `items`.
+    #[track_caller]
     fn exchange<T: Element>(&self, step: &str, items: Result<Vec<T>>) -> Result<Vec<Vec<T>>> {
         let all =
             self.channel.exchange(&format!("{step} of {}", type_name::<T>()), items.map(|items| encode(&items)))?;
@@ -125,11 +130,12 @@ impl Ranks {
     }
 
     /// `own`, if every rank has a value. Otherwise all get the error of the first that has none.
+    #[track_caller]
     pub fn agree<T>(&self, own: Result<T>) -> Result<T> {
         self.channel.exchange("`agree`", own.as_ref().map(|_| Vec::new()).map_err(Error::clone)).and(own)
     }
 
-    /// The elements of every rank's `part`, in the order of the ranks.
+    /// The row-major elements of every rank's `part`, whatever their shapes, in the order of the ranks.
     #[track_caller]
     pub fn gather<T: Element, const R: usize>(&self, part: &Array<T, R>) -> Result<Vec<T>> {
         Ok(self.exchange("`gather`", part.to_vec())?.concat())
@@ -144,7 +150,13 @@ impl Ranks {
         init: T,
         op: impl Fn(T::Val, T::Val) -> O,
     ) -> Result<T> {
-        let lengths = self.exchange("`fold`", Ok(vec![part.len()]))?.concat();
+        let (lengths, inits): (Vec<usize>, Vec<T>) =
+            self.exchange("`fold`", Ok(vec![(part.len(), init)]))?.concat().into_iter().unzip();
+        if let Some(rank) = inits.iter().position(|&own| encode(&[own]) != encode(&inits[..1])) {
+            return Err(Error::invalid_argument(format!(
+                "the ranks must fold onto one `init`, but rank {rank} has another than rank 0"
+            )));
+        }
         let (prefix, start) = (Prefix::new(init, op), lengths[..self.rank()].iter().sum());
         let own =
             prefix.as_ref().map_err(Error::clone).and_then(|prefix| prefix.blocks(&part.reshape(part.len()), start));
@@ -168,6 +180,13 @@ impl Ranks {
                 [0, rank].map(|rank| format!("{} members and {} times", sizes[rank][0], sizes[rank][1]));
             let cause = format!("the ranks must run one ensemble, but rank 0 has {first}, and rank {rank} has {other}");
             return Err(Error::new(ErrorKind::ShapeMismatch, cause).at(Location::caller()));
+        }
+        let digests = self.exchange("the inputs", Ok(vec![ensemble.digest(levels)]))?;
+        if let Some(rank) = digests.iter().position(|own| *own != digests[0]) {
+            let cause = format!(
+                "the ranks must run one ensemble, but rank {rank} has other inputs, times, levels or options than rank 0"
+            );
+            return Err(Error::invalid_argument(cause));
         }
         let (share, group) = (self.share(sizes[0][0]), Group::weighted([(self.device.clone(), 1.0)])?);
         let (states, ends) = self.agree(ensemble.solve_members(&group, share.clone()))?;

@@ -7,11 +7,11 @@ use foldwork::mpi::Ranks;
 use foldwork::prelude::*;
 use foldwork::{Result, device};
 
-use crate::support::{assert_fails, child, hash, ordinary, printed, traced_hash, tree_fold};
+use crate::support::{assert_fails, child, hash, is_child, ordinary, printed, traced_hash, tree_fold};
 
 /// Runs `test` in each rank of jobs of these `sizes`. The test that calls it has this `name`.
 fn on_ranks(name: &str, sizes: &[usize], test: impl FnOnce(Ranks) -> Result<()>) {
-    if std::env::var_os("FOLDWORK_TEST_CHILD").is_some() {
+    if is_child() {
         let (ranks, all) = (Ranks::start().unwrap(), device::all());
         // Each rank has another kind of device, as far as there are any.
         let dev = all[ranks.rank() % all.len()].clone();
@@ -71,12 +71,17 @@ fn an_error_on_one_rank_reaches_all() {
         );
         let differing =
             if rank == 1 { ranks.gather(&divisors).map(drop) } else { ranks.fold(&divisors, 0, add).map(drop) };
-        assert_fails(differing, InvalidArgument, "rank 0 is at `fold` of usize and rank 1 at `gather` of i32");
+        assert_fails(differing, InvalidArgument, "rank 0 is at `fold` of (usize, i32) and rank 1 at `gather` of i32");
         let rates = vec![1.0; 2 + rank];
         let ensemble =
             || Ensemble::new(Solver::<f64>::new(Method::Tsit5), &[1.0], &rates, &[0.0, 1.0], |_t, y, k| -k * y);
         assert_fails(ranks.run(ensemble(), &[]), ShapeMismatch, "rank 1 has 3 members");
         assert_fails(ranks.run(ensemble(), &[2.0 * rank as f64]), InvalidArgument, "rank 1 failed: the level");
+        let rate = [rank as f64];
+        let other_rate =
+            Ensemble::new(Solver::<f64>::new(Method::Tsit5), &[1.0], &rate, &[0.0, 1.0], |_t, y, k| -k * y);
+        assert_fails(ranks.run(other_rate, &[]), InvalidArgument, "rank 1 has other inputs");
+        assert_fails(ranks.fold(&divisors, rank as i32, add), InvalidArgument, "rank 1 has another");
         assert_eq!(ranks.fold(&cpu.full(1, 1), 0, add)?, ranks.size());
 
         if rank != 1 {

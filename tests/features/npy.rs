@@ -65,6 +65,7 @@ fn a_wrong_or_cut_file_is_an_error_that_says_so() {
         (file("'<i4'", "False", "(1000000000000,)", &[0; 8]), "after 2 of its 1000000000000 elements"),
         (file("'<i4'", "False", "(-1,)", &[]), "malformed"),
         (file("'|O'", "False", "(1,)", &[0; 8]), "it holds"),
+        (file("'<M8[ns]'", "False", "(1,)", &[0; 8]), "it holds '<M8[ns]'"),
         (file("[('a', '<i4')]", "False", "(1,)", &[0; 4]), "structured"),
         (file("'<i4'", "False", &"(".repeat(5000), &[]), "plain array"),
     ] {
@@ -84,4 +85,12 @@ fn a_write_that_fails_leaves_the_old_file() {
     assert_fails_here(npy::write(folder.path().join("no/b.npy"), &a), InvalidArgument, "no/b.npy");
     assert_eq!(read::<i32, 1>(&fs::read(&path).unwrap()).unwrap().1, [1, 0]);
     assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
+
+    #[cfg(unix)]
+    {
+        let link = folder.path().join("link.npy");
+        std::os::unix::fs::symlink("not yet.npy", &link).unwrap();
+        npy::write(&link, &a).unwrap();
+        assert!(link.is_symlink() && fs::read(folder.path().join("not yet.npy")).unwrap() == fs::read(&path).unwrap());
+    }
 }

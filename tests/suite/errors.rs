@@ -101,6 +101,15 @@ fn f64_on_a_device_without_it_is_an_error() {
 }
 
 #[test]
+fn a_buffer_may_have_the_largest_size_and_no_more() {
+    on(&imitation(|description| description.largest_buffer = 100_001), |dev| {
+        assert_eq!(dev.full(100_001, 1u8).to_vec()?, vec![1; 100_001]);
+        assert_fails_here(dev.full(100_002, 1u8).eval(), OutOfMemory, "its largest buffer is 100001 bytes");
+        Ok(())
+    });
+}
+
+#[test]
 fn running_out_of_memory_is_an_error() {
     each_device(|dev| {
         let kept = dev.array(&[1, 2, 3])?;

@@ -8,7 +8,7 @@ use foldwork::prelude::*;
 use tracing::field::Field;
 use tracing::{Event, Metadata, Subscriber, span};
 
-use crate::support::{assert_fails_here, child, each_device, passes, printed};
+use crate::support::{assert_fails_here, child, each_device, is_child, passes, printed};
 
 #[test]
 fn explain_tells_what_a_read_will_run_and_runs_nothing() {
@@ -87,7 +87,7 @@ impl Subscriber for Log {
 #[test]
 fn events_go_to_tracing() {
     // A subscriber belongs to the whole process.
-    if std::env::var_os("FOLDWORK_TEST_CHILD").is_none() {
+    if !is_child() {
         let report = printed(child("insight::events_go_to_tracing").env("FOLDWORK_TEST_CHILD", "1").output().unwrap());
         return assert!(report.contains("1 passed"), "{report}");
     }

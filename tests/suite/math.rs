@@ -6,7 +6,7 @@ use foldwork::Float;
 use foldwork::prelude::*;
 use proptest::prelude::*;
 
-use crate::support::{assert_same_for, awkward, ordinary, property};
+use crate::support::{assert_same_for, awkward, devices, ordinary, property};
 
 mod oracle {
     pub use libm::*;
@@ -110,16 +110,58 @@ fn f64_functions_are_close_to_libm() {
 
 #[test]
 fn f64_functions_are_close_to_high_precision_values() {
-    let mut checked = [0; FUNCTIONS.len()];
-    for line in include_str!("../data/math_reference.csv").lines().skip(1) {
+    let (mut checked, mut worst) = ([0; FUNCTIONS.len()], [0f64; FUNCTIONS.len()]);
+    let dense = std::env::var("FOLDWORK_TEST_REFERENCE").ok().map(|path| std::fs::read_to_string(path).unwrap());
+    for line in dense.as_deref().unwrap_or(include_str!("../data/math_reference.csv")).lines().skip(1) {
         let (name, numbers) = line.split_once(',').unwrap();
         let numbers: Vec<f64> = numbers.split(',').map(|number| number.parse().unwrap()).collect();
         let k = FUNCTIONS.iter().position(|&(known, _)| known == name).unwrap();
         let error = ulps(ours([numbers[0], numbers[1]])[k], numbers[2], numbers[3]);
-        assert!(error <= FUNCTIONS[k].1, "{error} ULP at {line}");
-        checked[k] += 1;
+        if error > FUNCTIONS[k].1 {
+            println!("{error} ULP at {line}");
+        }
+        (checked[k], worst[k]) = (checked[k] + 1, worst[k].max(error));
     }
+    (0..FUNCTIONS.len()).for_each(|k| println!("{}: {:.3} ULP at worst, of {}", FUNCTIONS[k].0, worst[k], checked[k]));
+    assert!(FUNCTIONS.iter().zip(worst).all(|(&(_, bound), worst)| worst <= bound));
     assert!(checked.iter().all(|&count| count >= 100), "{checked:?}");
+}
+
+/// [`ulps`] for an `f32`, inside a closure.
+fn traced_ulps(got: Val<f32>, want: Val<f64>) -> Val<f64> {
+    let nearest = want.cast::<f32>();
+    let is_special = !got.is_finite() | !nearest.is_finite() | (got.eq(0.0) & nearest.eq(0.0));
+    let binade = Val::<f64>::from_bits(want.to_bits() & lit(0x7ff << 52)).max(f64::from(f32::MIN_POSITIVE));
+    let special: Val<f64> = select(got.to_bits().eq(nearest.to_bits()), 0.0, f64::INFINITY);
+    select(is_special, special, (got.cast::<f64>() - want).abs() / binade / f64::from(f32::EPSILON))
+}
+
+/// Each is held to its `f64` twin, whose own error is a billionth of an `f32`'s last place.
+#[test]
+#[ignore = "it takes seconds on a GPU, and on a CPU minutes"]
+fn every_f32_is_within_the_bound_with_the_same_bits_everywhere() {
+    let all = devices().into_iter().enumerate().filter(|(k, dev)| *k == 0 || dev.is_gpu());
+    let (all, inputs) =
+        (all.map(|(_, dev)| dev).collect::<Vec<_>>(), |dev: &Device| dev.range(1 << 32).map(Val::cast::<u32>));
+    let one_argument = |&(_, &(name, _)): &(usize, &(&str, f64))| !["powf", "hypot", "atan2"].contains(&name);
+    for (k, &(name, bound)) in FUNCTIONS.iter().enumerate().filter(one_argument) {
+        let result = |bits: Val<u32>| ours([Val::<f32>::from_bits(bits); 2])[k];
+        let error = |bits: Val<u32>| traced_ulps(result(bits), ours([Val::<f32>::from_bits(bits).cast::<f64>(); 2])[k]);
+        let x = f32::from_bits(inputs(&all[all.len() - 1]).map(error).argmax().get().unwrap() as u32);
+        let worst = ulps(ours([x; 2])[k], reference([x.into(); 2])[k], 0.0);
+        println!("{name}: {worst:.3} ULP at worst, at {x:e}");
+        assert!(worst <= bound && (worst - ulps(ours([x; 2])[k], ours([x.into(); 2])[k], 0.0)).abs() < 1e-6);
+
+        let digest = |dev| {
+            inputs(dev)
+                .map(|bits| (result(bits).to_bits() ^ bits).cast::<u64>() * (bits | 1).cast::<u64>())
+                .sum()
+                .get()
+                .unwrap()
+        };
+        let digests: Vec<u64> = all.iter().map(digest).collect();
+        assert!(digests.iter().all(|&digest| digest == digests[0]), "{name} differs among {all:?}: {digests:?}");
+    }
 }
 
 #[test]

@@ -168,8 +168,23 @@ fn an_ensemble_has_the_bits_of_one_device() {
     each_pair(|group| {
         assert_eq!(format!("{:?}", ensemble().run_on(group, &[0.25])?), whole);
         let cut = ensemble().progress(|_, _| std::ops::ControlFlow::Break(())).run_on(group, &[])?;
+        // One device has no member, and then there is only one time.
+        for times in [&[0.0, 1.0][..], &[0.0]] {
+            let one = Ensemble::new(Solver::<f32>::new(Method::Tsit5), &[2.0f32], &[0f32], times, |_t, y, k| k * y);
+            assert_eq!(one.run_on(group, &[])?.states, vec![2.0; times.len()]);
+        }
         assert_eq!((cut.ends.len(), cut.summary.failures, cut.summary.is_cancelled), (128, 1, true));
         Ok(())
+    });
+}
+
+#[test]
+fn a_group_may_be_used_inside_rayon() {
+    use rayon::prelude::*;
+    each_pair(|group| {
+        let ones = vec![1u32; 500_000];
+        let sums: Result<Vec<u32>> = (0..16).into_par_iter().map(|k| group.array(&ones)?.fold(k, add).get()).collect();
+        sums.map(|sums| assert!(sums.into_iter().eq(500_000..500_016)))
     });
 }
 

@@ -20,14 +20,14 @@ impl Csr {
     #[track_caller]
     pub fn split<T: Float>(&self, group: &Group) -> Result<SplitMatrix<T>> {
         self.check_range::<T>()?;
-        let shares = group.shares(self.shape()[0]);
+        let (shares, caller) = (group.shares(self.shape()[0]), std::panic::Location::caller());
         let blocks = group.each(|k| {
             let used = || shares[k].clone().flat_map(|row| self.row(row)).map(|(column, _)| column as usize);
             let columns = used().min().unwrap_or(0)..used().max().map_or(0, |last| last + 1);
             let block = Self::from_rows([shares[k].len(), columns.len()], |row, add| {
                 self.row(shares[k].start + row).for_each(|(column, value)| add(column - columns.start as u32, value));
             });
-            Ok((columns, block.upload(&group.devices()[k])?))
+            Ok((columns, block.upload(&group.devices()[k]).map_err(|error| error.blaming(caller))?))
         })?;
         Ok(SplitMatrix { group: group.clone(), shape: self.shape(), blocks })
     }

@@ -47,6 +47,7 @@ impl Cpu {
                     is_gpu: false,
                     has_f64: true,
                     memory,
+                    largest_buffer: memory,
                 },
                 instructions,
             }

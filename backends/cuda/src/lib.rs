@@ -88,6 +88,7 @@ pub fn open(ordinal: usize) -> Result<Gpu<Cuda>> {
         is_gpu: true,
         has_f64: true,
         memory,
+        largest_buffer: memory,
     };
     Ok(Gpu::new(Cuda { description, context, compiler, driver_version: version, blas: OnceLock::new() }))
 }

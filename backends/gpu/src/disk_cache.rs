@@ -103,13 +103,22 @@ impl DiskCache {
         }
     }
 
-    fn write(&self, path: &Path, key: &Key, image: &[u8]) -> io::Result<()> {
+    /// Whether it is worth getting an image to put here.
+    pub fn is_writable(&self) -> bool {
+        self.new_file().inspect_err(|error| complain("write", &self.folder, error)).is_ok()
+    }
+
+    fn new_file(&self) -> io::Result<tempfile::NamedTempFile> {
         let mut folder = fs::DirBuilder::new();
         #[cfg(unix)]
         std::os::unix::fs::DirBuilderExt::mode(&mut folder, 0o700);
         folder.recursive(true).create(&self.folder)?;
         // Only its owner may read or write such a file.
-        let mut file = tempfile::Builder::new().suffix(SUFFIX).tempfile_in(&self.folder)?;
+        tempfile::Builder::new().suffix(SUFFIX).tempfile_in(&self.folder)
+    }
+
+    fn write(&self, path: &Path, key: &Key, image: &[u8]) -> io::Result<()> {
+        let mut file = self.new_file()?;
         file.write_all(&digest(key, image))?;
         file.write_all(image)?;
         file.persist(path).map(drop).map_err(|failure| failure.error)

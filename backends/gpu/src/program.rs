@@ -28,6 +28,7 @@ fn functions<D: Driver>(gpu: &Gpu<D>, source: &str, names: &[&str]) -> Result<(F
             Err(error) => tracing::warn!(target: "foldwork", %error, "the driver refuses an entry of the disk cache"),
         }
     }
+    let entry = entry.filter(|(cache, _)| cache.is_writable());
     let (module, image) = driver.compile(source, entry.is_some())?;
     entry.into_iter().zip(image).for_each(|((cache, key), image)| cache.put(&key, &image));
     Ok((named(module)?, false))

@@ -4,6 +4,8 @@
 //! of their own. If there are still too many, the last buffers are copied into one *arena*, and their offsets join
 //! the table.
 
+use std::collections::{HashMap, HashSet};
+
 use foldwork_core::internal::ir::{Expr, Stmt, Ty};
 
 use crate::kernel::{Column, Effect, Entry, Global, Space, Word};
@@ -25,6 +27,8 @@ pub struct Signature {
     pub has_table: bool,
     /// Whether the entry has a fault cell.
     pub guarded: bool,
+    known_words: HashSet<Word>,
+    positions: HashMap<Global, usize>,
 }
 
 impl Signature {
@@ -66,7 +70,7 @@ impl Signature {
     }
 
     fn note_word(&mut self, word: Word) {
-        if !self.words.contains(&word) {
+        if self.known_words.insert(word) {
             self.words.push(word);
         }
     }
@@ -78,7 +82,8 @@ impl Signature {
     }
 
     fn note_buffer(&mut self, global: Global, ty: Ty, is_read: bool, is_written: bool) {
-        match self.buffers.iter_mut().find(|known| known.global == global) {
+        let position = *self.positions.entry(global).or_insert(self.buffers.len());
+        match self.buffers.get_mut(position) {
             Some(known) => (known.is_read, known.is_written) = (known.is_read | is_read, known.is_written | is_written),
             None => self.buffers.push(Use { global, ty, is_read, is_written }),
         }

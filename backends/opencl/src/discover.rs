@@ -123,6 +123,12 @@ impl Found {
             Some("OpenCL 1.2; install a newer driver")
         } else if !check(QUERY, device.compiler_available())? {
             Some("a compiler; install the vendor's full OpenCL runtime")
+        } else if !check(QUERY, device.available())? {
+            Some("a working connection; it is reported as not available")
+        } else if check(QUERY, device.profile())? != "FULL_PROFILE"
+            && !check(QUERY, device.extensions())?.contains("cles_khr_int64")
+        {
+            Some("64-bit integers")
         } else if !check(QUERY, device.endian_little())? {
             Some("little-endian numbers")
         } else {
@@ -137,6 +143,9 @@ impl Found {
         for (holds, shortfall) in [
             (rounds_correctly, "f32 division and square root are approximate"),
             (single & device::CL_FP_DENORM != 0, "f32 subnormals are flushed"),
+            // The embedded profile allows both of these.
+            (single & device::CL_FP_ROUND_TO_NEAREST != 0, "f32 results are truncated"),
+            (single & device::CL_FP_INF_NAN != 0, "f32 has no infinities"),
         ] {
             if !holds {
                 hardware += &format!("; {shortfall}, so bits may differ");
@@ -155,6 +164,7 @@ impl Found {
         };
         let has_f64 = device.double_fp_config().is_ok_and(|config| config != 0);
         let memory = check(QUERY, device.global_mem_size())? as usize;
+        let largest_buffer = memory.min(check(QUERY, device.max_mem_alloc_size())? as usize);
         let build_options = if rounds_correctly {
             "-cl-std=CL1.2 -w -cl-fp32-correctly-rounded-divide-sqrt"
         } else {
@@ -166,10 +176,17 @@ impl Found {
         let (context, queue) = connect()?;
         let copies = || check("create a queue", CommandQueue::create_default(&context, 0)).map(Arc::new);
         Ok(OpenCl {
-            description: Description { name, hardware, kind: DeviceKind::OpenCl, is_gpu: self.is_gpu, has_f64, memory },
+            description: Description {
+                name,
+                hardware,
+                kind: DeviceKind::OpenCl,
+                is_gpu: self.is_gpu,
+                has_f64,
+                memory,
+                largest_buffer,
+            },
             target,
             build_options,
-            max_allocation: check(QUERY, device.max_mem_alloc_size())? as usize,
             allocated: Default::default(),
             toolchain,
             queue: Arc::new(queue),

@@ -43,7 +43,6 @@ pub struct OpenCl {
     description: Description,
     target: Target,
     build_options: &'static str,
-    max_allocation: usize,
     /// The bytes allocated. Drivers allocate lazily, so they would report a full device too late for the pool to
     /// give way.
     allocated: Arc<AtomicUsize>,
@@ -82,12 +81,6 @@ impl Driver for OpenCl {
     }
 
     fn allocate(&self, bytes: usize) -> Result<Memory> {
-        if bytes > self.max_allocation {
-            return Err(Error::new(
-                ErrorKind::OutOfMemory,
-                format!("its largest buffer is {} bytes", self.max_allocation),
-            ));
-        }
         // SAFETY: no host pointer is given.
         let buffer =
             check("allocate", unsafe { Buffer::create(&self.context, CL_MEM_READ_WRITE, bytes, ptr::null_mut()) })?;

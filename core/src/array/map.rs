@@ -79,6 +79,14 @@ impl<T: Element, const R: usize> Array<T, R> {
         Array::new(Arc::new(Node::new(self.device(), len, types_of::<U>(), Location::caller(), state)), shape)
     }
 
+    /// Makes `caller` the line of an array that Foldwork has just built on its behalf.
+    pub(super) fn blaming(mut self, caller: Caller) -> Self {
+        if let Content::Shaped(node, _) = &mut self.content {
+            Arc::get_mut(node).into_iter().for_each(|node| node.caller = caller);
+        }
+        self
+    }
+
     /// The first mistake made in building the array, if there is one.
     pub(super) fn mistake(&self) -> Result<()> {
         self.node().state.as_ref().map(drop).map_err(Error::clone)

@@ -16,7 +16,7 @@ pub(crate) struct Node {
     pub len: usize,
     pub types: Types,
     pub caller: Caller,
-    /// Whether some columns have another length than `len`. Such a node is only taken apart.
+    /// Whether its columns are not those of one element, and may have other lengths than `len`. Such a node is only taken apart.
     uneven: bool,
     /// An error here is the first mistake made anywhere upstream.
     pub state: Result<Mutex<State>>,
@@ -58,7 +58,7 @@ impl Node {
     /// A node that `recipe` computes, unless the recipe has a mistake or `check` found one.
     pub fn lazy(device: &Device, len: usize, types: Types, caller: Caller, recipe: Recipe, check: Result<()>) -> Self {
         let uneven = match &recipe.kind {
-            Kind::Write { lens } => lens.iter().any(|&column| column != len),
+            Kind::Write { apart, .. } => *apart,
             kind => *kind == Kind::Filter,
         };
         let state = recipe.check(device).and(check).map(|()| State::Lazy(Arc::new(recipe)));

@@ -99,7 +99,7 @@ impl<T: Element> Prefix<T> {
             Ok((block.len(), Array::<(bool, T), 0>::new(total, []).map_for_caller::<T>(|_, (_, x)| x).store()?))
         };
         let started: Result<Vec<_>> = aligned_blocks(start..start + part.len()).map(total).collect();
-        started?.into_iter().map(|(len, total)| Ok((len, total.get()?))).collect()
+        started?.into_iter().map(|(len, total)| Ok((len, total.get_for(self.caller)?))).collect()
     }
 
     /// Takes in the next blocks, and returns what their scans need.
@@ -115,7 +115,7 @@ impl<T: Element> Prefix<T> {
     /// The whole's scan, where `part` lies.
     pub(super) fn scan(&self, part: &Array<T>, carries: &[Carry<T>], inclusive: bool) -> Array<T> {
         let (op, mut start) = (self.op.moved_to(part.device(), self.caller), 0);
-        let mut whole = part.device().full(part.len(), self.init);
+        let mut whole = part.device().full(part.len(), self.init).blaming(self.caller);
         for &(len, before, after) in carries {
             let (block, kind) = (start..start + len, Kind::Scan { inclusive });
             let mut sums =
@@ -124,7 +124,7 @@ impl<T: Element> Prefix<T> {
                 // The last element may complete a larger block than this one.
                 sums = sums.map_for_caller(|index: Val<usize>, sum| select(index.eq(len - 1), after, sum));
             }
-            whole = if carries.len() == 1 { sums } else { whole.with_slice(block, sums) };
+            whole = if carries.len() == 1 { sums } else { whole.with_slice(block, sums).blaming(self.caller) };
             start += len;
         }
         whole

@@ -52,7 +52,8 @@ impl<T: Element, const R: usize> Array<T, R> {
         self.device().read(&self.node().columns()?, start, items, caller)
     }
 
-    /// Computes the array and copies it, through the host, to another device.
+    /// The array on `device`. One on another device is computed, and copied through the host. One that is there already stays
+    /// as it is, and a source that stores nothing is made again.
     #[track_caller]
     pub fn to_device(&self, device: &Device) -> Result<Self> {
         let caller = Location::caller();
@@ -93,8 +94,12 @@ impl<T: Element> Array<T, 0> {
     /// Computes the array's one element and copies it to the host.
     #[track_caller]
     pub fn get(&self) -> Result<T> {
+        self.get_for(Location::caller())
+    }
+
+    pub(super) fn get_for(&self, caller: Caller) -> Result<T> {
         let mut item = [T::zero()];
-        self.read_range(0, &mut item).map(|()| item[0])
+        self.read_for(0, &mut item, caller).map(|()| item[0])
     }
 }
 

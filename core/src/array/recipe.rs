@@ -45,6 +45,8 @@ pub(crate) enum Kind {
     /// start as its columns. If not, every cell must be written.
     Write {
         lens: Vec<usize>,
+        /// Whether the columns are not those of one element, which are written together.
+        apart: bool,
     },
     /// The closure is the operator, without `init`.
     Tally,
@@ -193,7 +195,7 @@ impl Origin<'_> {
             body(index, columns);
             Item::new()
         });
-        Recipe { kind: Kind::Write { lens }, ..recipe }
+        Recipe { kind: Kind::Write { lens, apart: false }, ..recipe }
     }
 
     /// A node of `count` elements without columns, to drive a writer.

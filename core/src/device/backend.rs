@@ -56,6 +56,8 @@ pub struct Description {
     pub has_f64: bool,
     /// The size of its memory in bytes.
     pub memory: usize,
+    /// The most bytes in one allocation.
+    pub largest_buffer: usize,
 }
 
 /// One kind of device.

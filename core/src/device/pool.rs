@@ -5,7 +5,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
-use super::{Backend, Memory, Stats};
+use super::{Backend, Description, Memory, Stats};
 use crate::{Error, ErrorKind, Result};
 
 /// Idle buffers may take this fraction of the device's memory.
@@ -69,15 +69,15 @@ struct Idle {
     bytes: usize,
 }
 
-/// Sizes are rounded up by at most a sixteenth, so that similar arrays share buffers.
-fn capacity(bytes: usize) -> usize {
-    let step = 1 << bytes.max(1).ilog2().saturating_sub(4).max(9);
-    bytes.max(1).next_multiple_of(step)
-}
-
 impl Pool {
     pub fn new(backend: Arc<dyn Backend>) -> Self {
         Self { backend, state: Mutex::default() }
+    }
+
+    /// Sizes are rounded up by at most a sixteenth, so that similar arrays share buffers.
+    fn capacity(&self, bytes: usize) -> usize {
+        let step = 1 << bytes.max(1).ilog2().saturating_sub(4).max(9);
+        bytes.max(1).next_multiple_of(step).min(self.backend.description().largest_buffer)
     }
 
     pub fn stats(&self) -> Stats {
@@ -109,11 +109,14 @@ impl Pool {
     }
 
     fn find(&self, bytes: usize) -> Result<Box<Memory>> {
-        let total = self.backend.description().memory;
+        let &Description { memory: total, largest_buffer, .. } = self.backend.description();
         if bytes > total {
             return Err(Error::new(ErrorKind::OutOfMemory, format!("it has {total} in all")));
         }
-        let capacity = capacity(bytes);
+        if bytes > largest_buffer {
+            return Err(Error::new(ErrorKind::OutOfMemory, format!("its largest buffer is {largest_buffer} bytes")));
+        }
+        let capacity = self.capacity(bytes);
         let mut state = self.state.lock();
         if let Some(memory) = state.idle.by_capacity.get_mut(&capacity).and_then(Vec::pop) {
             state.idle.bytes -= capacity;
@@ -132,7 +135,7 @@ impl Pool {
     }
 
     fn give_back(&self, memory: Box<Memory>, bytes: usize) {
-        let (capacity, limit) = (capacity(bytes), self.backend.description().memory / IDLE_SHARE);
+        let (capacity, limit) = (self.capacity(bytes), self.backend.description().memory / IDLE_SHARE);
         // Freeing may wait for the device, so it happens after the lock is released.
         let _evicted;
         let mut state = self.state.lock();

@@ -38,8 +38,7 @@ fn bytes_of(types: &[Ty], len: usize) -> usize {
 
 impl<'a> Pieces<'a> {
     fn new(columns: &'a [Buffer], types: &'a [Ty], rows: Range<usize>) -> Self {
-        let piece = std::env::var("ZZ_PIECE").map_or(PIECE_BYTES, |v| v.parse::<usize>().unwrap() << 10);
-        let bytes = (bytes_of(types, rows.len()) / rayon::current_num_threads()).clamp(SMALL_BYTES, piece);
+        let bytes = (bytes_of(types, rows.len()) / rayon::current_num_threads()).clamp(SMALL_BYTES, PIECE_BYTES);
         Self { columns, types, rows, len: 1 << (bytes / bytes_of(types, 1).max(1)).max(1).ilog2() }
     }
 

@@ -42,6 +42,7 @@ pub struct Builder {
     is_in_scope: Vec<bool>,
     current: Region,
     enclosing: Vec<Region>,
+    deepest: usize,
 }
 
 impl Default for Builder {
@@ -53,6 +54,7 @@ impl Default for Builder {
             is_in_scope: Vec::with_capacity(16),
             current: Region::default(),
             enclosing: Vec::new(),
+            deepest: 0,
         }
     }
 }
@@ -78,6 +80,12 @@ impl Builder {
     /// Whether no region is open, so that what is emitted now always runs.
     pub fn is_at_top(&self) -> bool {
         self.enclosing.is_empty()
+    }
+
+    /// How many values have been made, and the most regions that have been open at once.
+    #[inline]
+    pub fn extent(&self) -> (usize, usize) {
+        (self.types.len(), self.deepest)
     }
 
     fn fresh(&mut self, ty: Ty, definition: Option<Expr>) -> Id {
@@ -172,6 +180,7 @@ impl Builder {
         let args: Vec<Id> = arg_types.into_iter().map(|ty| self.fresh(ty, None)).collect();
         let region = Region { args: args.clone(), ..Region::default() };
         self.enclosing.push(std::mem::replace(&mut self.current, region));
+        self.deepest = self.deepest.max(self.enclosing.len());
         args
     }
 

@@ -70,7 +70,7 @@ impl<P> Step<P> {
         let lead = &graph[self.lead];
         let cells = match &lead.lazy().kind {
             _ if position < self.stores => graph[self.extent].node.len,
-            Kind::Write { lens } if lead.node.is_uneven() => lens[position],
+            Kind::Write { lens, apart: true } => lens[position],
             Kind::Filter if position + 1 == self.outputs.len() => 1,
             _ => lead.node.len,
         };

@@ -100,7 +100,7 @@ impl<V: Traced> Seq<V> {
     #[track_caller]
     pub fn zip<W: Traced>(&self, other: impl AsRef<Seq<W>>) -> Seq<(V, W)> {
         let (left, right) = (self.without_skips(), other.as_ref().without_skips());
-        Seq::new([&left.init[..], &right.init].concat(), false, move |state, limit| {
+        Seq::new(left.stages + right.stages, [&left.init[..], &right.init].concat(), false, move |state, limit| {
             let (first, second) = state.split_at(left.init.len());
             let (a, b) = ((left.pull)(first, limit), (right.pull)(second, limit));
             Step { kept: None, item: [a.item, b.item].concat(), next: [a.next, b.next].concat() }
@@ -113,7 +113,7 @@ impl<V: Traced> Seq<V> {
     pub fn limit(&self, limit: usize) -> Self {
         self.check_scope();
         let pull = self.pull.clone();
-        Self::new(self.init.clone(), self.skips, move |state, _| pull(state, limit))
+        Self::new(self.stages + 1, self.init.clone(), self.skips, move |state, _| pull(state, limit))
     }
 
     /// The same stream, with an inner loop that seeks the next item.
@@ -124,7 +124,7 @@ impl<V: Traced> Seq<V> {
             return self.clone();
         }
         let pull = self.pull.clone();
-        Self::new(self.init.clone(), false, move |state, limit| {
+        Self::new(self.stages + 1, self.init.clone(), false, move |state, limit| {
             let width = state.len();
             let mut next = trace::repeat(&[state, &flatten(lit(false)), &zeros::<V>()].concat(), |search| {
                 trace::proceed_while((!Val::<bool>::from_handle(search[width])).handle());

@@ -17,6 +17,8 @@ use crate::element::{assemble, flatten, types_of};
 use crate::trace::{self, Handle, Lambda, Scope};
 use crate::{IntoVal, Traced, Val};
 
+const MAX_STAGES: usize = 256;
+
 /// A sequential stream of traced values: the iterator of closures.
 ///
 /// It comes from [`unfold`], [`Seq::range`] or [`Array::seq`](crate::Array::seq). It is lazy, and each consumer
@@ -37,6 +39,8 @@ pub struct Seq<V> {
     pull: Rc<Pull>,
     /// Whether a step may skip.
     skips: bool,
+    /// How many calls one `pull` makes.
+    stages: usize,
     home: Scope,
     marker: PhantomData<V>,
 }
@@ -67,9 +71,13 @@ impl<V: Traced> Seq<V> {
     const DEFAULT_LIMIT: usize = 1 << 24;
 
     #[track_caller]
-    fn new(init: Vec<Handle>, skips: bool, pull: impl Fn(&[Handle], usize) -> Step + 'static) -> Self {
+    fn new(stages: usize, init: Vec<Handle>, skips: bool, pull: impl Fn(&[Handle], usize) -> Step + 'static) -> Self {
+        assert!(
+            stages <= MAX_STAGES,
+            "this `Seq` has more than {MAX_STAGES} stages. Put the work of several in one `map`"
+        );
         let home = trace::within([], |trace| trace.scope());
-        Self { init, pull: Rc::new(pull), skips, home, marker: PhantomData }
+        Self { stages, init, pull: Rc::new(pull), skips, home, marker: PhantomData }
     }
 
     /// Panics at the caller's line if the stream has escaped its scope.
@@ -88,7 +96,7 @@ impl<V: Traced> Seq<V> {
     ) -> Seq<W> {
         self.check_scope();
         let (pull, split) = (self.pull.clone(), self.init.len());
-        Seq::new([self.init.clone(), flatten(own)].concat(), self.skips, move |state, limit| {
+        Seq::new(self.stages + 1, [self.init.clone(), flatten(own)].concat(), self.skips, move |state, limit| {
             let (mut step, own) = stage(assemble(&state[split..]), &|| pull(&state[..split], limit));
             step.next.extend(flatten(own));
             step

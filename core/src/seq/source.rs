@@ -30,7 +30,7 @@ pub fn unfold<S: Traced, V: Traced>(seed: impl IntoVal<S>, step: impl Fn(S) -> M
         (present, value)
     });
     let width = types_of::<V::Host>().len();
-    Seq::new(init, false, move |state, limit| {
+    Seq::new(1, init, false, move |state, limit| {
         let (count, seed) = (Val::<usize>::from_handle(state[0]), &state[1..]);
         let mut item = step.call_while(seed);
         if limit != usize::MAX {
@@ -74,7 +74,7 @@ impl<T: Integer> Seq<Val<T>> {
         let (start, end) = (start.into_val(), end.into_val());
         // Checks both scopes here, where a panic can name the caller's line.
         start.lt(end);
-        Self::new(vec![start.handle()], false, move |state, _| {
+        Self::new(1, vec![start.handle()], false, move |state, _| {
             let i = Val::<T>::from_handle(state[0]);
             trace::proceed_while(i.lt(end).handle());
             Step { kept: None, item: vec![i.handle()], next: vec![(i + lit(T::from_word(1))).handle()] }

@@ -57,7 +57,7 @@ impl Closure {
     #[track_caller]
     pub fn trace(arg_types: &[Ty], body: &mut dyn FnMut(&[Handle]) -> Vec<Handle>) -> Self {
         static ROUTINES: LazyLock<Cache<Function, Arc<Routine>>> = LazyLock::new(|| Cache::new(2048));
-        let (traced, captures) = record(arg_types, body);
+        let (traced, captures) = record(arg_types, true, body);
         let routine = ROUTINES.get(&traced).unwrap_or_else(|| {
             let routine = Arc::new(Routine::new(&traced));
             ROUTINES.insert(traced, routine)
@@ -68,12 +68,13 @@ impl Closure {
     /// Adds the closure's bindings to the running trace, and returns a way to apply it there.
     pub fn import(&self) -> impl Fn(&[Handle]) -> Vec<Handle> {
         let (first_param, first_site, arrays) = within([], |trace| {
+            let arrays: Vec<u32> = self.captures.arrays.iter().map(|node| trace.capture(node)).collect();
             let (own, host) = (&self.captures, &mut trace.captures);
             let firsts = (host.params.len() as u32, host.sites.len() as u32);
             host.params.extend(&own.params);
             host.sites.extend(&own.sites);
             host.error = host.error.take().or_else(|| own.error.clone());
-            (firsts.0, firsts.1, own.arrays.iter().map(|node| host.array(node)).collect::<Vec<_>>())
+            (firsts.0, firsts.1, arrays)
         });
         let rebound = move |expr| match expr {
             Expr::Param(ty, position) => Expr::Param(ty, first_param + position),

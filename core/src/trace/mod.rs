@@ -13,6 +13,7 @@ use std::sync::Arc;
 
 pub(crate) use closure::Closure;
 pub use region::{Lambda, branch, effect, either, inline, proceed_while, repeat, when};
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::array::Node;
@@ -66,21 +67,15 @@ pub(crate) struct Captures {
     pub assumed_associative: bool,
 }
 
-impl Captures {
-    /// The position of `node`, which is captured if it is new.
-    fn array(&mut self, node: &Arc<Node>) -> u32 {
-        self.arrays.iter().position(|known| Arc::ptr_eq(known, node)).unwrap_or_else(|| {
-            self.arrays.push(node.clone());
-            self.arrays.len() - 1
-        }) as u32
-    }
-}
-
 #[derive(Default)]
 pub(crate) struct Trace {
     pub builder: Builder,
     pub captures: Captures,
     scopes: SmallVec<[Scope; 4]>,
+    /// Whether it is a user's closure, and has not been refused already.
+    is_limited: bool,
+    /// The positions of the captured arrays, once there are too many to search.
+    positions: FxHashMap<*const Node, u32>,
 }
 
 #[derive(Default)]
@@ -113,6 +108,14 @@ const OUTER_TRACE: &str = "this `Val` belongs to an enclosing closure, and the c
 const ENDED: &str = "this `Val` or `Seq` has escaped the closure, branch or loop that made it. \
     Return it from that closure instead of storing it outside";
 
+/// A closure that passes one of these is refused as it is traced, since the host code that makes it may never end.
+const MAX_VALUES: usize = 1 << 21;
+const MAX_DEPTH: usize = 64;
+const TOO_LARGE: &str = "this closure has more than 2,097,152 operations. A loop of the host's is unrolled; write a long one \
+    with `Seq::range` or `unfold`";
+const TOO_DEEP: &str = "this closure has branches and loops nested more than 64 deep. Recursion is unrolled; write it as a \
+    loop, or use `select` or a table";
+
 impl Stack {
     fn enter_scope(&mut self) -> Scope {
         self.scopes_made += 1;
@@ -124,6 +127,7 @@ impl Stack {
     /// The running trace, if all of `scopes` are open in it, or else the remedy.
     fn admit(&mut self, mut scopes: impl Iterator<Item = Scope>) -> Result<&mut Trace, &'static str> {
         let (trace, outer) = self.traces.split_last_mut().ok_or(NO_TRACE)?;
+        trace.refusal().map_or(Ok(()), Err)?;
         match scopes.find(|scope| !trace.scopes.contains(scope)) {
             None => Ok(trace),
             Some(scope) if outer.iter().any(|trace| trace.scopes.contains(&scope)) => Err(OUTER_TRACE),
@@ -133,6 +137,27 @@ impl Stack {
 }
 
 impl Trace {
+    /// The position of `node`, which is captured if it is new.
+    fn capture(&mut self, node: &Arc<Node>) -> u32 {
+        const SEARCHED: usize = 16;
+        let arrays = &mut self.captures.arrays;
+        let position = match arrays.iter().take(SEARCHED).position(|known| Arc::ptr_eq(known, node)) {
+            Some(position) => position as u32,
+            None if arrays.len() < SEARCHED => arrays.len() as u32,
+            None => *self.positions.entry(Arc::as_ptr(node)).or_insert(arrays.len() as u32),
+        };
+        arrays.extend((position as usize == arrays.len()).then(|| node.clone()));
+        position
+    }
+
+    /// The remedy, if the closure has passed a limit. It is given once, so that the guards can unwind.
+    #[inline]
+    fn refusal(&mut self) -> Option<&'static str> {
+        let (values, depth) = self.builder.extent();
+        let is_beyond = (values > MAX_VALUES || depth > MAX_DEPTH) && std::mem::take(&mut self.is_limited);
+        is_beyond.then_some(if depth > MAX_DEPTH { TOO_DEEP } else { TOO_LARGE })
+    }
+
     pub fn scope(&self) -> Scope {
         *self.scopes.last().expect("a trace has a scope")
     }
@@ -226,7 +251,7 @@ pub(crate) fn check_at(ok: Handle, value: Handle, site: Site) -> Handle {
 #[track_caller]
 pub(crate) fn read(node: &Arc<Node>, index: Handle) -> Vec<Handle> {
     within([index.scope], |trace| {
-        let array = trace.captures.array(node);
+        let array = trace.capture(node);
         let column = |(column, &ty)| trace.emit(Expr::Read { ty, array, column, index: index.id });
         (0..).zip(&node.types).map(column).collect()
     })
@@ -283,9 +308,9 @@ impl<F: FnMut()> Drop for Guard<F> {
 
 /// Traces `body` as a function of its own.
 #[track_caller]
-fn record(arg_types: &[Ty], body: &mut dyn FnMut(&[Handle]) -> Vec<Handle>) -> (Function, Captures) {
+fn record(arg_types: &[Ty], is_limited: bool, body: &mut dyn FnMut(&[Handle]) -> Vec<Handle>) -> (Function, Captures) {
     let (depth, args) = STACK.with_borrow_mut(|stack| {
-        let mut trace = Trace::default();
+        let mut trace = Trace { is_limited, ..Trace::default() };
         let ids: SmallVec<[Id; 8]> = arg_types.iter().map(|&ty| trace.builder.function_arg(ty)).collect();
         stack.traces.push(trace);
         let scope = stack.enter_scope();
@@ -300,7 +325,14 @@ fn record(arg_types: &[Ty], body: &mut dyn FnMut(&[Handle]) -> Vec<Handle>) -> (
 /// Traces a function for a back end. It must use no host numbers, arrays or checks of its own.
 #[track_caller]
 pub fn function(arg_types: &[Ty], mut body: impl FnMut(&[Handle]) -> Vec<Handle>) -> Function {
-    let (function, captures) = record(arg_types, &mut body);
+    let (function, captures) = record(arg_types, false, &mut body);
     assert!(captures.params.is_empty() && captures.sites.is_empty(), "a back end's numbers must be literals");
     function.simplified()
+}
+
+/// Traces a function that may use host numbers, and returns it with their words.
+#[track_caller]
+pub fn function_of_numbers(arg_types: &[Ty], mut body: impl FnMut(&[Handle]) -> Vec<Handle>) -> (Function, Vec<u64>) {
+    let (function, captures) = record(arg_types, true, &mut body);
+    (function.simplified(), captures.params)
 }

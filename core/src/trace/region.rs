@@ -12,7 +12,9 @@ fn region(arg_types: Vec<Ty>, body: impl FnOnce(Vec<Handle>) -> Vec<Handle>) -> 
     let (depth, ids) = within([], |trace| (trace.scopes.len(), trace.builder.open(arg_types)));
     let scope = STACK.with_borrow_mut(|stack| stack.enter_scope());
     let _unwind = Guard(|| {
-        within([], |trace| {
+        // A guard must not panic, as `within` may.
+        STACK.with_borrow_mut(|stack| {
+            let trace = stack.traces.last_mut().expect("a trace is running");
             if trace.scopes.drain(depth..).next().is_some() {
                 trace.builder.close(Vec::new());
             }

@@ -1,13 +1,12 @@
 //! What the tests share: the devices, awkward data, and comparison by bits.
 
 mod backends;
-mod data;
 
 use std::fmt::Debug;
 
 pub use backends::{cramped, devices, devices_of, imitation};
-pub use data::{awkward, ordinary};
-use foldwork::__derive::Ty;
+use foldwork::testing::first_difference;
+pub use foldwork::testing::{awkward_vec as awkward, fold as tree_fold, lengths, ordinary_vec as ordinary, prefixes};
 use foldwork::{Device, Element, Error, ErrorKind, Result, Seq, Val, assume_associative};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
@@ -22,6 +21,11 @@ pub fn child(test: &str) -> std::process::Command {
     let mut command = std::process::Command::new(std::env::current_exe().unwrap());
     command.args(["--exact", test, "--nocapture"]).env_remove("FOLDWORK_DEVICE");
     command
+}
+
+/// Whether this process was started by the same test in another.
+pub fn is_child() -> bool {
+    std::env::var_os("FOLDWORK_TEST_CHILD").is_some()
 }
 
 /// All that a process printed.
@@ -45,7 +49,8 @@ pub fn property_with_low_limits<S: Strategy>(cases: u32, strategy: S, test: impl
     property_on(devices().into_iter().chain(cramped()).collect(), cases, strategy, test);
 }
 
-fn property_on<S: Strategy>(
+/// [`property`] on these devices.
+pub fn property_on<S: Strategy>(
     devices: Vec<Device>,
     cases: u32,
     strategy: S,
@@ -64,18 +69,6 @@ fn property_on<S: Strategy>(
     }
 }
 
-/// Lengths up to about `2^max_power`: short ones, any, and those around a power of two.
-pub fn lengths(max_power: u32) -> impl Strategy<Value = usize> {
-    let around_a_power = (0..=max_power, 0..3usize).prop_map(|(power, offset)| (1 << power) + offset - 1);
-    prop_oneof![0..70usize, 0..1usize << max_power, around_a_power]
-}
-
-fn types<T: Element>() -> Vec<Ty> {
-    let mut types = Vec::new();
-    T::each_type(&mut |ty| types.push(ty));
-    types
-}
-
 /// Asserts that the two lists have the same bits. All NaNs count as one value.
 #[track_caller]
 pub fn assert_same<T: Element + Debug>(got: &[T], want: &[T]) {
@@ -86,25 +79,8 @@ pub fn assert_same<T: Element + Debug>(got: &[T], want: &[T]) {
 #[track_caller]
 pub fn assert_same_for<T: Element + Debug, I: Debug>(got: &[T], want: &[T], input: impl Fn(usize) -> I) {
     assert_eq!(got.len(), want.len(), "the lengths differ");
-    let types = types::<T>();
-    let bits = |item: &T, words: &mut Vec<u64>| {
-        words.clear();
-        item.each_word(&mut |word| {
-            let is_nan = match types[words.len()] {
-                Ty::F32 => f32::from_bits(word as u32).is_nan(),
-                Ty::F64 => f64::from_bits(word).is_nan(),
-                _ => false,
-            };
-            words.push(if is_nan { u64::MAX } else { word });
-        });
-    };
-    let (mut left, mut right) = (Vec::new(), Vec::new());
-    for (index, (got, want)) in got.iter().zip(want).enumerate() {
-        bits(got, &mut left);
-        bits(want, &mut right);
-        if let Some(column) = left.iter().zip(&right).position(|(a, b)| a != b) {
-            panic!("column {column} differs at {:?}:\n got {got:?}\nwant {want:?}", input(index));
-        }
+    if let Some(k) = first_difference(got, want) {
+        panic!("they differ at {:?}:\n got {:?}\nwant {:?}", input(k), got[k], want[k]);
     }
 }
 
@@ -122,34 +98,6 @@ pub fn assert_fails<T: Debug>(result: Result<T>, kind: ErrorKind, words: &str) -
 pub fn assert_fails_here<T: Debug>(result: Result<T>, kind: ErrorKind, words: &str) {
     let (error, here) = (assert_fails(result, kind, words), std::panic::Location::caller());
     assert_eq!(error.location().map(|at| (at.file(), at.line())), Some((here.file(), here.line())), "{error}");
-}
-
-/// The fold in its one grouping, as plain Rust.
-pub fn tree_fold<T: Copy>(mut items: &[T], mut total: T, op: impl Fn(T, T) -> T) -> T {
-    fn perfect<T: Copy>(items: &[T], op: &impl Fn(T, T) -> T) -> T {
-        let (left, right) = items.split_at(items.len() / 2);
-        if left.is_empty() { right[0] } else { op(perfect(left, op), perfect(right, op)) }
-    }
-    while let Some(power) = items.len().checked_ilog2() {
-        let (block, rest) = items.split_at(1 << power);
-        (total, items) = (op(total, perfect(block, &op)), rest);
-    }
-    total
-}
-
-/// The fold of the first 0, 1, ... and all of `items`, as plain Rust.
-pub fn prefixes<T: Copy>(items: &[T], init: T, op: impl Fn(T, T) -> T) -> Vec<T> {
-    // The aligned blocks so far: the length and the total of each, and the fold up to its end.
-    let (mut blocks, mut sums) = (Vec::<(usize, T, T)>::new(), vec![init]);
-    for &item in items {
-        let (mut len, mut total) = (1, item);
-        while let Some((_, left, _)) = blocks.pop_if(|block| block.0 == len) {
-            (len, total) = (2 * len, op(left, total));
-        }
-        sums.push(op(blocks.last().map_or(init, |block| block.2), total));
-        blocks.push((len, total, sums[sums.len() - 1]));
-    }
-    sums
 }
 
 /// An operator that remembers every bracket, so that any other grouping or order gives another hash.

@@ -1,5 +1,6 @@
 //! An ensemble whose members are shared out among several devices.
 
+use std::hash::{DefaultHasher, Hasher};
 use std::ops::Range;
 
 use foldwork::{Components, Device, Element, Float, Group, Result, eval};
@@ -33,6 +34,19 @@ impl<T: Float, Y: Element<Val: Components<T>>, P: Element> Ensemble<'_, T, Y, P>
     pub fn sizes(&self, levels: &[f64]) -> Result<[usize; 2]> {
         check_levels(levels)?;
         Ok([self.count()?, self.times.len()])
+    }
+
+    /// A hash of all but the model, which is the same in each process of one program.
+    #[doc(hidden)]
+    pub fn digest(&self, levels: &[f64]) -> u64 {
+        fn take<E: Element>(hasher: &mut DefaultHasher, items: &[E]) {
+            items.iter().for_each(|item| item.each_word(&mut |word| hasher.write_u64(word)));
+        }
+        let mut hasher = DefaultHasher::new();
+        hasher.write(format!("{:?}", (&self.solver, self.times, levels)).as_bytes());
+        take(&mut hasher, self.initial_states);
+        take(&mut hasher, self.parameters);
+        hasher.finish()
     }
 
     /// Solves `members`, or those before a cancellation.

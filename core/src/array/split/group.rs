@@ -4,7 +4,9 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
-use crate::{Device, DeviceKind, Error, Result, Seq, Val, max};
+use rayon::prelude::*;
+
+use crate::{Device, Error, Result, Seq, Val, max};
 
 /// Shares end at multiples of a power of two, of which the whole has at least this many. So a fold has few blocks.
 const GRANULES: usize = 2048;
@@ -96,17 +98,20 @@ impl Group {
 
     /// Calls `work` with each device's number, all at once. The error is that of the first device that has one.
     pub fn each<R: Send>(&self, work: impl Fn(usize) -> Result<R> + Sync) -> Result<Vec<R>> {
-        // The CPU's work stays on this thread, and so on its rayon pool.
-        let own = self.devices.iter().position(|device| device.kind() == DeviceKind::Cpu).unwrap_or(0);
+        // A worker that blocked on other threads could leave their jobs without one.
+        if rayon::current_thread_index().is_some() {
+            let results: Vec<Result<R>> = (0..self.devices.len()).into_par_iter().with_max_len(1).map(&work).collect();
+            return results.into_iter().collect();
+        }
         std::thread::scope(|scope| {
-            let (work, others) = (&work, (0..self.devices.len()).filter(|&k| k != own));
+            let (work, others) = (&work, 1..self.devices.len());
             let threads: Vec<_> = others.map(|k| scope.spawn(move || work(k))).collect();
-            let result = work(own);
+            let result = work(0);
             let joined = threads
                 .into_iter()
                 .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
             let mut results: Vec<_> = joined.collect();
-            results.insert(own, result);
+            results.insert(0, result);
             results.into_iter().collect()
         })
     }

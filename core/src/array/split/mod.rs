@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 
 use super::map::ElementMap;
 use super::prefix::{Block, Prefix};
-use super::shape::stride;
+use super::shape::{element_count, stride};
 use super::{Array, Slice, zip};
 use crate::{Device, Element, Error, ErrorKind, IntoVal, Result, Traced};
 
@@ -101,6 +101,10 @@ impl<T: Element, const R: usize> Split<T, R> {
                 format!("parts of shapes {:?} and {:?} differ beyond the first axis", parts[0].shape(), other.shape());
             return Err(Error::new(ErrorKind::ShapeMismatch, cause).at(Location::caller()));
         }
+        let rows = parts.iter().fold(0, |rows: usize, part| rows.saturating_add(part.shape()[0]));
+        element_count(&[rows])
+            .and(element_count(&with_rows(parts[0].shape(), rows)))
+            .map_err(|error| error.at(Location::caller()))?;
         Ok(Self { group: group.clone(), parts })
     }
 

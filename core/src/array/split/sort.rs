@@ -7,8 +7,9 @@
 use std::panic::Location;
 
 use super::{Split, stacked};
+use crate::array::Array;
+use crate::array::recipe::Origin;
 use crate::array::sort::ordinal;
-use crate::array::{Array, Node};
 use crate::element::{assemble, flatten, types_of};
 use crate::error::Caller;
 use crate::trace::{Closure, Handle};
@@ -37,9 +38,10 @@ impl<T: Element> Sorted<T> {
     /// Every `step`-th element, if this is the part `number`.
     fn samples(&self, number: usize, step: usize) -> Result<Vec<Sample>> {
         let picked = self.items.slice(crate::every(step, ..));
-        let keys: std::sync::Arc<Node> = picked.origin().map(picked.len(), &[picked.node()], |_, item| {
-            self.ordinals(assemble(item)).into_iter().map(Val::handle).collect()
-        });
+        let keys =
+            Origin { device: picked.device(), caller: self.caller }.map(picked.len(), &[picked.node()], |_, item| {
+                self.ordinals(assemble(item)).into_iter().map(Val::handle).collect()
+            });
         let columns = keys.to_host(self.caller)?;
         let key = |k: usize| columns.iter().map(|column| usize::from_le_bytes(column.as_chunks().0[k])).collect();
         Ok((0..picked.len()).map(|k| (key(k), number, k * step)).collect())
@@ -54,7 +56,8 @@ impl<T: Element> Sorted<T> {
             let columns = self.ordinals(item).into_iter().zip(key).rev();
             columns.fold(crate::val(number < *part), |later, (own, &pivot)| own.lt(pivot) | (own.eq(pivot) & later))
         };
-        self.items.map(is_before).count().get()
+        let ones = self.items.map(|item| is_before(item).cast::<usize>());
+        ones.fold(0, crate::add).blaming(self.caller).get_for(self.caller)
     }
 }
 

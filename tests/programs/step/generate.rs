@@ -1,0 +1,220 @@
+//! Makes a step that suits the arrays so far.
+
+use foldwork::__derive::Ty;
+
+use super::{Edge, Handling, Operation, Shape, Step, sliced};
+use crate::choices::Choices;
+use crate::closure::{Closure, Generator};
+use crate::table::{Kind, Table};
+
+/// No array is made much longer than this.
+const MAX_LEN: usize = 100_000;
+
+struct Maker<'a, 'b> {
+    choices: &'a mut Choices<'b>,
+    arrays: &'a [Table],
+    is_risky: bool,
+    /// Those of the operand.
+    len: usize,
+    own: Kind,
+    /// That of the result.
+    kind: Kind,
+}
+
+impl<'b> Maker<'_, 'b> {
+    fn generator(&mut self, calls: usize) -> Generator<'_, 'b> {
+        Generator::new(self.choices, self.arrays, calls, self.is_risky)
+    }
+
+    /// A closure from the `args` to a new kind of element, which is the step's.
+    fn map(&mut self, calls: usize, args: &[Kind]) -> Closure {
+        self.kind = Kind((self.own.0 + self.choices.below(2 * Kind::COUNT).saturating_sub(Kind::COUNT)) % Kind::COUNT);
+        self.closure(calls, args, self.kind)
+    }
+
+    fn closure(&mut self, calls: usize, args: &[Kind], result: Kind) -> Closure {
+        let args: Vec<Ty> = args.iter().flat_map(|kind| kind.types()).collect();
+        self.generator(calls).closure(&args, &result.types(), None)
+    }
+
+    fn index(&mut self, calls: usize, args: &[Kind], bound: usize) -> Closure {
+        let args: Vec<Ty> = args.iter().flat_map(|kind| kind.types()).collect();
+        self.generator(calls).closure(&args, &[Ty::U64], Some(bound))
+    }
+
+    fn operator(&mut self, calls: usize) -> Closure {
+        let types = self.own.types();
+        self.generator(2 * calls).operator(&types)
+    }
+
+    fn other(&mut self, suits: impl Fn(&Table) -> bool) -> Option<usize> {
+        let suitable: Vec<usize> = (0..self.arrays.len()).filter(|&k| suits(&self.arrays[k])).collect();
+        (!suitable.is_empty()).then(|| self.choices.pick(&suitable))
+    }
+
+    fn ranges(&mut self, shape: Shape) -> [[usize; 3]; 3] {
+        shape.map(|len| match self.choices.below(3) {
+            0 => [0, len, 1],
+            1 => [self.choices.below(len / 2 + 1), len, 1 + self.choices.below(3)],
+            _ => [self.choices.below(len / 3 + 1), len - self.choices.below(len / 3 + 1), 1],
+        })
+    }
+
+    fn source(&mut self) -> Operation {
+        // Arrays of one length can be zipped.
+        let len = if self.arrays.is_empty() || self.choices.one_in(2) { self.choices.length() } else { self.len };
+        self.kind = Kind(self.choices.below(Kind::COUNT));
+        match self.choices.below(8) {
+            7 => Operation::Full { len, value: self.kind.any_row(self.choices) },
+            5 | 6 => Operation::Range { len, map: self.closure(len, &[Kind::U64], self.kind) },
+            _ => {
+                let (seed, is_awkward) = (self.choices.below(1 << 16) as u64, self.choices.one_in(3));
+                Operation::Data { len, seed, is_awkward, from_vec: self.choices.one_in(3) }
+            }
+        }
+    }
+
+    fn sliding_map(&mut self, shape: Shape) -> Operation {
+        let reach = |axis: usize| {
+            if shape[axis] == 1 {
+                1
+            } else if self.len > 5000 || shape[0] > 1 {
+                2
+            } else {
+                3
+            }
+        };
+        let window: Shape = [0, 1, 2].map(reach).map(|reach| 1 + 2 * self.choices.below(reach));
+        let edges = [0, 1, 2].map(|axis| match self.choices.below(5) {
+            1 => Edge::Clamp,
+            2 => Edge::Mirror,
+            3 if window[axis] <= shape[axis] => Edge::Valid,
+            4 => Edge::Ends([0, 1].map(|_| self.own.any_row(self.choices))),
+            _ => Edge::Periodic,
+        });
+        let cells: Vec<usize> =
+            (0..1 + self.choices.below(3)).map(|_| self.choices.below(window.iter().product())).collect();
+        let map = self.closure(self.len, &vec![self.own; cells.len()], self.own);
+        Operation::SlidingMap { shape, window, edges, cells, map }
+    }
+
+    /// The operation of this `number`, if the arrays allow it.
+    fn operation(&mut self, number: usize) -> Option<Operation> {
+        let (len, own) = (self.len, self.own);
+        let (shape, axis, flag) = (self.choices.shape(len), 2 - self.choices.below(3), self.choices.one_in(2));
+        let init = own.any_row(self.choices);
+        Some(match number {
+            0..5 => Operation::Map(self.map(len, &[own])),
+            5..8 => self.source(),
+            8 => Operation::Enumerate(self.closure(len, &[Kind::U64, own], own)),
+            9..13 => {
+                let other = self.other(|other| other.rows.len() == len)?;
+                Operation::Zip { other, map: self.closure(len, &[own, self.arrays[other].kind], own) }
+            }
+            13 | 14 => Operation::Fold { init, op: self.operator(len) },
+            15 | 16 => Operation::FoldAxis { shape, axis, init, op: self.operator(len) },
+            17 => {
+                let mut offsets: Vec<usize> =
+                    (0..1 + self.choices.below(9)).map(|_| self.choices.below(len + 1)).collect();
+                offsets.sort_unstable();
+                Operation::FoldSegments { offsets, init, op: self.operator(len) }
+            }
+            18 => Operation::FoldRuns { key: self.index(len, &[own], 3), init, op: self.operator(len) },
+            19 | 20 => {
+                Operation::ScanAxis { shape: [1, 1, len], axis: 2, inclusive: flag, init, op: self.operator(len) }
+            }
+            21 => Operation::ScanAxis { shape, axis, inclusive: flag, init, op: self.operator(len) },
+            22 => {
+                Operation::ScanByKey { key: self.index(len, &[own], 2), inclusive: flag, init, op: self.operator(len) }
+            }
+            23..26 => self.sliding_map(shape),
+            26 | 27 => Operation::Slice { shape, ranges: self.ranges(shape) },
+            28 => Operation::Permute {
+                shape,
+                order: self.choices.pick(&[[0, 2, 1], [1, 0, 2], [2, 1, 0], [1, 2, 0], [2, 0, 1]]),
+            },
+            29 => Operation::Reverse { shape, axis },
+            30 => {
+                let to = shape.map(|axis| if axis == 1 { self.choices.pick(&[1, 2, 3, 4, 17, 64]) } else { axis });
+                (to.iter().product::<usize>() <= MAX_LEN).then_some(Operation::Broadcast { shape, to })?
+            }
+            31 => {
+                let across: usize = (0..3).filter(|&k| k != axis).map(|k| shape[k]).product();
+                let fits = |len: usize| len.is_multiple_of(across) && len <= MAX_LEN;
+                let (other, mut second) = (self.other(|other| other.kind == own && fits(other.rows.len()))?, shape);
+                second[axis] = self.arrays[other].rows.len() / across.max(1);
+                Operation::Concatenate { other, shapes: [shape, second], axis }
+            }
+            32 if len > 0 => {
+                let count = if flag { len } else { self.choices.length() };
+                Operation::Gather { len: count, index: self.index(count, &[Kind::U64], len) }
+            }
+            33 if shape[axis].is_multiple_of(2) => {
+                Operation::Pairs { shape, axis, op: flag.then(|| self.operator(len)) }
+            }
+            34 | 35 => Operation::Filter(self.closure(len, &[own], Kind::BOOL)),
+            36 => Operation::Sort,
+            37 => {
+                let key = self.choices.pick(&[Kind(3), Kind(1), Kind::BOOL, Kind(6)]);
+                Operation::SortByKey(self.closure(4 * len, &[own], key))
+            }
+            38 if len < 5000 => Operation::SortBy(self.index(30 * len, &[own], 50)),
+            39 | 40 if len > 0 => {
+                let other = self.other(|other| other.kind == own)?;
+                let (count, bins) = (self.arrays[other].rows.len(), if flag { len } else { len.min(3) });
+                Operation::Scatter {
+                    other,
+                    index: self.index(count, &[Kind::U64, own], bins),
+                    op: self.operator(count),
+                }
+            }
+            41 => {
+                let bins = self.choices.length().max(1);
+                self.kind = Kind::U64;
+                Operation::Bincount { bins, index: self.index(len, &[own], bins) }
+            }
+            42 => {
+                let ranges = self.ranges(shape);
+                let other =
+                    self.other(|other| other.kind == own && other.rows.len() >= sliced(ranges).iter().product())?;
+                Operation::WithSlice { other, shape, ranges }
+            }
+            43 if len > 0 => {
+                let other = self.other(|other| other.kind == own)?;
+                Operation::WithIndices {
+                    other,
+                    index: self.index(self.arrays[other].rows.len(), &[Kind::U64, own], len),
+                }
+            }
+            44 | 45 => {
+                let other = self.other(|other| other.kind == own && !other.rows.is_empty())?;
+                let columns = self.choices.pick(&[1, 3, 16, 17, 20, 33, 70]);
+                let step = (len * columns <= MAX_LEN).then(|| self.closure(len * columns, &[own; 3], own))?;
+                Operation::Contract { other, shape, columns, init, step }
+            }
+            46 if len <= MAX_LEN / 8 => {
+                let (more, next) = (self.closure(8 * len, &[own], Kind::BOOL), self.closure(8 * len, &[own], own));
+                Operation::Unfold { capacity: self.choices.below(9), more, next }
+            }
+            _ => return None,
+        })
+    }
+}
+
+impl Step {
+    pub fn generate(choices: &mut Choices, arrays: &[Table], is_risky: bool) -> Self {
+        // It is mostly the last array, which makes chains. Any other makes a diamond.
+        let back = choices.below(2 * arrays.len()).saturating_sub(arrays.len());
+        let operand = arrays.len().saturating_sub(1 + back);
+        let (len, own) = arrays.get(operand).map_or((0, Kind(0)), |operand| (operand.rows.len(), operand.kind));
+        let (number, handling) = (choices.below(47), choices.below(10));
+        let handling =
+            [Handling::Held, Handling::Stored, Handling::Peeked].get(9 - handling).copied().unwrap_or(Handling::Lazy);
+        let mut maker = Maker { choices, arrays, is_risky, len, own, kind: own };
+        let operation = match arrays {
+            [] => maker.source(),
+            _ => maker.operation(number).unwrap_or_else(|| Operation::Map(maker.map(len, &[own]))),
+        };
+        Self { operand, operation, kind: maker.kind, handling }
+    }
+}

@@ -1,0 +1,213 @@
+//! One array operation of a program. Arrays are kept flat, and an operation that has axes first reshapes its operand.
+
+mod generate;
+mod on_device;
+mod on_host;
+
+pub use on_device::{Arrays, Stored};
+
+use crate::closure::Closure;
+use crate::table::{Kind, Row};
+
+pub type Shape = [usize; 3];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Edge {
+    Periodic,
+    Clamp,
+    Mirror,
+    Valid,
+    Ends([Row; 2]),
+}
+
+/// A field of type `usize` that is called `other` is the number of an earlier array.
+#[derive(Clone, Debug)]
+pub enum Operation {
+    /// It ignores its operand, as the next two do.
+    Data {
+        len: usize,
+        seed: u64,
+        is_awkward: bool,
+        from_vec: bool,
+    },
+    Full {
+        len: usize,
+        value: Row,
+    },
+    Range {
+        len: usize,
+        map: Closure,
+    },
+    Map(Closure),
+    Enumerate(Closure),
+    Zip {
+        other: usize,
+        map: Closure,
+    },
+    Fold {
+        init: Row,
+        op: Closure,
+    },
+    FoldAxis {
+        shape: Shape,
+        axis: usize,
+        init: Row,
+        op: Closure,
+    },
+    FoldSegments {
+        offsets: Vec<usize>,
+        init: Row,
+        op: Closure,
+    },
+    FoldRuns {
+        key: Closure,
+        init: Row,
+        op: Closure,
+    },
+    ScanAxis {
+        shape: Shape,
+        axis: usize,
+        inclusive: bool,
+        init: Row,
+        op: Closure,
+    },
+    ScanByKey {
+        key: Closure,
+        inclusive: bool,
+        init: Row,
+        op: Closure,
+    },
+    /// The closure takes some `cells` of the window.
+    SlidingMap {
+        shape: Shape,
+        window: Shape,
+        edges: [Edge; 3],
+        cells: Vec<usize>,
+        map: Closure,
+    },
+    /// Each axis has a start, an end and a step.
+    Slice {
+        shape: Shape,
+        ranges: [[usize; 3]; 3],
+    },
+    Permute {
+        shape: Shape,
+        order: Shape,
+    },
+    Reverse {
+        shape: Shape,
+        axis: usize,
+    },
+    Broadcast {
+        shape: Shape,
+        to: Shape,
+    },
+    Concatenate {
+        other: usize,
+        shapes: [Shape; 2],
+        axis: usize,
+    },
+    Gather {
+        len: usize,
+        index: Closure,
+    },
+    /// Each pair along the axis is swapped and, with an operator, the first is replaced by what that makes of both.
+    Pairs {
+        shape: Shape,
+        axis: usize,
+        op: Option<Closure>,
+    },
+    Filter(Closure),
+    Sort,
+    SortByKey(Closure),
+    /// By a comparison of `u64` keys.
+    SortBy(Closure),
+    /// Each of the other's elements goes to the bin that `index` makes of it and its position.
+    Scatter {
+        other: usize,
+        index: Closure,
+        op: Closure,
+    },
+    Bincount {
+        bins: usize,
+        index: Closure,
+    },
+    /// The values are the first of the other's.
+    WithSlice {
+        other: usize,
+        shape: Shape,
+        ranges: [[usize; 3]; 3],
+    },
+    WithIndices {
+        other: usize,
+        index: Closure,
+    },
+    /// The right operand is the other's elements, over and over.
+    Contract {
+        other: usize,
+        shape: Shape,
+        columns: usize,
+        init: Row,
+        step: Closure,
+    },
+    /// The items of each row, whose stream is the seeds for as long as `more` holds.
+    Unfold {
+        capacity: usize,
+        more: Closure,
+        next: Closure,
+    },
+}
+
+/// What becomes of an array once it is made.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Handling {
+    /// Its handle is dropped after its last use.
+    Lazy,
+    Held,
+    Stored,
+    /// It is folded and read, and so computed without being stored.
+    Peeked,
+}
+
+#[derive(Clone, Debug)]
+pub struct Step {
+    pub operand: usize,
+    pub operation: Operation,
+    pub kind: Kind,
+    pub handling: Handling,
+}
+
+impl Step {
+    pub fn is_source(&self) -> bool {
+        matches!(self.operation, Operation::Data { .. } | Operation::Full { .. } | Operation::Range { .. })
+    }
+
+    /// The arrays that it uses besides its operand.
+    pub fn others(&self) -> Vec<usize> {
+        use Operation::*;
+        let (other, closures): (Option<&usize>, Vec<&Closure>) = match &self.operation {
+            Data { .. } | Full { .. } | Slice { .. } | Permute { .. } | Reverse { .. } | Broadcast { .. } | Sort => {
+                (None, vec![])
+            }
+            Range { map: f, .. } | Map(f) | Enumerate(f) | SlidingMap { map: f, .. } => (None, vec![f]),
+            Filter(f) | SortByKey(f) | SortBy(f) | Gather { index: f, .. } | Bincount { index: f, .. } => {
+                (None, vec![f])
+            }
+            Fold { op, .. } | FoldAxis { op, .. } | FoldSegments { op, .. } | ScanAxis { op, .. } => (None, vec![op]),
+            FoldRuns { key, op, .. } | ScanByKey { key, op, .. } => (None, vec![key, op]),
+            Pairs { op, .. } => (None, op.iter().collect()),
+            Unfold { more, next, .. } => (None, vec![more, next]),
+            Concatenate { other, .. } | WithSlice { other, .. } => (Some(other), vec![]),
+            Zip { other, map: f } | WithIndices { other, index: f } | Contract { other, step: f, .. } => {
+                (Some(other), vec![f])
+            }
+            Scatter { other, index, op } => (Some(other), vec![index, op]),
+        };
+        other.into_iter().chain(closures.into_iter().flat_map(|closure| &closure.reads)).copied().collect()
+    }
+}
+
+/// The shape that `ranges` cut out.
+fn sliced(ranges: [[usize; 3]; 3]) -> Shape {
+    ranges.map(|[start, end, step]| (end - start).div_ceil(step))
+}

@@ -1,0 +1,205 @@
+//! Each step as a user would write it.
+
+use std::any::Any;
+use std::rc::Rc;
+
+use foldwork::__derive::Handle;
+use foldwork::prelude::*;
+use foldwork::{Result, Traced};
+
+use super::{Edge, Operation, Step, sliced};
+use crate::closure::{Closure, Reader};
+use crate::table::{Kind, Row, element, row, with_element};
+
+/// A flat array of this kind.
+#[derive(Clone)]
+pub struct Stored(pub Kind, Rc<dyn Any>);
+
+impl Stored {
+    pub fn typed<T: Element>(&self) -> &Array<T> {
+        self.1.downcast_ref().expect("it is of that kind")
+    }
+
+    /// The array, and no other handle on it if this was the last.
+    fn into_typed<T: Element>(self) -> Array<T> {
+        self.typed().clone()
+    }
+
+    pub fn rows(&self) -> Result<Vec<Row>> {
+        with_element!(self.0, T => Ok(self.typed::<T>().to_vec()?.iter().map(row).collect()))
+    }
+
+    pub fn eval(&self) -> Result<()> {
+        with_element!(self.0, T => self.typed::<T>().eval().map(drop))
+    }
+
+    pub fn store(&self) -> Result<()> {
+        with_element!(self.0, T => self.typed::<T>().store().map(drop))
+    }
+
+    pub fn peek(&self) -> Result<()> {
+        with_element!(self.0, T => self.typed::<T>().fold(element(Row::default()), max).get().map(drop))
+    }
+}
+
+/// The arrays so far that are still wanted.
+pub struct Arrays(pub Vec<Option<Stored>>);
+
+fn handles(value: impl Traced) -> Vec<Handle> {
+    let mut handles = Vec::new();
+    value.each_handle(&mut |handle| handles.push(handle));
+    handles
+}
+
+impl Arrays {
+    fn get(&self, array: usize) -> &Stored {
+        self.0[array].as_ref().expect("it is still wanted")
+    }
+
+    fn call<V: Traced>(&self, closure: &Closure, args: impl Traced) -> V {
+        self.call_on(closure, &handles(args))
+    }
+
+    fn call_on<V: Traced>(&self, closure: &Closure, args: &[Handle]) -> V {
+        let mut results = closure.trace(args, self).into_iter();
+        V::from_handles(&mut || results.next().expect("a result for each column"))
+    }
+}
+
+impl Reader for Arrays {
+    fn read(&self, array: usize, column: usize, index: Val<usize>, has_default: bool) -> Handle {
+        with_element!(self.get(array).0, T => {
+            let array = self.get(array).typed::<T>();
+            handles(if has_default { array.at_or(index, lit(element::<T>(Row::default()))) } else { array.at(index) })[column]
+        })
+    }
+
+    fn seq(&self, array: usize, cast: fn(&[Handle]) -> Handle) -> Seq<Val<u64>> {
+        with_element!(self.get(array).0, T => self.get(array).typed::<T>().seq().map(|x| Val::<u64>::from_handle(cast(&handles(x)[..1]))))
+    }
+}
+
+fn flat<T: Element, const R: usize>(array: Array<T, R>) -> Array<T> {
+    array.reshape(array.len())
+}
+
+impl Step {
+    /// `operand` is apart from the `arrays`, so that the step may be the last to hold it.
+    pub fn on_device(&self, dev: &Device, operand: Option<Stored>, arrays: &Arrays) -> Result<Stored> {
+        let array: Rc<dyn Any> = match (operand, &self.operation) {
+            (None, _) => with_element!(self.kind, T => Rc::new(self.source::<T>(dev, arrays)?)),
+            (Some(a), Operation::Map(map)) => with_element!(a.0, T => with_element!(self.kind, U => {
+                Rc::new(a.typed::<T>().map(|x| arrays.call::<<U as Element>::Val>(map, x)))
+            })),
+            (Some(a), Operation::Zip { other, map }) => {
+                with_element!(a.0, T => with_element!(arrays.get(*other).0, U => {
+                    Rc::new(zip(a.typed::<T>(), arrays.get(*other).typed::<U>()).map(|pair| arrays.call::<<T as Element>::Val>(map, pair)))
+                }))
+            }
+            (Some(a), Operation::Bincount { bins, index }) => with_element!(a.0, T => {
+                Rc::new(a.typed::<T>().map(|x| arrays.call::<Val<usize>>(index, x)).bincount(*bins).map(Val::cast::<u64>))
+            }),
+            (Some(a), _) => with_element!(a.0, T => Rc::new(self.of_one_kind::<T>(a.into_typed(), arrays)?)),
+        };
+        Ok(Stored(self.kind, array))
+    }
+
+    fn source<T: Element>(&self, dev: &Device, arrays: &Arrays) -> Result<Array<T>> {
+        match self.operation {
+            Operation::Data { len, seed, is_awkward, from_vec } => {
+                let items: Vec<T> = self.kind.rows(seed, len, is_awkward).into_iter().map(element).collect();
+                if from_vec { dev.array_from_vec(items) } else { dev.array(&items) }
+            }
+            Operation::Full { len, value } => Ok(dev.full(len, element(value))),
+            Operation::Range { len, ref map } => Ok(dev.range(len).map::<T::Val, T::Val>(|k| arrays.call(map, k))),
+            _ => unreachable!("the others have an operand"),
+        }
+    }
+
+    fn of_one_kind<T: Element>(&self, a: Array<T>, arrays: &Arrays) -> Result<Array<T>> {
+        let (dev, theirs) = (a.device().clone(), |other: &usize| arrays.get(*other).typed::<T>());
+        let operator = |op| assume_associative(move |a: T::Val, b: T::Val| -> T::Val { arrays.call(op, (a, b)) });
+        let keys = |key| a.map(|x| arrays.call::<Val<u64>>(key, x));
+        let positions = |other, index| theirs(other).enumerate().map(|pair| arrays.call::<Val<usize>>(index, pair));
+        let slices = |ranges: [[usize; 3]; 3]| ranges.map(|[start, end, step]| every(step, start..end));
+        Ok(match &self.operation {
+            Operation::Enumerate(map) => a.enumerate().map::<T::Val, T::Val>(|pair| arrays.call(map, pair)),
+            Operation::Fold { init, op } => flat(a.fold(element(*init), operator(op))),
+            Operation::FoldAxis { shape, axis, init, op } => {
+                flat::<T, 2>(a.reshape(*shape).fold_axis(*axis, element(*init), operator(op)))
+            }
+            Operation::FoldSegments { offsets, init, op } => {
+                a.fold_segments(dev.array(offsets)?, element(*init), operator(op))
+            }
+            Operation::FoldRuns { key, init, op } => a.fold_runs(keys(key), element(*init), operator(op)).1,
+            Operation::ScanAxis { shape, axis, inclusive, init, op } => flat(match inclusive {
+                true => a.reshape(*shape).scan_axis(*axis, element(*init), operator(op)),
+                false => a.reshape(*shape).exclusive_scan_axis(*axis, element(*init), operator(op)),
+            }),
+            Operation::ScanByKey { key, inclusive: true, init, op } => {
+                a.scan_by_key(keys(key), element(*init), operator(op))
+            }
+            Operation::ScanByKey { key, init, op, .. } => {
+                a.exclusive_scan_by_key(keys(key), element(*init), operator(op))
+            }
+            Operation::SlidingMap { shape, window, edges, cells, map } => {
+                let edges = edges.map(|edge| match edge {
+                    Edge::Periodic => Boundary::Periodic,
+                    Edge::Clamp => Boundary::Clamp,
+                    Edge::Mirror => Boundary::Mirror,
+                    Edge::Valid => Boundary::Valid,
+                    Edge::Ends([before, after]) => Boundary::Ends(element(before), element(after)),
+                });
+                flat(a.reshape(*shape).sliding_map_slice::<T::Val, T::Val>(edges, *window, |_, all| {
+                    arrays.call_on(map, &cells.iter().flat_map(|&cell| handles(all[cell])).collect::<Vec<_>>())
+                }))
+            }
+            Operation::Slice { shape, ranges } => flat(a.reshape(*shape).slice(slices(*ranges))),
+            Operation::Permute { shape, order } => flat(a.reshape(*shape).permute(*order)),
+            Operation::Reverse { shape, axis } => flat(a.reshape(*shape).reverse(*axis)),
+            Operation::Broadcast { shape, to } => flat(a.reshape(*shape).broadcast(*to)),
+            Operation::Concatenate { other, shapes, axis } => {
+                flat(a.reshape(shapes[0]).concatenate(*axis, theirs(other).reshape(shapes[1])))
+            }
+            Operation::Gather { len, index } => a.gather(dev.range(*len).map(|k| arrays.call::<Val<usize>>(index, k))),
+            Operation::Pairs { shape, axis, op } => {
+                let swap = |[x, y]: [T::Val; 2]| [op.as_ref().map_or(y, |op| arrays.call(op, (x, y))), x];
+                flat(a.reshape(*shape).chunks_axis(*axis).map::<[T::Val; 2], _>(swap).flatten_axis(*axis))
+            }
+            Operation::Filter(keep) => a.filter(|x| arrays.call(keep, x)),
+            Operation::Sort => a.sort(),
+            Operation::SortByKey(key) => match key.result_types.len() {
+                1 => a.sort_by_key::<Val<u64>, Val<u64>>(|x| arrays.call(key, x)),
+                _ => a.sort_by_key::<[Val<u64>; 2], [Val<u64>; 2]>(|x| arrays.call(key, x)),
+            },
+            Operation::SortBy(key) => {
+                a.sort_by(|x, y| arrays.call::<Val<u64>>(key, x).lt(arrays.call::<Val<u64>>(key, y)))
+            }
+            Operation::Scatter { other, index, op } => a.scatter(positions(other, index), theirs(other), operator(op)),
+            Operation::WithSlice { other, shape, ranges } => {
+                let (values, base) =
+                    (theirs(other).slice(..sliced(*ranges).iter().product::<usize>()), a.reshape(*shape));
+                drop(a);
+                flat(base.with_slice(slices(*ranges), values.reshape(sliced(*ranges))))
+            }
+            Operation::WithIndices { other, index } => a.with_indices(positions(other, index), theirs(other)),
+            Operation::Contract { other, shape, columns, init, step } => {
+                let (right, source) = ([shape[0], shape[2], *columns], theirs(other));
+                let right = source.gather(dev.range(right.iter().product()).map(|k| k % source.len())).reshape(right);
+                flat(
+                    a.reshape(*shape)
+                        .contract::<T, T, T::Val>(right, element(*init), |sum, x, y| arrays.call(step, (sum, x, y))),
+                )
+            }
+            Operation::Unfold { capacity, more, next } => {
+                let step = |x: T::Val| {
+                    maybe::<(T::Val, T::Val), _>(arrays.call::<Val<bool>>(more, x), || {
+                        (x, arrays.call::<T::Val>(next, x))
+                    })
+                };
+                flat(a.unfold(*capacity, step).items)
+            }
+            _ => unreachable!("the others are sources, or change the kind"),
+        })
+    }
+}

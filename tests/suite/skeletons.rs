@@ -1,0 +1,127 @@
+//! A short tour of every GPU skeleton, for the tools that check races and memory. Each gets full tiles and a ragged one.
+
+use foldwork::prelude::*;
+use foldwork::{Result, device};
+
+use crate::support::{child, cramped, devices, is_child, on, ordinary, printed, traced_hash};
+
+type Visit = fn(&Array<u64>) -> Array<u64>;
+
+fn flat<const R: usize>(a: Array<u64, R>) -> Array<u64> {
+    a.reshape(a.len())
+}
+
+fn grid<const R: usize>(a: &Array<u64>, shape: [usize; R]) -> Array<u64, R> {
+    a.slice(..shape.iter().product::<usize>()).store().unwrap().reshape(shape)
+}
+
+fn bins(a: &Array<u64>, count: usize) -> Array<u64> {
+    a.map(|x| (x % count as u64).cast::<usize>()).bincount(count).map(Val::cast::<u64>)
+}
+
+const TOUR: &[Visit] = &[
+    |a| a.map(|x| x * 3),
+    |a| a.map(|x| x.cast::<u8>()).store().unwrap().map(|x| a.at(x.cast::<usize>()) / (x | 1).cast::<u64>()),
+    |a| flat(a.fold(1, traced_hash)),
+    |a| grid(a, [301, 7]).fold_axis(1, 1, traced_hash),
+    |a| grid(a, [9, 300]).fold_axis(1, 1, traced_hash),
+    |a| grid(a, [40, 70]).fold_axis(0, 1, traced_hash),
+    |a| a.scan(1, traced_hash),
+    |a| a.map(|x| x.cast::<u32>()).exclusive_scan(1, add).map(Val::cast::<u64>),
+    |a| a.fold_segments(a.device().array(&[0, 3, 3, 900, 2500]).unwrap(), 1, traced_hash),
+    |a| a.filter(|x| (x % 3).ne(0)),
+    |a| bins(a, 50),
+    |a| bins(a, 9001),
+    |a| a.sort_by_key(|x| x.cast::<u8>()),
+    |a| grid(a, [100]).sort_by(|x, y| x.lt(y)),
+    |a| a.sliding_map(Boundary::Periodic, |[l, c, r]| l * 3 + c - r),
+    |a| {
+        flat(
+            grid(a, [37, 68])
+                .sliding_map(Boundary::Mirror, |[[nw, n, _], [w, _, e], [_, s, _]]| nw + n * 3 + w - e - s),
+        )
+    },
+    |a| flat(grid(a, [5, 9, 13]).sliding_map(Boundary::Valid, |[[[x, _, _]], _, [[_, _, y]]]| x - y)),
+    |a| flat(grid(a, [33, 21]).matmul(grid(a, [21, 70]))),
+    |a| flat(grid(a, [36, 20]).matmul(grid(a, [20, 68]))),
+    |a| a.chunks::<1>().map(|[x]| [x, x + 1, x + 2, x + 3, x + 4, x + 5, x + 6, x + 7]).flatten(),
+    |a| {
+        let shared = grid(a, [530]);
+        grid(a, [260]).map(|x| shared.seq().fold(x, |sum, y| sum * 3 + y))
+    },
+];
+
+/// The entries that OpenCL has. CUDA's scan and filter have one each.
+const ENTRIES: [&str; 19] = [
+    "map_elements",
+    "map_windows",
+    "map_shared_loops",
+    "write_rows",
+    "fold_elements",
+    "fold_totals",
+    "scan_elements",
+    "scan_totals",
+    "total_elements",
+    "total_totals",
+    "count_kept",
+    "filter_elements",
+    "clear_bins",
+    "tally_shared",
+    "tally_global",
+    "count_digits",
+    "scan_counts",
+    "distribute",
+    "contract",
+];
+
+fn tour(dev: &Device, visits: &[Visit], len: usize) -> Result<()> {
+    let items = ordinary::<u64>(1, len);
+    for (number, visit) in visits.iter().enumerate() {
+        let [found, wanted] = [dev, &device::cpu()].map(|dev| visit(&dev.array(&items)?).to_vec());
+        assert!(found? == wanted?, "visit {number} differs");
+    }
+    Ok(())
+}
+
+#[test]
+fn every_skeleton_gives_the_bits_of_the_cpu() {
+    // Without a GPU, the other tests and Oclgrind see to this.
+    for dev in devices().iter().filter(|dev| dev.is_gpu()) {
+        on(dev, |dev| [9001, 600_001].into_iter().try_for_each(|len| tour(dev, TOUR, len)));
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn every_skeleton_is_clean_under_oclgrind() {
+    const OCLGRIND: &str = "/usr/lib/oclgrind/liboclgrind-rt-icd.so";
+    if is_child() {
+        let dev = device::named("opencl").unwrap();
+        assert!(dev.to_string().contains("Oclgrind"));
+        on(&dev, |dev| tour(dev, TOUR, 9001));
+        // Small groups reach the later stages of folds and scans.
+        return on(&cramped().unwrap(), |dev| tour(dev, &[TOUR[2], TOUR[6]], 9001));
+    }
+    if !std::path::Path::new(OCLGRIND).exists() {
+        assert!(
+            !std::env::var("FOLDWORK_TEST_REQUIRE").unwrap_or_default().contains("oclgrind"),
+            "{OCLGRIND} is missing"
+        );
+        return println!("skipped: there is no {OCLGRIND}");
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let log = folder.path().join("log");
+    std::fs::write(folder.path().join("oclgrind.icd"), OCLGRIND).unwrap();
+    let mut test = child("skeletons::every_skeleton_is_clean_under_oclgrind");
+    test.env("OCL_ICD_VENDORS", folder.path()).env("OCLGRIND_LOG", &log).env("FOLDWORK_CACHE_MB", "0");
+    test.envs(
+        ["FOLDWORK_TEST_CHILD", "FOLDWORK_SHOW_KERNELS", "OCLGRIND_DATA_RACES", "OCLGRIND_CHECK_API"]
+            .map(|name| (name, "1")),
+    );
+    // Its optimiser makes instructions that its simulator lacks.
+    let report = printed(test.env("OCLGRIND_BUILD_OPTIONS", "-cl-opt-disable").output().unwrap());
+    // It reports success whatever it finds.
+    assert_eq!(std::fs::read_to_string(log).unwrap().chars().take(5000).collect::<String>(), "");
+    assert!(report.contains("1 passed"), "{}", &report[report.len().saturating_sub(3000)..]);
+    assert_eq!(ENTRIES.iter().find(|entry| !report.contains(&format!(" {entry}("))), None);
+}
