@@ -17,7 +17,7 @@ pack() {
       strip -o "$bundle/$folder/${name%-*}" "$executable"
     done
 }
-pack bin test --workspace "${@:2}" --test suite ${2:+--test features} --no-run
+pack bin test --workspace "${@:2}" --test suite --test programs ${2:+--test features} --no-run
 pack bin build --workspace "${@:2}" --release --bench yardstick --bench compare
 pack examples build --workspace "${@:2}" --release --examples
 # The executables have most of their bytes in common, which a wide window finds.

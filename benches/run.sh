@@ -23,6 +23,7 @@ if command -v nvcc >/dev/null && [ peers/cuda_peers.cu -nt bin/cuda_peers ]; the
 fi
 if $tests; then
   bin/suite --include-ignored --quiet >&2
+  bin/programs --quiet >&2
   [ ! -x bin/features ] || bin/features --quiet >&2
   for example in examples/*; do
     case $example in

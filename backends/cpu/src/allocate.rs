@@ -24,11 +24,19 @@ fn spans(code: &Code) -> Vec<Option<Span>> {
     for &reg in code.args.iter().chain([&code.mask]) {
         spans[reg] = spans[reg].map(|(_, last)| (0, last));
     }
-    // What a loop takes from outside is needed again in its next round.
-    for (inst, at) in code.body.iter().zip(1..) {
+    // For each instruction, the innermost loop around it, as its top and its jump. For a jump, it is the next one out.
+    let (mut around, mut open) = (vec![None; end + 1], Vec::<Span>::new());
+    for (inst, at) in code.body.iter().zip(1..end).rev() {
+        while open.pop_if(|(top, _)| *top >= at).is_some() {}
+        around[at] = open.last().copied();
         if let Inst::Jump(top) = *inst {
-            let crossing = spans.iter_mut().flatten().filter(|(first, last)| *first <= top && *last > top);
-            crossing.for_each(|(_, last)| *last = at.max(*last));
+            open.push((top, at));
+        }
+    }
+    // What a loop takes from outside is needed again in its next round.
+    for (first, last) in spans.iter_mut().flatten() {
+        while let Some((_, jump)) = around[*last].filter(|(top, _)| *first <= *top) {
+            *last = jump;
         }
     }
     for (reg, _) in code.registers.iter().enumerate().filter(|(_, (_, spread))| *spread == Spread::Fixed) {

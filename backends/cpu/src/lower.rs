@@ -3,7 +3,7 @@
 //! Every instruction runs on all the lanes of a block. The mask says which of them count: only those can fault or
 //! keep a loop alive, and a region is skipped when none is left.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use foldwork_core::internal::ir::{Binary, Expr, Function, Id, Region, Stmt, Ty};
 
@@ -115,8 +115,9 @@ fn spreads(function: &Function, uniform: &[usize]) -> Vec<Spread> {
                 }
             }
             Stmt::Loop { init, body, results } => {
+                let exits: Vec<Id> = exits(body).collect();
                 for (k, &id) in results.iter().enumerate() {
-                    raise(body.args[k], Spread::Uniform, &mut exits(body).chain([init[k], body.results[k]]));
+                    raise(body.args[k], Spread::Uniform, &mut exits.iter().copied().chain([init[k], body.results[k]]));
                     raise(id, Spread::Uniform, &mut [body.args[k]].into_iter());
                 }
             }
@@ -125,6 +126,9 @@ fn spreads(function: &Function, uniform: &[usize]) -> Vec<Spread> {
     }
     spreads
 }
+
+/// The first and the last instruction of a loop that name each register.
+type Mentions = HashMap<Reg, (usize, usize)>;
 
 struct Lowerer<'a> {
     function: &'a Function,
@@ -273,18 +277,13 @@ impl Lowerer<'_> {
 
     /// Has the instruction that gives `next` write the state `to` instead, if it stands after the loop's `last_exit` and
     /// nothing later needs either. Returns whether it did.
-    fn computed_in_place(&mut self, to: Reg, next: Reg, last_exit: usize) -> bool {
-        let mentions = |inst: &Inst<Reg>, reg: Reg| {
-            let mut found = false;
-            inst.map(|other| found |= other == reg);
-            found
-        };
+    fn computed_in_place(&mut self, to: Reg, next: Reg, last_exit: usize, mentions: &Mentions) -> bool {
         let Code { body, registers, .. } = &mut self.code;
-        let last = body.iter().rposition(|inst| mentions(inst, to) || mentions(inst, next));
-        let Some(last) = last.filter(|&last| last > last_exit && registers[to].1 == registers[next].1) else {
+        let Some(&(first, last)) = mentions.get(&next) else { return false };
+        let is_first = first == last && mentions.get(&to).is_none_or(|&(_, needed)| needed <= last);
+        if last <= last_exit || registers[to].1 != registers[next].1 {
             return false;
-        };
-        let is_first = !body[..last].iter().any(|inst| mentions(inst, next));
+        }
         match &mut body[last] {
             Inst::Vector(_, [written, ..]) if *written == next && is_first => *written = to,
             _ => return false,
@@ -314,7 +313,7 @@ impl Lowerer<'_> {
             borrowed.iter().map(|&id| self.reg(id)).chain(state.iter().copied()).chain([mask]).collect();
         self.code.body.extend(diverges.then_some(Inst::Enter((TRADE_COST * traded.len() / size) as u32)));
 
-        let (top, mut jumps) = (self.code.body.len(), Vec::new());
+        let (top, first_register, mut jumps) = (self.code.body.len(), self.code.registers.len(), Vec::new());
         if diverges {
             self.code.body.push(Inst::Thin { mask, trades: traded.len() });
             self.code.body.extend(traded.into_iter().map(Inst::Trade));
@@ -329,17 +328,23 @@ impl Lowerer<'_> {
                 _ => self.statements(std::slice::from_ref(stmt), mask),
             }
         }
+        debug_assert!(state.is_sorted());
         // The state changes all at once, so a next value that is itself part of the state is saved first.
         let saved = |&next: &Id| match self.reg(next) {
-            reg if state.contains(&reg) => self.copied(reg, self.code.registers[reg].1),
+            reg if state.binary_search(&reg).is_ok() => self.copied(reg, self.code.registers[reg].1),
             reg => reg,
         };
         let nexts: Vec<Reg> = body.results.iter().map(saved).collect();
         let last_exit = jumps.last().copied().unwrap_or(top);
+        let (mut mentions, mut uses) = (Mentions::new(), HashMap::<Reg, usize>::new());
+        for (at, inst) in self.code.body.iter().enumerate().skip(top) {
+            inst.map(|reg| mentions.entry(reg).or_insert((at, at)).1 = at);
+        }
+        nexts.iter().for_each(|&next| *uses.entry(next).or_default() += 1);
         for (&to, &next) in state.iter().zip(&nexts) {
-            let is_own = nexts.iter().filter(|&&other| other == next).count() == 1;
+            let is_own = uses[&next] == 1 && next >= first_register;
             match diverges {
-                false if is_own && self.computed_in_place(to, next, last_exit) => to,
+                false if is_own && self.computed_in_place(to, next, last_exit, &mentions) => to,
                 true => self.vector(self.set.select(self.ty(to)), to, &[mask, next, to]),
                 false => self.vector(self.set.copy(self.ty(to)), to, &[next]),
             };

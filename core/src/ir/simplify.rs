@@ -60,8 +60,9 @@ impl Uses {
                     Stmt::While(cond) => Some(*cond),
                     _ => None,
                 });
+                let exits: Vec<Id> = exits.collect();
                 for (k, id) in results.iter().enumerate() {
-                    self.needs[id.index()].extend(exits.clone().chain([body.args[k]]));
+                    self.needs[id.index()].extend(exits.iter().chain([&body.args[k]]));
                     self.needs[body.args[k].index()].extend([init[k], body.results[k]]);
                 }
                 if has_effects(stmt) {

@@ -1,5 +1,7 @@
 //! Statements in C.
 
+use std::collections::HashSet;
+
 use foldwork_core::internal::ir::{Binary, Expr, Function, Id, Region, Stmt, Ty};
 
 use super::{buffer_name, word_name};
@@ -32,7 +34,7 @@ pub struct Body<'a> {
     entry: Option<&'a Entry>,
     guarded: bool,
     /// The words that are arguments.
-    pub words: &'a [Word],
+    pub words: HashSet<Word>,
     /// The expression of each value printed so far, and whether it is marked as approximate.
     definitions: Vec<Option<(Expr, bool)>>,
     text: String,
@@ -43,7 +45,8 @@ impl<'a> Body<'a> {
     pub fn print(function: &'a Function, entry: Option<(&'a Entry, &'a Signature)>, target: &Target) -> String {
         let Target { dialect, orders_zeros, .. } = *target;
         let guarded = entry.is_some_and(|(_, signature)| signature.guarded);
-        let (entry, words) = (entry.map(|(entry, _)| entry), entry.map_or(&[][..], |(_, signature)| &signature.words));
+        let words = entry.iter().flat_map(|(_, signature)| &signature.words).copied().collect();
+        let entry = entry.map(|(entry, _)| entry);
         let definitions = vec![None; function.types.len()];
         let mut body =
             Self { function, dialect, orders_zeros, entry, guarded, words, definitions, text: String::new(), depth: 1 };
@@ -72,8 +75,9 @@ impl<'a> Body<'a> {
         self.depth += 1;
         self.statements(region);
         let mut values: Vec<String> = region.results.iter().map(Id::to_string).collect();
+        let assigned: HashSet<&Id> = targets.iter().collect();
         for ((value, &id), target) in values.iter_mut().zip(&region.results).zip(targets) {
-            if targets.contains(&id) {
+            if assigned.contains(&id) {
                 self.line(&format!("{} next_{target} = {id};", self.ty(id)));
                 *value = format!("next_{target}");
             }
