@@ -39,7 +39,7 @@ fn search<C: Fn(&Program) -> Result<(), String>>(name: &str, default: u64, check
             cases: ((count + thread) / threads) as u32,
             rng_seed: RngSeed::Fixed(setting("FOLDWORK_TEST_SEED", 1) << 16 | thread),
             failure_persistence: None,
-            max_shrink_time: 60_000,
+            max_shrink_time: setting("PROPTEST_MAX_SHRINK_TIME", 60_000) as u32,
             max_shrink_iters: 100_000,
             ..Config::default()
         };

@@ -116,7 +116,13 @@ impl<'a, 'b> Generator<'a, 'b> {
         let init = [0, 1].map(|_| self.expr(ty, depth.min(1)));
         self.calls *= items.max(1);
         let keep = self.choices.one_in(3).then(|| self.within(&[Ty::U64], |own| own.expr(Ty::Bool, 1)));
-        let next = self.within(&[Ty::U64, ty, ty], |own| [own.operation(ty, depth), own.expr(ty, depth)]);
+        let first = self.scope.len() + 1;
+        let next = self.within(&[Ty::U64, ty, ty], |own| match own.choices.below(3) {
+            0 => [own.operation(ty, depth), own.expr(ty, depth)],
+            // Here the state must change all at once.
+            1 => [own.operation(ty, depth), Expr::Variable(first)],
+            _ => [Expr::Variable(first + 1), Expr::Variable(first)],
+        });
         self.calls = calls;
         Expr::Loop(Box::new(Loop { ty, stream, keep, init, next }))
     }
