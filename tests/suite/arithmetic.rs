@@ -214,6 +214,27 @@ fn casts_saturate_and_the_least_integer_divides() {
 }
 
 #[test]
+fn a_nan_that_a_compiler_can_foresee_is_still_a_nan() {
+    fn nans<T: foldwork::Float>(i: Val<usize>) -> [Val<bool>; 5] {
+        let zero = ((i + i) - (i + i)).cast::<T>();
+        let (nan, infinity) = (zero / zero, zero.recip());
+        let others = [(zero + zero) / zero, infinity - infinity, zero / lit(T::of(0.0))];
+        [
+            nan.is_nan(),
+            nan.ne(others[0]),
+            others[1].is_nan(),
+            others[2].is_nan(),
+            nan.cast::<i32>().eq(0) & !nan.le(nan),
+        ]
+    }
+    each_device(|dev| {
+        let found = dev.range(1).map(|i| [nans::<f32>(i), nans::<f64>(i)]).to_vec()?;
+        assert_eq!(found, [[[true; 5]; 2]]);
+        Ok(())
+    });
+}
+
+#[test]
 fn special_literals_are_kept() {
     let singles = [f32::INFINITY, f32::NEG_INFINITY, f32::NAN, -0.0, f32::from_bits(1)];
     let doubles = [f64::INFINITY, f64::NEG_INFINITY, f64::NAN, -0.0, f64::from_bits(1)];

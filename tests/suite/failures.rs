@@ -1,6 +1,5 @@
 //! Each call of a driver is made to fail in turn. Each failure is an error, nothing leaks, and the device goes on.
 
-use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
@@ -13,11 +12,8 @@ use crate::support::assert_fails;
 
 #[derive(Default)]
 struct Plan {
-    /// Only calls of this name count, if there is one.
-    only: Option<&'static str>,
-    /// How many calls succeed before all fail.
-    left: Option<usize>,
-    failed: BTreeSet<&'static str>,
+    /// The name of the calls that fail, and how many of them succeed first.
+    failing: Option<(&'static str, usize)>,
     has_failed: bool,
 }
 
@@ -42,15 +38,12 @@ impl<M> Drop for Counted<M> {
 impl<D> Failing<D> {
     fn call(&self, name: &'static str) -> Result<&D> {
         let plan = &mut *self.1.plan.lock().unwrap();
-        match &mut plan.left {
-            _ if plan.only.is_some_and(|only| only != name) => {}
-            Some(0) => {
-                if !std::mem::replace(&mut plan.has_failed, true) {
-                    plan.failed.insert(name);
-                }
+        match plan.failing.as_mut().filter(|(failing, _)| *failing == name) {
+            Some((_, 0)) => {
+                plan.has_failed = true;
                 return Err(Error::new(ErrorKind::Driver, format!("injected into {name}")));
             }
-            Some(left) => *left -= 1,
+            Some((_, left)) => *left -= 1,
             None => {}
         }
         Ok(&self.0)
@@ -172,12 +165,11 @@ fn a_failure_of_any_call_is_an_error_and_loses_nothing() {
     for (dev, control) in controlled() {
         let kept = dev.array(&[5, 6, 7]).unwrap();
         // Returns whether the call of this number was reached.
-        let fail = |only, number: usize| {
+        let fail = |name, number: usize| {
             let (lazy, plan) = (&kept * 2, || control.plan.lock().unwrap());
-            let failed = std::mem::take(&mut plan().failed);
-            *plan() = Plan { only, left: Some(number), failed, has_failed: false };
+            *plan() = Plan { failing: Some((name, number)), has_failed: false };
             let result = work(&kept, &lazy);
-            plan().left = None;
+            plan().failing = None;
             match plan().has_failed {
                 true => _ = assert_fails(result, ErrorKind::Driver, "injected"),
                 false => result.unwrap(),
@@ -188,16 +180,14 @@ fn a_failure_of_any_call_is_an_error_and_loses_nothing() {
             assert_eq!((dev.stats().bytes_in_use, control.bytes.load(SeqCst)), (12, 512));
             plan().has_failed
         };
-        assert!(fail(Some("stage"), 0) && fail(Some("function"), 0) && fail(Some("compile"), 0));
+        assert!(fail("stage", 0) && fail("function", 0) && fail("compile", 0));
         // What has compiled is kept, so each round fails at the next kernel but one.
-        while fail(Some("compile"), 1) {}
-        let calls = (0..).take_while(|&number| fail(None, number)).count();
-        println!("{dev}: each of {calls} calls was made to fail");
-        let kinds = [
-            "allocate", "clear", "compile", "copy", "download", "function", "launch", "receive", "send", "stage",
-            "upload", "wait",
-        ];
-        assert_eq!(control.plan.lock().unwrap().failed, kinds.into());
+        while fail("compile", 1) {}
+        for name in ["allocate", "clear", "copy", "download", "launch", "receive", "send", "upload", "wait"] {
+            let calls = (0..).take_while(|&number| fail(name, number)).count();
+            println!("{dev}: {calls} calls of {name}");
+            assert!(calls > 0);
+        }
     }
 }
 

@@ -29,7 +29,7 @@ pub const TARGET: Target = Target {
     max_groups: i32::MAX as u64,
     shared_bytes: 48 << 10,
     max_args: 512,
-    orders_zeros: true,
+    is_nvidia: true,
 };
 
 fn unavailable(cause: impl std::fmt::Display) -> Error {

@@ -28,8 +28,8 @@ pub struct Target {
     pub shared_bytes: usize,
     /// The most kernel arguments, at eight bytes each.
     pub max_args: usize,
-    /// Whether `fmin` and `fmax` are known to order -0 below +0, as NVIDIA's instructions do.
-    pub orders_zeros: bool,
+    /// Whether the compiler is NVIDIA's. Its `fmin` and `fmax` order -0 below +0, and its division needs care.
+    pub is_nvidia: bool,
 }
 
 /// Allocates, copies, compiles, launches and waits, on one queue that runs its work in order.

@@ -160,7 +160,7 @@ impl Found {
             max_groups: (1 << 31) / max_threads.min(256) as u64,
             shared_bytes: check(QUERY, device.local_mem_size())? as usize,
             max_args: check(QUERY, device.max_parameter_size())? / 8,
-            orders_zeros: check(QUERY, device.vendor_id())? == NVIDIA,
+            is_nvidia: check(QUERY, device.vendor_id())? == NVIDIA,
         };
         let has_f64 = device.double_fp_config().is_ok_and(|config| config != 0);
         let memory = check(QUERY, device.global_mem_size())? as usize;

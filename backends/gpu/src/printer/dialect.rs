@@ -1,6 +1,6 @@
 //! Everything that CUDA C and OpenCL C spell differently.
 
-use foldwork_core::internal::ir::{Binary, Math, Ty};
+use foldwork_core::internal::ir::{Binary, Id, Math, Ty};
 
 use crate::Dialect;
 
@@ -13,7 +13,7 @@ impl Dialect {
     }
 
     /// Gives the scalar types their Rust names. CUDA's contraction is turned off by a compiler option.
-    pub(super) fn prelude(self, uses_f64: bool) -> String {
+    pub(super) fn prelude(self, uses_f64: bool, is_nvidia: bool) -> String {
         let mut prelude = String::from(self.pick("", "#pragma OPENCL FP_CONTRACT OFF\n"));
         if uses_f64 {
             prelude += self.pick("", "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n");
@@ -23,7 +23,24 @@ impl Dialect {
         for (bits, name) in [(8, "char"), (16, "short"), (32, "int"), (64, self.pick("long long", "long"))] {
             prelude += &format!("typedef signed {name} i{bits}; typedef unsigned {name} u{bits};\n");
         }
+        let floats = [("f32", "f"), ("f64", "d")].into_iter().take(1 + usize::from(uses_f64));
+        for (ty, register) in floats.filter(|_| is_nvidia && self == Self::OpenCl) {
+            let mov = format!("asm(\"mov.{ty} %0, %1;\" : \"={register}\"(y) : \"{register}\"(x));");
+            prelude += &format!(
+                "static __attribute__((always_inline)) {ty} opaque_{ty}({ty} x) {{ {ty} y; {mov} return y; }}\n"
+            );
+        }
         prelude
+    }
+
+    /// `a / b` for NVIDIA's compilers. They leave a constant that is divided by zero unevaluated, and then take it to equal
+    /// itself, even if it is a NaN. This keeps them from seeing such a quotient, and gives the same instructions.
+    pub(super) fn guarded_quotient(self, ty: Ty, a: Id, b: Id) -> String {
+        match self {
+            Self::Cuda if ty == Ty::F32 => format!("{a} / {b}"),
+            Self::Cuda => format!("__ddiv_rn({a}, {b})"),
+            Self::OpenCl => format!("{a} / opaque_{ty}({b})"),
+        }
     }
 
     /// What [`Self::fast_rsqrt`] needs. CUDA's own function spends three more instructions on subnormal arguments.

@@ -97,7 +97,7 @@ impl Body<'_> {
         let (ty, dialect) = (self.ty(a), self.dialect);
         let call = |name: &str| format!("{}({a}, {b})", dialect.float_function(name, ty));
         let extreme = |name: &str, on_ties: &str| {
-            if self.orders_zeros || !self.may_be_opposite_zeros(a, b) {
+            if self.is_nvidia || !self.may_be_opposite_zeros(a, b) {
                 return call(name);
             }
             let [x, y] = [a, b].map(|id| dialect.float_to_bits(ty, &id.to_string()));
@@ -107,6 +107,7 @@ impl Body<'_> {
             Binary::Add => format!("{a} + {b}"),
             Binary::Sub => format!("{a} - {b}"),
             Binary::Mul => format!("{a} * {b}"),
+            Binary::Div if self.is_nvidia && self.may_become_zero(b) => dialect.guarded_quotient(ty, a, b),
             Binary::Div => format!("{a} / {b}"),
             Binary::Rem => call("fmod"),
             Binary::Min => extreme("fmin", "|"),
@@ -119,9 +120,16 @@ impl Body<'_> {
 
     fn may_be_opposite_zeros(&self, a: Id, b: Id) -> bool {
         let is_abs = |id| matches!(self.definition(id), Some((Expr::Unary(Unary::Abs, _), _)));
-        let is_nonzero =
-            |id| matches!(self.definition(id), Some((Expr::Const(ty, word), _)) if word << (65 - ty.bits()) != 0);
-        !((is_abs(a) && is_abs(b)) || is_nonzero(a) || is_nonzero(b))
+        !((is_abs(a) && is_abs(b)) || self.is_nonzero_literal(a) || self.is_nonzero_literal(b))
+    }
+
+    /// Whether the compiler might work out that a float is zero.
+    fn may_become_zero(&self, id: Id) -> bool {
+        !self.is_nonzero_literal(id) && !matches!(self.definition(id), Some((Expr::Param(..), _)))
+    }
+
+    fn is_nonzero_literal(&self, id: Id) -> bool {
+        matches!(self.definition(id), Some((Expr::Const(ty, word), _)) if word << (65 - ty.bits()) != 0)
     }
 
     fn integer_binary(&self, op: Binary, a: Id, b: Id) -> String {

@@ -18,7 +18,7 @@ const MAX_INLINED_CALLS: usize = 24;
 pub fn print(entries: &[Entry], guarded: bool, target: &Target) -> (String, Vec<Signature>) {
     let dialect = target.dialect;
     let uses_f64 = entries.iter().any(|entry| entry.function.types.contains(&Ty::F64));
-    let mut source = dialect.prelude(uses_f64);
+    let mut source = dialect.prelude(uses_f64, target.is_nvidia);
 
     let mut has_fast_roots = false;
     for entry in entries {

@@ -29,7 +29,7 @@ pub fn has_user_loop(region: &Region) -> bool {
 pub struct Body<'a> {
     pub function: &'a Function,
     pub dialect: Dialect,
-    pub orders_zeros: bool,
+    pub is_nvidia: bool,
     /// `None` for an elementary function, which has neither effects nor checks.
     entry: Option<&'a Entry>,
     guarded: bool,
@@ -43,13 +43,13 @@ pub struct Body<'a> {
 
 impl<'a> Body<'a> {
     pub fn print(function: &'a Function, entry: Option<(&'a Entry, &'a Signature)>, target: &Target) -> String {
-        let Target { dialect, orders_zeros, .. } = *target;
+        let Target { dialect, is_nvidia, .. } = *target;
         let guarded = entry.is_some_and(|(_, signature)| signature.guarded);
         let words = entry.iter().flat_map(|(_, signature)| &signature.words).copied().collect();
         let entry = entry.map(|(entry, _)| entry);
         let definitions = vec![None; function.types.len()];
         let mut body =
-            Self { function, dialect, orders_zeros, entry, guarded, words, definitions, text: String::new(), depth: 1 };
+            Self { function, dialect, is_nvidia, entry, guarded, words, definitions, text: String::new(), depth: 1 };
         body.statements(&function.body);
         body.text
     }
