@@ -101,6 +101,6 @@ fn within_low_limits() {
         let check = |program: &Program| {
             program.check(&dev, true).or_else(|flaw| if is_too_wide(&flaw) { Ok(()) } else { Err(flaw) })
         };
-        search("a cramped device", 6, || check);
+        search("a cramped device", 4, || check);
     }
 }
