@@ -1,4 +1,5 @@
-//! Sums the weights of each node's edges and scales by the node's value: as a pipeline, and by a kernel written by hand.
+//! Sums the weights of each node's edges and scales by the node's value: as a pipeline, and by a kernel written by
+//! hand.
 
 mod common;
 

@@ -1,4 +1,5 @@
-//! Shares a sweep of Lorenz solves and a heat equation between a device and the CPU, and gets the bits of the device alone.
+//! Shares a sweep of Lorenz solves and a heat equation between a device and the CPU, and gets the bits of the device
+//! alone.
 
 mod common;
 

@@ -1,4 +1,5 @@
-//! A pipeline between two kernels that `cust` launches on a stream of its own. Nothing is copied, and the host never waits.
+//! A pipeline between two kernels that `cust` launches on a stream of its own. Nothing is copied, and the host never
+//! waits.
 
 mod common;
 

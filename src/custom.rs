@@ -50,7 +50,8 @@ pub struct Kernel {
 }
 
 impl Kernel {
-    /// Compiles the kernel `name` of `source`, whose language must be the device's. The error has the compiler's messages.
+    /// Compiles the kernel `name` of `source`, whose language must be the device's. The error has the compiler's
+    /// messages.
     ///
     /// It is compiled at each call, since the disk cache cannot see the files that it may include.
     #[track_caller]
@@ -130,8 +131,8 @@ impl<'a> Call<'a> {
         self.input(array).number(array.len())
     }
 
-    /// An array that the kernel may read and write. No other array sees the change: if one shares the memory, this one is
-    /// copied first.
+    /// An array that the kernel may read and write. No other array sees the change: if one shares the memory, this one
+    /// is copied first.
     #[track_caller]
     pub fn output<T: Element, const R: usize>(self, array: &'a mut Array<T, R>) -> Self {
         let caller = Location::caller();
@@ -143,7 +144,8 @@ impl<'a> Call<'a> {
         self.with(|| Ok(vec![Value::Number(value.to_word().to_le_bytes(), size_of::<T>())]))
     }
 
-    /// Starts `groups` groups (CUDA's blocks) of `threads` threads each, on up to three axes with x first. It does not wait.
+    /// Starts `groups` groups (CUDA's blocks) of `threads` threads each, on up to three axes with x first. It does not
+    /// wait.
     ///
     /// The number of arguments is checked, and their sizes. On OpenCL, so is whether each is a pointer.
     ///

@@ -26,7 +26,8 @@ fn address(egl: &egl::DynamicInstance<egl::EGL1_5>, name: &str) -> *const c_void
 impl Headless {
     /// An OpenGL 3.3 context on the first of EGL's devices that gives one.
     pub fn new() -> Result<Self, Box<dyn Error>> {
-        // SAFETY: the library is EGL, the function has that type, and the list has room for as many devices as are asked for.
+        // SAFETY: the library is EGL, the function has that type, and the list has room for as many devices as are
+        // asked for.
         unsafe {
             let egl = egl::DynamicInstance::<egl::EGL1_5>::load_required()
                 .map_err(|error| format!("cannot load libEGL: {error}"))?;

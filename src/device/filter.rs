@@ -69,8 +69,8 @@ impl Filter {
         Err(Error::new(ErrorKind::DeviceUnavailable, format!("{device} is skipped: {flaw}")))
     }
 
-    /// Each device that is present, in the order of [`all`](super::all), or else why it is skipped. An interface that is
-    /// wanted and has no device is listed too, with what to install.
+    /// Each device that is present, in the order of [`all`](super::all), or else why it is skipped. An interface that
+    /// is wanted and has no device is listed too, with what to install.
     pub fn survey(&self) -> Vec<Result<Device>> {
         let mut found = vec![Ok(cpu())];
         for interface in [&CUDA, &OPENCL] {

@@ -1,7 +1,7 @@
 //! Raw handles of CUDA's driver API. Foldwork works in each device's primary context, as the runtime API does.
 //!
-//! Any use of a device or its arrays, a drop included, may leave that context current on the thread. With several GPUs, choose
-//! yours again before your own calls.
+//! Any use of a device or its arrays, a drop included, may leave that context current on the thread. With several GPUs,
+//! choose yours again before your own calls.
 
 use std::any::Any;
 use std::ffi::c_void;
@@ -35,12 +35,12 @@ pub fn stream(device: &Device) -> Result<Stream> {
 
 /// The array of the `len` elements at `pointer`, as they are after the work that is now on `stream`.
 ///
-/// Foldwork never writes them. It drops `owner` when no array needs them any more and its work on them has finished. The
-/// pointer must be aligned to 16 bytes; that, the length and the device are checked.
+/// Foldwork never writes them. It drops `owner` when no array needs them any more and its work on them has finished.
+/// The pointer must be aligned to 16 bytes; that, the length and the device are checked.
 ///
 /// # Safety
-/// `stream` must be of the device's primary context. While `owner` lives, the memory must stay allocated, and no later work
-/// may write it. A `bool` must be 0 or 1.
+/// `stream` must be of the device's primary context. While `owner` lives, the memory must stay allocated, and no later
+/// work may write it. A `bool` must be 0 or 1.
 #[track_caller]
 pub unsafe fn adopt<T: Scalar>(
     device: &Device,
@@ -69,8 +69,8 @@ unsafe fn lend_buffer<R>(cuda: &Cuda, buffer: &Buffer, stream: Stream, work: imp
 /// What `work` puts on `stream` runs after the array is finished, and before any later work of Foldwork's.
 ///
 /// # Safety
-/// `stream` must be of the device's primary context. The memory may only be read, and only by what `work` puts on `stream` or
-/// waits for.
+/// `stream` must be of the device's primary context. The memory may only be read, and only by what `work` puts on
+/// `stream` or waits for.
 #[track_caller]
 pub unsafe fn lend<T: Scalar, const N: usize, R>(
     array: &Array<T, N>,
@@ -82,8 +82,8 @@ pub unsafe fn lend<T: Scalar, const N: usize, R>(
     unsafe { lend_buffer(cuda, &columns(array)?[0], stream, work) }
 }
 
-/// [`lend`], for work that writes the array. No other array sees the change: if one shares the memory, this one is copied
-/// first.
+/// [`lend`], for work that writes the array. No other array sees the change: if one shares the memory, this one is
+/// copied first.
 ///
 /// # Safety
 /// As for [`lend`], but that the elements may be written. A `bool` must stay 0 or 1.

@@ -6,8 +6,8 @@ use cust::stream::Stream;
 use super::cuda;
 use crate::{Array, Device, Number, Result};
 
-/// The array that `buffer` holds after the work that is now on `stream`. It frees the buffer when nothing needs that any
-/// more, or at once if there is an error.
+/// The array that `buffer` holds after the work that is now on `stream`. It frees the buffer when nothing needs that
+/// any more, or at once if there is an error.
 ///
 /// # Safety
 /// `stream` must be of the device's primary context, and no work but what is on it now may still write the buffer.

@@ -1,7 +1,7 @@
 //! Writing arrays into OpenGL's buffers, to draw them.
 //!
-//! Where the driver shares with OpenGL, the elements never leave the GPU. Elsewhere they are copied through the host, and
-//! [`Target::why_copied`] says why. It needs OpenGL 3.1 or OpenGL ES 3.0, and works with any binding.
+//! Where the driver shares with OpenGL, the elements never leave the GPU. Elsewhere they are copied through the host,
+//! and [`Target::why_copied`] says why. It needs OpenGL 3.1 or OpenGL ES 3.0, and works with any binding.
 
 use std::ffi::c_void;
 use std::num::NonZeroU32;
@@ -26,8 +26,8 @@ pub enum Context {
     Wgl { device_context: *mut c_void, context: *mut c_void },
 }
 
-/// A new device on the hardware of an OpenCL `device`, that shares with `context`. OpenCL must be told so when a device is
-/// opened; CUDA need not be. It is an error if the driver cannot share.
+/// A new device on the hardware of an OpenCL `device`, that shares with `context`. OpenCL must be told so when a device
+/// is opened; CUDA need not be. It is an error if the driver cannot share.
 ///
 /// # Safety
 /// The handles must be those of a context that outlives the device.
@@ -69,12 +69,12 @@ unsafe fn bound<R>(gl: &glow::Context, buffer: glow::Buffer, work: impl FnOnce()
 }
 
 impl Target {
-    /// The target for the buffer of this name, which must have its storage already. `loader` finds OpenGL's functions, as
-    /// `eglGetProcAddress` does.
+    /// The target for the buffer of this name, which must have its storage already. `loader` finds OpenGL's functions,
+    /// as `eglGetProcAddress` does.
     ///
     /// # Safety
-    /// The buffer's context must be current on this thread, now and whenever the target is used or dropped. Until then the
-    /// buffer must keep its storage, and must not be mapped while it is written.
+    /// The buffer's context must be current on this thread, now and whenever the target is used or dropped. Until then
+    /// the buffer must keep its storage, and must not be mapped while it is written.
     #[track_caller]
     pub unsafe fn new(device: &Device, buffer: u32, loader: impl FnMut(&str) -> *const c_void) -> Result<Self> {
         // SAFETY: the caller vouches for the context and the buffer.
@@ -104,8 +104,8 @@ impl Target {
         self.shared.as_ref().err()
     }
 
-    /// Computes `array`, and writes it in row-major order to the start of the buffer, after OpenGL's earlier commands and
-    /// before its later ones. [`flatten`](Array::flatten) interleaves the components of vertices.
+    /// Computes `array`, and writes it in row-major order to the start of the buffer, after OpenGL's earlier commands
+    /// and before its later ones. [`flatten`](Array::flatten) interleaves the components of vertices.
     #[track_caller]
     pub fn write<T: Scalar, const R: usize>(&self, array: &Array<T, R>) -> Result<()> {
         if *array.device() != self.device {

@@ -1,8 +1,8 @@
 //! Sharing arrays with other libraries.
 //!
 //! On a device nothing is copied. *Adopting* makes an array of memory that other code allocated, and *lending* shows an
-//! array's memory to other code for the length of a closure. Both take the other code's stream or queue, and order its work
-//! with Foldwork's on the device, so the host never waits.
+//! array's memory to other code for the length of a closure. Both take the other code's stream or queue, and order its
+//! work with Foldwork's on the device, so the host never waits.
 
 pub mod cuda;
 #[cfg(feature = "cust")]

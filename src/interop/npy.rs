@@ -143,7 +143,8 @@ fn load<T: Dtype, const R: usize>(path: &Path) -> io::Result<([usize; R], Order,
 
 /// Reads the file at `path` onto `device`. It may be in either byte order, and in C's or Fortran's order of elements.
 ///
-/// Nothing is converted: another type than `T`, another number of axes than `R` or a file that is cut short is an error.
+/// Nothing is converted: another type than `T`, another number of axes than `R` or a file that is cut short is an
+/// error.
 #[track_caller]
 pub fn read<T: Dtype, const R: usize>(device: &Device, path: impl AsRef<Path>) -> Result<Array<T, R>> {
     match load::<T, R>(path.as_ref()) {

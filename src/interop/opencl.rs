@@ -1,7 +1,7 @@
 //! Raw handles of OpenCL.
 //!
-//! Buffers can be shared only within a context. So either make a [`device`] of your queue, or make your queues in Foldwork's
-//! [`context`].
+//! Buffers can be shared only within a context. So either make a [`device`] of your queue, or make your queues in
+//! Foldwork's [`context`].
 
 use std::ffi::c_void;
 use std::panic::Location;
@@ -22,8 +22,8 @@ pub(crate) fn driver<'a>(device: &'a Device, what: &str) -> Result<&'a OpenCl> {
     super::driver(device, "an OpenCL", what)
 }
 
-/// A new device that works in the context of `queue`, and runs its kernels on that queue, which must be in order. It retains
-/// both. Its name is `opencl`.
+/// A new device that works in the context of `queue`, and runs its kernels on that queue, which must be in order. It
+/// retains both. Its name is `opencl`.
 ///
 /// # Safety
 /// `queue` must be a queue.
@@ -40,7 +40,8 @@ pub fn context(device: &Device) -> Result<*mut c_void> {
     Ok(driver(device, "an OpenCL context")?.handles()[0])
 }
 
-/// The queue on which Foldwork runs the device's kernels. It lives as long as the device, and is not retained for the caller.
+/// The queue on which Foldwork runs the device's kernels. It lives as long as the device, and is not retained for the
+/// caller.
 #[track_caller]
 pub fn queue(device: &Device) -> Result<Queue> {
     Ok(driver(device, "an OpenCL queue")?.handles()[1])
@@ -48,11 +49,12 @@ pub fn queue(device: &Device) -> Result<Queue> {
 
 /// The array of the first `len` elements of `buffer`, as they are after the work that is now on `queue`.
 ///
-/// Foldwork never writes them. It retains the buffer until no array needs it any more and its work on it has finished. The
-/// length and the context are checked.
+/// Foldwork never writes them. It retains the buffer until no array needs it any more and its work on it has finished.
+/// The length and the context are checked.
 ///
 /// # Safety
-/// The handles must be a buffer and a queue. No later work may write the buffer while Foldwork has it. A `bool` must be 0 or 1.
+/// The handles must be a buffer and a queue. No later work may write the buffer while Foldwork has it. A `bool` must be
+/// 0 or 1.
 #[track_caller]
 pub unsafe fn adopt<T: Scalar>(device: &Device, buffer: Mem, len: usize, queue: Queue) -> Result<Array<T>> {
     let opencl = driver(device, "adopting an OpenCL buffer")?;
@@ -90,8 +92,8 @@ pub unsafe fn lend<T: Scalar, const N: usize, R>(
     unsafe { lend_buffer(opencl, &columns(array)?[0], queue, work) }
 }
 
-/// [`lend`], for work that writes the array. No other array sees the change: if one shares the memory, this one is copied
-/// first.
+/// [`lend`], for work that writes the array. No other array sees the change: if one shares the memory, this one is
+/// copied first.
 ///
 /// # Safety
 /// As for [`lend`], but that the elements may be written. A `bool` must stay 0 or 1.

@@ -30,9 +30,9 @@ use crate::{Array, Components, Device, Element, Error, ErrorKind, Float, Group, 
 
 /// This process's place among the ranks of an MPI job.
 ///
-/// The methods that return a `Result` are *collective*: every rank must call them, in the same order, with the same operator
-/// or model. If one fails on any rank, it returns the same error on all, which names that rank. If a rank drops its `Ranks`,
-/// by returning early or by a panic, the others' next call is an error. So none hangs.
+/// The methods that return a `Result` are *collective*: every rank must call them, in the same order, with the same
+/// operator or model. If one fails on any rank, it returns the same error on all, which names that rank. If a rank
+/// drops its `Ranks`, by returning early or by a panic, the others' next call is an error. So none hangs.
 pub struct Ranks {
     channel: Channel,
     device: Device,
@@ -58,7 +58,8 @@ fn decode<T: Element>(bytes: &[u8]) -> Vec<T> {
     items
 }
 
-/// The device that `FOLDWORK_DEVICE` names. Without it, the ranks of one machine take its GPUs of the best kind in turn.
+/// The device that `FOLDWORK_DEVICE` names. Without it, the ranks of one machine take its GPUs of the best kind in
+/// turn.
 fn device_of(rank_on_machine: usize) -> Result<Device> {
     match device::from_environment() {
         Some(named) => named,
@@ -69,8 +70,8 @@ fn device_of(rank_on_machine: usize) -> Result<Device> {
 impl Ranks {
     /// Starts MPI, and joins all the ranks of the job. MPI is finalised when the result is dropped.
     ///
-    /// A rank's device is the one that `FOLDWORK_DEVICE` names. Without it, the ranks of each machine take its GPUs in turn, or
-    /// else share its CPU.
+    /// A rank's device is the one that `FOLDWORK_DEVICE` names. Without it, the ranks of each machine take its GPUs in
+    /// turn, or else share its CPU.
     #[track_caller]
     pub fn start() -> Result<Self> {
         let Some((universe, _)) = mpi::initialize_with_threading(mpi::Threading::Funneled) else {
@@ -81,11 +82,11 @@ impl Ranks {
         Ok(ranks)
     }
 
-    /// [`start`](Self::start) for a program that uses the crate `mpi` 0.8 itself. It works on a duplicate of `communicator`, and
-    /// must be dropped before MPI is finalised.
+    /// [`start`](Self::start) for a program that uses the crate `mpi` 0.8 itself. It works on a duplicate of
+    /// `communicator`, and must be dropped before MPI is finalised.
     ///
-    /// Dropping it is collective too: it waits for each other rank's next call or drop. So make no MPI calls of your own
-    /// between this and the drop, unless no rank can return early there.
+    /// Dropping it is collective too: it waits for each other rank's next call or drop. So make no MPI calls of your
+    /// own between this and the drop, unless no rank can return early there.
     #[track_caller]
     pub fn within(communicator: &impl Communicator) -> Result<Self> {
         let channel = Channel::new(communicator);
@@ -141,8 +142,8 @@ impl Ranks {
         Ok(self.exchange("`gather`", part.to_vec())?.concat())
     }
 
-    /// The [`fold`](Array::fold) of every rank's `part`, in the order of the ranks. The parts may have any lengths. Only the
-    /// totals of a few blocks pass between the ranks.
+    /// The [`fold`](Array::fold) of every rank's `part`, in the order of the ranks. The parts may have any lengths.
+    /// Only the totals of a few blocks pass between the ranks.
     #[track_caller]
     pub fn fold<T: Element, const R: usize, O: IntoVal<T::Val>>(
         &self,
@@ -165,7 +166,8 @@ impl Ranks {
         prefix.value()
     }
 
-    /// [`Ensemble::run`], with each rank solving its [`share`](Self::share) of the members. Every rank gets all the results.
+    /// [`Ensemble::run`], with each rank solving its [`share`](Self::share) of the members. Every rank gets all the
+    /// results.
     ///
     /// An ensemble's progress is that of the rank's own share.
     #[track_caller]

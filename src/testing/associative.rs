@@ -13,9 +13,9 @@ const ROUNDS: u64 = 3;
 
 /// Checks that `op` is associative on `values` and on what it makes of them, as a fold will need.
 ///
-/// Every fold tries its operator on a few small numbers. This tries up to about 100,000 triples of your own, on their device.
-/// Two floats agree if they are within `tolerance` times the greatest finite number of that field in the triple and its results.
-/// Where finite numbers overflow, the triple is skipped.
+/// Every fold tries its operator on a few small numbers. This tries up to about 100,000 triples of your own, on their
+/// device. Two floats agree if they are within `tolerance` times the greatest finite number of that field in the triple
+/// and its results. Where finite numbers overflow, the triple is skipped.
 ///
 /// The error has a counterexample. It is also an error if `op` faults, or if no triple could be judged.
 ///

@@ -33,8 +33,8 @@ pub fn ordinary_vec<T: Element>(seed: u64, len: usize) -> Vec<T> {
     generate(seed, len, ordinary_word)
 }
 
-/// `len` elements that mix arbitrary bits, small numbers, and the values at which arithmetic has edges: both zeros, subnormals,
-/// powers of two and their neighbours, the greatest numbers, infinities and NaNs.
+/// `len` elements that mix arbitrary bits, small numbers, and the values at which arithmetic has edges: both zeros,
+/// subnormals, powers of two and their neighbours, the greatest numbers, infinities and NaNs.
 pub fn awkward_vec<T: Element>(seed: u64, len: usize) -> Vec<T> {
     generate(seed, len, |ty, bits| {
         let (pick, sign) = (bits >> 8, (bits >> 4 & 1) << (ty.bits() - 1));

@@ -14,7 +14,8 @@ pub fn fold<T: Copy>(mut items: &[T], init: T, op: impl Fn(T, T) -> T) -> T {
     total
 }
 
-/// The [`fold`] of the first 0, 1, ... and all of `items`. A scan lacks the first of these, and an exclusive scan the last.
+/// The [`fold`] of the first 0, 1, ... and all of `items`. A scan lacks the first of these, and an exclusive scan the
+/// last.
 pub fn prefixes<T: Copy>(items: &[T], init: T, op: impl Fn(T, T) -> T) -> Vec<T> {
     // The aligned blocks so far: the length and the total of each, and the fold up to its end.
     let (mut blocks, mut sums) = (Vec::<(usize, T, T)>::new(), vec![init]);

@@ -44,7 +44,8 @@ fn float(ty: Ty, word: u64) -> Option<f64> {
     ty.is_float().then(|| if ty == Ty::F32 { f32::from_bits(word as u32).into() } else { f64::from_bits(word) })
 }
 
-/// The first position at which the two lists have other bits, or at which only one has ended. All NaNs count as one value.
+/// The first position at which the two lists have other bits, or at which only one has ended. All NaNs count as one
+/// value.
 pub fn first_difference<T: Element>(left: &[T], right: &[T]) -> Option<usize> {
     let (types, mut own) = (types::<T>(), Vec::new());
     let differ = |(a, b): (&T, &T)| {
@@ -62,7 +63,8 @@ pub fn first_difference<T: Element>(left: &[T], right: &[T]) -> Option<usize> {
 
 /// Runs `pipeline` on every usable device, and asserts that each gives the bits of `oracle`, in row-major order.
 ///
-/// [`fold`] and [`prefixes`] give an oracle the one grouping, and [`Real`](crate::Real) gives it the elementary functions.
+/// [`fold`] and [`prefixes`] give an oracle the one grouping, and [`Real`](crate::Real) gives it the elementary
+/// functions.
 ///
 /// # Panics
 /// If a device fails or differs. The message names the device and the first element that differs.

@@ -1,6 +1,7 @@
 //! The raw material of a program: a list of numbers for each step.
 //!
-//! Any lists make a valid program, and a missing or smaller number makes a simpler one. So proptest can shrink them blindly.
+//! Any lists make a valid program, and a missing or smaller number makes a simpler one. So proptest can shrink them
+//! blindly.
 
 use proptest::collection::vec;
 use proptest::prelude::{Strategy, any};

@@ -19,7 +19,8 @@ pub struct Operation {
 pub const TYPES: [Ty; 11] =
     [Ty::U32, Ty::F32, Ty::I32, Ty::F64, Ty::U64, Ty::Bool, Ty::U8, Ty::I64, Ty::I16, Ty::I8, Ty::U16];
 
-/// Adds to `$all` the operations from the `$args`, all of type `$T`, to `$R`. A method's name alone means the same on both sides.
+/// Adds to `$all` the operations from the `$args`, all of type `$T`, to `$R`. A method's name alone means the same on
+/// both sides.
 macro_rules! operations {
     ($all:ident, $T:ty => $R:ty, $args:tt $($name:ident $(= $traced:expr, $host:expr)?;)*) => {$(
         operations!(@one $all, $T, $R, $args $name $($traced, $host)?);

@@ -1,4 +1,5 @@
-//! What is too large is refused quickly, what is just within a limit works, and no name of the user's reaches a compiler.
+//! What is too large is refused quickly, what is just within a limit works, and no name of the user's reaches a
+//! compiler.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::Command;

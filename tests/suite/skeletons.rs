@@ -1,4 +1,5 @@
-//! A short tour of every GPU skeleton, for the tools that check races and memory. Each gets full tiles and a ragged one.
+//! A short tour of every GPU skeleton, for the tools that check races and memory. Each gets full tiles and a ragged
+//! one.
 
 use foldwork::prelude::*;
 use foldwork::{Result, device};

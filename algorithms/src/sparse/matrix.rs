@@ -1,8 +1,8 @@
 //! The product of a sparse matrix and a vector.
 //!
-//! A large matrix keeps the first few entries of its rows in *slabs*, one array for each position, which stream through as
-//! any array does. What a row has beyond those is summed by a loop. A row so long that its loop would hold up all the
-//! others is folded as a segment instead.
+//! A large matrix keeps the first few entries of its rows in *slabs*, one array for each position, which stream through
+//! as any array does. What a row has beyond those is summed by a loop. A row so long that its loop would hold up all
+//! the others is folded as a segment instead.
 
 use std::ops::Mul;
 
@@ -15,7 +15,8 @@ use crate::floats::constant;
 const MIN_SLAB_ROWS: usize = 1 << 14;
 const MAX_SLABS: usize = 32;
 const MAX_SHORT_ROW: usize = u8::MAX as usize;
-/// An index beyond every vector, where zero is read. Padding has it with a value of -0, and so changes no bit of any sum.
+/// An index beyond every vector, where zero is read. Padding has it with a value of -0, and so changes no bit of any
+/// sum.
 const NOWHERE: u32 = u32::MAX;
 
 /// A sparse matrix on a device. `&matrix * &x` is lazy, and fuses with the maps and folds that follow it.

@@ -39,8 +39,8 @@ impl<T: Float> SplitMatrix<T> {
         self.shape
     }
 
-    /// The lazy product with `x`. It waits for `x`, and gives each device the stretch of that which its rows use. For a banded
-    /// matrix, little of it is another device's.
+    /// The lazy product with `x`. It waits for `x`, and gives each device the stretch of that which its rows use. For a
+    /// banded matrix, little of it is another device's.
     #[track_caller]
     pub fn apply(&self, x: &Split<T>) -> Result<Split<T>> {
         let ([len], shape) = (x.eval()?.shape(), self.shape);

@@ -275,8 +275,8 @@ impl Lowerer<'_> {
         }
     }
 
-    /// Has the instruction that gives `next` write the state `to` instead, if it stands after the loop's `last_exit` and
-    /// nothing later needs either. Returns whether it did.
+    /// Has the instruction that gives `next` write the state `to` instead, if it stands after the loop's `last_exit`
+    /// and nothing later needs either. Returns whether it did.
     fn computed_in_place(&mut self, to: Reg, next: Reg, last_exit: usize, mentions: &Mentions) -> bool {
         let Code { body, registers, .. } = &mut self.code;
         let Some(&(first, last)) = mentions.get(&next) else { return false };

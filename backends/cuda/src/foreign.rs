@@ -63,7 +63,8 @@ impl Cuda {
             })?;
         let parameter = |position| {
             let (mut offset, mut size) = (0, 0);
-            // SAFETY: the driver has this function, and the pointers are to locals. It refuses a position beyond the last.
+            // SAFETY: the driver has this function, and the pointers are to locals. It refuses a position beyond the
+            // last.
             unsafe { sys::cuFuncGetParamInfo(function.handle, position, &mut offset, &mut size) }.result().ok()?;
             Some(Parameter::Bytes(size))
         };
@@ -83,7 +84,8 @@ impl Cuda {
         type Register = unsafe extern "C" fn(*mut sys::CUgraphicsResource, c_uint, c_uint) -> sys::CUresult;
         self.context.enter()?;
         let mut resource = std::ptr::null_mut();
-        // SAFETY: the library is loaded, and this is the function's type in `cudaGL.h`. The caller vouches for the context.
+        // SAFETY: the library is loaded, and this is the function's type in `cudaGL.h`. The caller vouches for the
+        // context.
         unsafe {
             let register = sys::culib().get::<Register>(b"cuGraphicsGLRegisterBuffer");
             let register =

@@ -1,7 +1,8 @@
 //! Compiled kernels on disk, shared between processes.
 //!
-//! An entry is named after the SHA-256 of its toolchain and its source. It holds a checksum of that key and of the image, and
-//! then the image. It is renamed into place when it is whole, so no lock is needed. Any failure costs only a compile.
+//! An entry is named after the SHA-256 of its toolchain and its source. It holds a checksum of that key and of the
+//! image, and then the image. It is renamed into place when it is whole, so no lock is needed. Any failure costs only a
+//! compile.
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};

@@ -61,8 +61,8 @@ pub unsafe fn on_queue(queue: *mut c_void) -> Result<Gpu<OpenCl>> {
 }
 
 impl OpenCl {
-    /// The same device in a new context, which shares with an OpenGL context. `display` is the name and the value of the
-    /// property that says where that lives.
+    /// The same device in a new context, which shares with an OpenGL context. `display` is the name and the value of
+    /// the property that says where that lives.
     ///
     /// # Safety
     /// The handles must be of their kinds.

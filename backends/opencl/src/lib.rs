@@ -152,8 +152,8 @@ impl Driver for OpenCl {
     fn compile(&self, source: &str, wants_image: bool) -> Result<(Program, Option<Vec<u8>>)> {
         let mut options = self.build_options.to_owned();
         if wants_image && self.toolchain.to_lowercase().contains("pocl") {
-            // PoCL's image is a copy of a folder in its own cache. If another process writes there meanwhile, the image aborts
-            // whatever loads it. An option that no other build has gives this one a folder to itself.
+            // PoCL's image is a copy of a folder in its own cache. If another process writes there meanwhile, the image
+            // aborts whatever loads it. An option that no other build has gives this one a folder to itself.
             options += &format!(" -DFOLDWORK_BUILD={}", RandomState::new().hash_one(std::process::id()));
         }
         let program = self.build(source, &options)?;

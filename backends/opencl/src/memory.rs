@@ -76,7 +76,8 @@ impl Stage {
         let started = spans.iter().try_for_each(|&Span { memory, offset, bytes }| {
             let host = rest.split_off_mut(..bytes).expect("the stage has room for all").as_mut_ptr().cast();
             let (queue, buffer, none) = (queue.get(), memory.handle(), ptr::null());
-            // SAFETY: the host's range is checked here and the device's by the driver, and the wait below ends the copy.
+            // SAFETY: the host's range is checked here and the device's by the driver, and the wait below ends the
+            // copy.
             let event = unsafe {
                 match to_device {
                     true => {

@@ -1,7 +1,7 @@
 //! Pipelines over host data that need not fit on the device.
 //!
-//! The work goes in rounds. In each, one chunk is on its way to the device, the one before is being computed, and the one
-//! before that is on its way back.
+//! The work goes in rounds. In each, one chunk is on its way to the device, the one before is being computed, and the
+//! one before that is on its way back.
 
 use std::ops::Range;
 use std::panic::Location;

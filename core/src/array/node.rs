@@ -16,7 +16,8 @@ pub(crate) struct Node {
     pub len: usize,
     pub types: Types,
     pub caller: Caller,
-    /// Whether its columns are not those of one element, and may have other lengths than `len`. Such a node is only taken apart.
+    /// Whether its columns are not those of one element, and may have other lengths than `len`. Such a node is only
+    /// taken apart.
     uneven: bool,
     /// An error here is the first mistake made anywhere upstream.
     pub state: Result<Mutex<State>>,

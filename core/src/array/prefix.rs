@@ -1,7 +1,7 @@
 //! Folds and scans of an array that is held in parts: chunks, or the shares of devices or of ranks.
 //!
-//! Each part gives the totals of the aligned blocks that it covers. The host combines those in the one grouping, with the
-//! interpreter, so where the parts end changes no bit.
+//! Each part gives the totals of the aligned blocks that it covers. The host combines those in the one grouping, with
+//! the interpreter, so where the parts end changes no bit.
 
 use std::ops::Range;
 use std::panic::Location;

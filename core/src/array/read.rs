@@ -29,8 +29,8 @@ impl<T: Element, const R: usize> Array<T, R> {
         self.read_range(0, items)
     }
 
-    /// Computes the whole array, and copies only the elements from the row-major position `start` on that fill `items`. To
-    /// compute only some, read a [`slice`](Self::slice).
+    /// Computes the whole array, and copies only the elements from the row-major position `start` on that fill `items`.
+    /// To compute only some, read a [`slice`](Self::slice).
     ///
     /// ```
     /// let (a, mut two) = (foldwork::device::best()?.array(&[1, 2, 3, 4])?, [0; 2]);
@@ -52,16 +52,17 @@ impl<T: Element, const R: usize> Array<T, R> {
         self.device().read(&self.node().columns()?, start, items, caller)
     }
 
-    /// The array on `device`. One on another device is computed, and copied through the host. One that is there already stays
-    /// as it is, and a source that stores nothing is made again.
+    /// The array on `device`. One on another device is computed, and copied through the host. One that is there already
+    /// stays as it is, and a source that stores nothing is made again.
     #[track_caller]
     pub fn to_device(&self, device: &Device) -> Result<Self> {
         let caller = Location::caller();
         Ok(Self::new(self.node().moved_to(device, caller).map_err(|error| error.at(caller))?, self.shape()))
     }
 
-    /// Describes the kernels that reading the array would run now: the lines fused into each, and the sizes of the columns
-    /// that it reads and writes. Nothing is compiled or run, beyond the filters whose lengths the pipeline has needed.
+    /// Describes the kernels that reading the array would run now: the lines fused into each, and the sizes of the
+    /// columns that it reads and writes. Nothing is compiled or run, beyond the filters whose lengths the pipeline has
+    /// needed.
     ///
     /// ```
     /// let a = foldwork::device::cpu().array(&[1f32; 1000])?;

@@ -162,8 +162,8 @@ macro_rules! sliding_maps {
                 self.sliding_map_slice(boundaries, [$($N),*], |index, cells| f(index, nested(cells)))
             }
 
-            /// [`sliding_map`](Self::sliding_map) with a separate closure for edge cells. No axis shrinks: the cells that
-            /// [`Boundary::Valid`] would drop get `edge` of their index and their own value.
+            /// [`sliding_map`](Self::sliding_map) with a separate closure for edge cells. No axis shrinks: the cells
+            /// that [`Boundary::Valid`] would drop get `edge` of their index and their own value.
             #[track_caller]
             pub fn sliding_map_else<'a, $(const $N: usize,)* V: Traced, O: IntoVal<V>, E: IntoVal<V>>(
                 &self,

@@ -1,7 +1,7 @@
 //! The boundary between the planner and a back end.
 //!
-//! A back end runs its work, but for `send` and `receive`, in the order given, whichever threads give it. That is what lets a buffer be reused as
-//! soon as its last user has been launched.
+//! A back end runs its work, but for `send` and `receive`, in the order given, whichever threads give it. That is what
+//! lets a buffer be reused as soon as its last user has been launched.
 
 use std::any::Any;
 
@@ -79,8 +79,8 @@ pub trait Backend: Any + Send + Sync {
     /// Waits for earlier work, and copies a buffer from the byte `offset` on.
     fn download(&self, from: &Memory, offset: usize, bytes: &mut [u8]) -> Result<()>;
 
-    /// Has `fill` write the bytes of each span, which nothing else is using. It does not take its turn among the other work,
-    /// and returns when the bytes have arrived.
+    /// Has `fill` write the bytes of each span, which nothing else is using. It does not take its turn among the other
+    /// work, and returns when the bytes have arrived.
     fn send(&self, to: &[Span], fill: &mut dyn FnMut(&mut [&mut [u8]])) -> Result<()>;
 
     /// Shows `drain` the bytes of each span, which nothing is writing. It does not wait for other work.

@@ -59,8 +59,8 @@ pub enum Form {
     Filter,
     /// There is no item, and the feed's `Write`s go to outputs of these types.
     Write(Vec<Ty>),
-    /// An item is a `u32` or `u64` bin and a value, whose columns are combined into that bin of the outputs, in any order.
-    /// They are 32-bit integers, or 64-bit ones that add. The shape starts with the number of bins, and an item
+    /// An item is a `u32` or `u64` bin and a value, whose columns are combined into that bin of the outputs, in any
+    /// order. They are 32-bit integers, or 64-bit ones that add. The shape starts with the number of bins, and an item
     /// beyond them is left out. A bin starts as its operation's identity.
     Tally(Vec<Binary>),
     /// Orders the items by their `u8` digit, and keeps the order of those whose digits are equal.

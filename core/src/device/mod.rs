@@ -122,8 +122,8 @@ impl Device {
         Stats { compiles, cache_loads, passes, launches, ..pool.stats() }
     }
 
-    /// Frees the buffers that the pool keeps for reuse, so that another library can have the memory. Foldwork does so itself
-    /// before it reports that memory has run out.
+    /// Frees the buffers that the pool keeps for reuse, so that another library can have the memory. Foldwork does so
+    /// itself before it reports that memory has run out.
     pub fn release_memory(&self) {
         self.0.pool.release();
     }

@@ -108,8 +108,8 @@ impl Drop for Recording<'_> {
 }
 
 impl Device {
-    /// Runs `work`, and returns its result with the time of each compile, copy and kernel on this device meanwhile, from
-    /// any thread.
+    /// Runs `work`, and returns its result with the time of each compile, copy and kernel on this device meanwhile,
+    /// from any thread.
     ///
     /// The device waits before and after each kernel, so work does not overlap as it otherwise would. On a GPU, each
     /// time includes some microseconds of latency.
@@ -132,8 +132,8 @@ impl Device {
         (result, std::mem::take(&mut recording.1.lock()))
     }
 
-    /// Does `work` for the line `caller`, and reports it. If it runs out of memory while the pool has idle buffers, those
-    /// are freed and it is done again.
+    /// Does `work` for the line `caller`, and reports it. If it runs out of memory while the pool has idle buffers,
+    /// those are freed and it is done again.
     #[doc(hidden)]
     pub fn observe<R>(&self, activity: Activity, caller: Caller, mut work: impl FnMut() -> Result<R>) -> Result<R> {
         let is_profiled = self.0.recorders.any.load(Relaxed);

@@ -1,7 +1,7 @@
 //! Copies between host slices and columns on a device.
 //!
-//! A large copy goes in pieces on rayon's threads. Each thread takes its elements apart straight into the memory that the
-//! back end offers, which for a GPU is pinned, so the host's work on one piece overlaps the bus's on another.
+//! A large copy goes in pieces on rayon's threads. Each thread takes its elements apart straight into the memory that
+//! the back end offers, which for a GPU is pinned, so the host's work on one piece overlaps the bus's on another.
 
 use std::ops::Range;
 

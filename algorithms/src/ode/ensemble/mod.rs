@@ -10,7 +10,8 @@ use foldwork::{Array, Components, Device, Element, Error, Float, IntoVal, Result
 use super::{Solution, Solver, Times, save_at};
 use statistics::{Moments, quantiles};
 
-/// A batch has at most this many members, so that progress shows, and takes at most this fraction of the device's memory.
+/// A batch has at most this many members, so that progress shows, and takes at most this fraction of the device's
+/// memory.
 const MAX_BATCH: usize = 1 << 18;
 const MEMORY_SHARE: usize = 16;
 
@@ -111,8 +112,8 @@ pub fn grid<T: Copy, const N: usize>(axes: [&[T]; N]) -> Vec<[T; N]> {
 }
 
 impl<'a, T: Float, Y: Element<Val: Components<T>>, P: Element> Ensemble<'a, T, Y, P> {
-    /// There is a member for each of `initial_states` with the matching one of `parameters`, and a list of one serves all.
-    /// Each runs from the first of `times` to the last.
+    /// There is a member for each of `initial_states` with the matching one of `parameters`, and a list of one serves
+    /// all. Each runs from the first of `times` to the last.
     pub fn new<D: IntoVal<Y::Val>>(
         solver: Solver<T>,
         initial_states: &'a [Y],
@@ -130,7 +131,8 @@ impl<'a, T: Float, Y: Element<Val: Components<T>>, P: Element> Ensemble<'a, T, Y
         Self { batch_size: Some(members), ..self }
     }
 
-    /// After each batch, calls `report` with how many members are done and how many there are. `Break` cancels the rest.
+    /// After each batch, calls `report` with how many members are done and how many there are. `Break` cancels the
+    /// rest.
     pub fn progress(self, report: impl FnMut(usize, usize) -> ControlFlow<()> + 'a) -> Self {
         Self { progress: Box::new(report), ..self }
     }
@@ -151,8 +153,8 @@ impl<'a, T: Float, Y: Element<Val: Components<T>>, P: Element> Ensemble<'a, T, Y
         Ok(Run { states, ends, summary, quantiles })
     }
 
-    /// Solves every member, and hands each batch to `take`, which may read what it wants of it. Nothing else is kept, so the
-    /// results need not fit on the host either. An error from `take` ends the run.
+    /// Solves every member, and hands each batch to `take`, which may read what it wants of it. Nothing else is kept,
+    /// so the results need not fit on the host either. An error from `take` ends the run.
     #[track_caller]
     pub fn stream<E: From<Error>>(
         mut self,

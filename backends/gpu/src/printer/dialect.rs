@@ -33,8 +33,8 @@ impl Dialect {
         prelude
     }
 
-    /// `a / b` for NVIDIA's compilers. They leave a constant that is divided by zero unevaluated, and then take it to equal
-    /// itself, even if it is a NaN. This keeps them from seeing such a quotient, and gives the same instructions.
+    /// `a / b` for NVIDIA's compilers. They leave a constant that is divided by zero unevaluated, and then take it to
+    /// equal itself, even if it is a NaN. This keeps them from seeing such a quotient, and gives the same instructions.
     pub(super) fn guarded_quotient(self, ty: Ty, a: Id, b: Id) -> String {
         match self {
             Self::Cuda if ty == Ty::F32 => format!("{a} / {b}"),

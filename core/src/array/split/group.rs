@@ -21,8 +21,8 @@ pub struct Group {
 }
 
 impl Group {
-    /// The group weighted by each device's speed at `f32` arithmetic, which takes a compile and some tens of milliseconds
-    /// to measure. For work that is bound by memory or by `f64`, use [`measured`](Self::measured).
+    /// The group weighted by each device's speed at `f32` arithmetic, which takes a compile and some tens of
+    /// milliseconds to measure. For work that is bound by memory or by `f64`, use [`measured`](Self::measured).
     #[track_caller]
     pub fn new(devices: impl IntoIterator<Item = Device>) -> Result<Self> {
         Self::by_speed(devices, |device| {

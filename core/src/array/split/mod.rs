@@ -18,8 +18,8 @@ use crate::{Device, Element, Error, ErrorKind, IntoVal, Result, Traced};
 
 /// An array whose first axis is shared out among the devices of a [`Group`], which work at the same time.
 ///
-/// Its operations mean what those of [`Array`] do, and give the same bits however it is split. `map` and `zip` are lazy.
-/// The others exchange data between the devices, so they wait for their input. Errors are carried to the read.
+/// Its operations mean what those of [`Array`] do, and give the same bits however it is split. `map` and `zip` are
+/// lazy. The others exchange data between the devices, so they wait for their input. Errors are carried to the read.
 ///
 /// A closure is traced once. It may read arrays on any device, and each call copies those to the others.
 ///

@@ -1,8 +1,8 @@
 //! The sample sort of a split array.
 //!
-//! Each device sorts its part. Samples of those choose the *pivots* at which the devices' shares of the result end, and each
-//! device then sorts the pieces that fall to it. Ties go by the part and the position in it, so the whole is stable, and equal
-//! keys are shared out like any others.
+//! Each device sorts its part. Samples of those choose the *pivots* at which the devices' shares of the result end, and
+//! each device then sorts the pieces that fall to it. Ties go by the part and the position in it, so the whole is
+//! stable, and equal keys are shared out like any others.
 
 use std::panic::Location;
 
@@ -68,8 +68,8 @@ impl<T: Element> Split<T> {
         self.sort_by_key::<T::Val, _>(|x| x)
     }
 
-    /// [`Array::sort_by_key`]. Each device sorts twice, and an element passes between devices at most once. Each gets its
-    /// share of the result to within about a thousandth of the whole.
+    /// [`Array::sort_by_key`]. Each device sorts twice, and an element passes between devices at most once. Each gets
+    /// its share of the result to within about a thousandth of the whole.
     #[track_caller]
     pub fn sort_by_key<K: Traced, O: IntoVal<K>>(&self, key: impl Fn(T::Val) -> O) -> Self {
         let key = Closure::trace(&types_of::<T>(), &mut |item| flatten(key(assemble(item)).into_val()));

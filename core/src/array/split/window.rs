@@ -154,8 +154,8 @@ impl<T: Element, const R: usize> Split<T, R> {
 macro_rules! sliding_maps {
     ($($R:literal [$($N:ident),*] $Window:ty;)*) => {$(
         impl<T: Element> Split<T, $R> {
-            /// [`Array::sliding_map`]. Only the rows that a window reaches across a cut pass between the devices. Each part
-            /// is copied once on its own device, to join those rows to it.
+            /// [`Array::sliding_map`]. Only the rows that a window reaches across a cut pass between the devices. Each
+            /// part is copied once on its own device, to join those rows to it.
             #[track_caller]
             pub fn sliding_map<'a, $(const $N: usize,)* V: Traced, O: IntoVal<V>>(
                 &self,
