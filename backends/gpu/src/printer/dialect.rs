@@ -53,6 +53,15 @@ impl Dialect {
         format!("{} f32 fast_rsqrt(f32 x) {{ {body} }}\n", self.helper_qualifiers(true))
     }
 
+    /// Defines NVIDIA's conversion of the float type `from` to an integer of 32 or 64 bits. Spelled out in C, its
+    /// saturation becomes a chain of branches.
+    pub(super) fn truncation(self, from: Ty, to: Ty) -> String {
+        let (source, target) = (if from == Ty::F32 { 'f' } else { 'd' }, if to.size() == 4 { 'r' } else { 'l' });
+        let instruction = format!("cvt.rzi.{}{}.{from} %0, %1;", if to.is_signed() { 's' } else { 'u' }, to.bits());
+        let body = format!(r#"{to} y; asm("{instruction}" : "={target}"(y) : "{source}"(x)); return y;"#);
+        format!("{} {to} truncate_{from}_{to}({from} x) {{ {body} }}\n", self.helper_qualifiers(true))
+    }
+
     pub(super) fn entry_qualifiers(self, threads: u32, resident: Option<u32>) -> String {
         let resident = resident.map_or(String::new(), |groups| format!(", {groups}"));
         match self {

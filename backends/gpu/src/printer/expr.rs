@@ -163,6 +163,11 @@ impl Body<'_> {
         if !from.is_float() || to.is_float() {
             return format!("({to}){a}");
         }
+        if self.is_nvidia && to.size() >= 4 {
+            // The instruction saturates, but only from `f32` to 32 bits does it make zero of NaN.
+            let truncated = format!("truncate_{from}_{to}({a})");
+            return if from.size() + to.size() == 8 { truncated } else { format!("{a} == {a} ? {truncated} : 0") };
+        }
         // Both bounds are powers of two or zero, so the float type holds them exactly.
         let digits = to.bits() - u32::from(to.is_signed());
         let (least, greatest) = (if to.is_signed() { 1 << digits } else { 0 }, u64::MAX >> (64 - digits));

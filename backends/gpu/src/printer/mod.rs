@@ -4,6 +4,8 @@ mod dialect;
 mod expr;
 mod stmt;
 
+use std::collections::BTreeSet;
+
 use foldwork_core::internal::ir::{Expr, Function, Math, Stmt, Ty, Unary};
 use stmt::Body;
 
@@ -29,6 +31,9 @@ pub fn print(entries: &[Entry], guarded: bool, target: &Target) -> (String, Vec<
     source.extend(has_fast_roots.then(|| dialect.fast_prelude(target.is_nvidia)));
     let mut helpers = Vec::new();
     entries.iter().for_each(|entry| find_helpers(&entry.function, &mut helpers));
+    let functions = entries.iter().map(|entry| &entry.function).chain(helpers.iter().map(|helper| &helper.definition));
+    let truncations = if target.is_nvidia { find_truncations(functions) } else { BTreeSet::new() };
+    source.extend(truncations.into_iter().map(|(from, to)| dialect.truncation(from, to)));
     for Helper { op, ty, definition, calls } in &helpers {
         let qualifiers = dialect.helper_qualifiers(!op.is_rare() && *calls <= MAX_INLINED_CALLS);
         let args: Vec<_> = definition.body.args.iter().map(|arg| format!("{ty} {arg}")).collect();
@@ -105,6 +110,23 @@ fn find_helpers(function: &Function, helpers: &mut Vec<Helper>) {
         find_helpers(&definition, helpers);
         helpers.push(Helper { op, ty, definition, calls: 1 });
     });
+}
+
+/// The casts that `functions` make from a float to an integer of 32 or 64 bits.
+fn find_truncations<'a>(functions: impl Iterator<Item = &'a Function>) -> BTreeSet<(Ty, Ty)> {
+    let mut found = BTreeSet::new();
+    for function in functions {
+        function.body.each_expr(|_, expr| {
+            if let Expr::Cast(to, a) = expr
+                && function.ty(a).is_float()
+                && to.is_integer()
+                && to.size() >= 4
+            {
+                found.insert((function.ty(a), to));
+            }
+        });
+    }
+    found
 }
 
 /// The type in which a value lies in memory.

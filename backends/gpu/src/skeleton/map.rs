@@ -1,12 +1,10 @@
-//! The map skeleton. Full tiles use wide, unguarded accesses; the last tile goes an element at a time.
+//! The map skeleton.
 
-use foldwork_core::internal::trace::{either, when};
 use foldwork_core::internal::{Form, Kernel};
-use foldwork_core::lit;
 
+use super::Skeleton;
 use super::source::{Source, Tile};
 use super::tiling::Tiling;
-use super::{Skeleton, for_each};
 use crate::Target;
 use crate::kernel::Entry;
 
@@ -22,16 +20,7 @@ pub fn skeleton(kernel: &Kernel, target: &Target) -> Skeleton {
     }
     let entry = Entry::trace("map_elements", tiling.threads, |group| {
         let [len] = group.words();
-        let tile = Tile::of(group, tiling, len);
-        let one = |position| drop(source.one(group, tile.at(position)));
-        if tiling.tile() == tiling.threads {
-            return when(tile.thread.lt(tile.filled), || one(tile.thread));
-        }
-        let full = || {
-            let loaded: Vec<_> = tile.runs().map(|start| source.load(group, tile.at(start), tiling.run)).collect();
-            tile.runs().zip(loaded).for_each(|(start, rows)| drop(source.apply(group, tile.at(start), rows)));
-        };
-        either(tile.is_full(), full, || for_each(tile.thread, tile.filled, lit(tiling.threads), one));
+        source.each(group, &Tile::of(group, tiling, len), drop);
     });
     Skeleton::new(vec![entry], move |host| host.start(0, tiling.cover(host.len()), &[host.len()], &[]))
 }

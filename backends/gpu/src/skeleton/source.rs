@@ -6,7 +6,7 @@ use foldwork_core::internal::{Feed, Index, Kernel};
 use foldwork_core::{Val, lit, select};
 
 use super::tiling::Tiling;
-use super::{Item, call, choose, wide};
+use super::{Item, call, choose, for_each, wide};
 use crate::kernel::{Column, Global, Group, Space, globals};
 
 /// Where an element is. The row and the column matter only in a fold over rows.
@@ -98,6 +98,20 @@ impl<'a> Source<'a> {
 
     pub fn one(&self, group: &Group, at: Position) -> Item {
         self.apply(group, at, self.load(group, at, 1)).remove(0)
+    }
+
+    /// Calls `f` with each item of `tile`, in any order. A full tile uses wide, unguarded accesses; the last goes an
+    /// element at a time.
+    pub fn each(&self, group: &Group, tile: &Tile, f: impl Fn(Item)) {
+        let (tiling, one) = (tile.tiling, |position| f(self.one(group, tile.at(position))));
+        if tiling.tile() == tiling.threads {
+            return trace::when(tile.thread.lt(tile.filled), || one(tile.thread));
+        }
+        let full = || {
+            let loaded: Vec<_> = tile.runs().map(|start| self.load(group, tile.at(start), tiling.run)).collect();
+            tile.runs().zip(loaded).flat_map(|(start, rows)| self.apply(group, tile.at(start), rows)).for_each(&f);
+        };
+        trace::either(tile.is_full(), full, || for_each(tile.thread, tile.filled, lit(tiling.threads), one));
     }
 
     /// The items of each of this thread's runs in `tile`. Those that do not exist are zeros.

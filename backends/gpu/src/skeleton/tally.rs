@@ -28,12 +28,10 @@ fn each_item(group: &Group, source: &Source, tiling: Tiling, f: impl Fn(Val<u64>
     let ([len, bins, groups], size) = (group.words(), wide(tiling.tile()));
     for_each(group.id() * size, len, groups * size, |start| {
         let tile = Tile::between(group, tiling, start, len);
-        for (start, items) in tile.runs().zip(source.fetch(group, &tile)) {
-            for (k, item) in (0..).zip(items) {
-                let bin = Val::<u64>::from_handle(cast(item[0], Ty::U64));
-                when((start + lit(k)).lt(tile.filled) & bin.lt(bins), || f(bin, &item[1..]));
-            }
-        }
+        source.each(group, &tile, |item| {
+            let bin = Val::<u64>::from_handle(cast(item[0], Ty::U64));
+            when(bin.lt(bins), || f(bin, &item[1..]));
+        });
     });
 }
 
