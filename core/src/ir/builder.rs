@@ -88,6 +88,7 @@ impl Builder {
         (self.types.len(), self.deepest)
     }
 
+    #[inline(always)]
     fn fresh(&mut self, ty: Ty, definition: Option<Expr>) -> Id {
         // A function that has grown this far is likely to grow on, and each regrowth of the table is costly.
         if self.types.len() == 48 {
@@ -122,7 +123,11 @@ impl Builder {
             return id;
         }
         let ty = expr.ty(&self.types);
-        let expr = self.folded(expr).map_or(expr, |word| Expr::Const(ty, word));
+        if !matches!(expr, Expr::Const(..))
+            && let Some(word) = self.folded(expr)
+        {
+            return self.emit(Expr::Const(ty, word));
+        }
         let fast = fast && ty.is_float() && matches!(expr, Expr::Unary(..) | Expr::Binary(..) | Expr::Math(..));
         let id = Id(self.types.len() as u32);
         if let Some(key) = key(expr, fast) {
@@ -133,7 +138,8 @@ impl Builder {
             *known = id;
         }
         self.fresh(ty, Some(expr));
-        self.current.stmts.push(Stmt::Let { id, expr, fast });
+        // `push` would build the statement on the stack in small stores and copy it in wide loads, which stall.
+        self.current.stmts.extend(std::iter::once_with(|| Stmt::Let { id, expr, fast }));
         id
     }
 
