@@ -56,13 +56,8 @@ impl<T: Float> Tolerance<T> {
             let first = ratios.next().unwrap_or(lit(0.0));
             ratios.fold(first * first, |sum, ratio| ratio.mul_add(ratio, sum))
         };
-        let narrow = || sum_of_squares(&|c| rough_quotient(error[c].cast(), scales[c]));
-        let wide = || {
-            sum_of_squares(&|c| {
-                let scale = self.0[c].over_step(y[c], y_new[c]);
-                scale.mul_add(constant::<T>(0.0), error[c] / scale).cast()
-            })
-        };
+        let narrow = || sum_of_squares(&|c| rough_quotient::<f32>(error[c].cast(), scales[c]));
+        let wide = || sum_of_squares(&|c| rough_quotient(error[c], self.0[c].over_step(y[c], y_new[c])).cast());
         let sum = if size_of::<T>() == size_of::<f32>() {
             narrow()
         } else {
@@ -78,9 +73,12 @@ pub(super) fn tempered(fine: Val<f32>, coarse: Val<f32>) -> Val<f32> {
     fine * (fine / coarse.min(lit(f32::MAX)).mul_add(lit(0.01), fine).max(lit(f32::MIN_POSITIVE)))
 }
 
-/// Within 0.3% for a positive `divisor` below 8e37, and not finite for an infinite one. Subtracting a float's bits from
-/// a constant gives its reciprocal within 5.1%, and a Newton step squares that error.
-fn rough_quotient(dividend: Val<f32>, divisor: Val<f32>) -> Val<f32> {
-    let guess = Val::<f32>::from_bits(lit(0x7ef3_11c7) - divisor.max(lit(f32::MIN_POSITIVE)).to_bits());
-    dividend * guess * guess.mul_add(-divisor, lit(2.0))
+/// Within 0.3% for a positive `divisor` that has a normal reciprocal, and not finite for an infinite one. Subtracting a
+/// float's bits from a constant gives its reciprocal within 5.1%, and a Newton step squares that error.
+///
+/// A true division needs so many registers on a GPU that it slows the whole step, even in a branch that is not taken.
+fn rough_quotient<T: Float>(dividend: Val<T>, divisor: Val<T>) -> Val<T> {
+    let [minuend, subtrahend] = [constant::<T>(1.898_980_02 / tiny::<T>()), divisor.max(constant::<T>(tiny::<T>()))];
+    let guess = Val::<T>::from_bits(minuend.to_bits() - subtrahend.to_bits());
+    dividend * guess * guess.mul_add(-divisor, constant::<T>(2.0))
 }

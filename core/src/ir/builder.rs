@@ -50,9 +50,9 @@ impl Default for Builder {
         Self {
             types: Vec::with_capacity(16),
             definitions: Vec::with_capacity(16),
-            known: FxHashMap::default(),
+            known: FxHashMap::with_capacity_and_hasher(16, Default::default()),
             is_in_scope: Vec::with_capacity(16),
-            current: Region::default(),
+            current: Region { stmts: Vec::with_capacity(16), ..Region::default() },
             enclosing: Vec::new(),
             deepest: 0,
         }

@@ -110,10 +110,10 @@ fn combine<T: Float>(base: Option<&[Val<T>]>, factor: Val<T>, weights: &[f64], s
         return base.map_or_else(|| vec![constant(0.0); stages[0].len()], <[_]>::to_vec);
     };
     let factor = if greatest == 1.0 { factor } else { factor * constant::<T>(greatest) };
+    let others = terms().filter(|&(k, _)| k != chosen);
+    let others: Vec<_> = others.map(|(_, (weight, stage))| (constant::<T>(weight / greatest), stage)).collect();
     let component = |c: usize| {
-        let others = terms().filter(|&(k, _)| k != chosen);
-        let sum =
-            others.fold(first[c], |sum, (_, (weight, stage))| constant::<T>(weight / greatest).mul_add(stage[c], sum));
+        let sum = others.iter().fold(first[c], |sum, (weight, stage)| weight.mul_add(stage[c], sum));
         base.map_or_else(|| factor * sum, |base| factor.mul_add(sum, base[c]))
     };
     (0..first.len()).map(component).collect()
