@@ -21,6 +21,7 @@ pub use memory::Memory;
 use memory::Stage;
 use module::{Function, Module};
 pub use nvrtc::Compiler;
+use parking_lot::Mutex;
 
 /// The limits of every GPU that CUDA 12 and 13 support.
 pub const TARGET: Target = Target {
@@ -31,6 +32,8 @@ pub const TARGET: Target = Target {
     max_args: 512,
     is_nvidia: true,
 };
+
+const MAILBOX_BYTES: usize = 4096;
 
 fn unavailable(cause: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::DeviceUnavailable, cause)
@@ -62,6 +65,8 @@ pub struct Cuda {
     driver_version: i32,
     /// It is loaded when it is first wanted.
     blas: OnceLock<Blas>,
+    /// Small reads pass through it. The driver waits for a copy to ordinary memory itself, so that takes two waits.
+    mailbox: Mutex<Stage>,
 }
 
 /// Opens the device `ordinal`, which must be below [`count`].
@@ -79,6 +84,7 @@ pub fn open(ordinal: usize) -> Result<Gpu<Cuda>> {
     let compiler = Compiler::new(architecture).map_err(unusable)?;
     compiler.suits_driver(version / 1000).map_err(unusable)?;
     let context = Arc::new(Context::new(device).map_err(unusable)?);
+    let mailbox = Mutex::new(Stage::new(&context, MAILBOX_BYTES).map_err(unusable)?);
     // SAFETY: `device` came from the driver.
     let memory = check("query the device", unsafe { cuda::device::total_mem(device) })?;
     let description = Description {
@@ -90,7 +96,7 @@ pub fn open(ordinal: usize) -> Result<Gpu<Cuda>> {
         memory,
         largest_buffer: memory,
     };
-    Ok(Gpu::new(Cuda { description, context, compiler, driver_version: version, blas: OnceLock::new() }))
+    Ok(Gpu::new(Cuda { description, context, compiler, driver_version: version, blas: OnceLock::new(), mailbox }))
 }
 
 impl Driver for Cuda {
@@ -125,6 +131,13 @@ impl Driver for Cuda {
     }
 
     fn download(&self, from: &Memory, offset: usize, bytes: &mut [u8]) -> Result<()> {
+        if bytes.len() <= MAILBOX_BYTES
+            && let Some(mut mailbox) = self.mailbox.try_lock()
+        {
+            return mailbox
+                .fetch(Span { memory: from, offset, bytes: bytes.len() })
+                .map(|got| bytes.copy_from_slice(got));
+        }
         let (stream, from) = (self.context.enter()?, from.range(offset, bytes.len()));
         // SAFETY: the range is checked, and `bytes` outlives the copy because of the wait.
         check("copy from the device", unsafe { cuda::memcpy_dtoh_async(bytes, from, stream) })?;

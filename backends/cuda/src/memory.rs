@@ -110,7 +110,18 @@ impl Stage {
     /// Copies between each span and the next stretch of the stage, and waits.
     pub(crate) fn copy(&mut self, spans: &[Span<Memory>], to_device: bool) -> Result<()> {
         self.context.enter()?;
-        let (stream, mut rest) = (self.stream, self.as_mut());
+        self.copy_on(self.stream, spans, to_device)
+    }
+
+    /// The bytes of `span`, once the kernels that have been launched are done.
+    pub(crate) fn fetch(&mut self, span: Span<Memory>) -> Result<&[u8]> {
+        let bytes = span.bytes;
+        self.copy_on(self.context.enter()?, &[span], false).map(|()| &self.as_mut()[..bytes])
+    }
+
+    /// `stream` is this stage's or its context's, which is current.
+    fn copy_on(&mut self, stream: sys::CUstream, spans: &[Span<Memory>], to_device: bool) -> Result<()> {
+        let mut rest = self.as_mut();
         let started = spans.iter().try_for_each(|span| {
             let host = rest.split_off_mut(..span.bytes).expect("the stage has room for all");
             let device = span.memory.range(span.offset, span.bytes);
