@@ -16,7 +16,7 @@ use opencl3::memory::{self, Buffer, ClMem};
 use parking_lot::Mutex;
 
 use crate::memory::Maker;
-use crate::{Memory, OpenCl, check, enqueued};
+use crate::{Memory, OpenCl, check};
 
 impl OpenCl {
     /// The context and Foldwork's queue in it.
@@ -160,4 +160,9 @@ impl SharedBuffer for Shared {
             enqueued("write a buffer of OpenGL", copied).and(check("release a buffer of OpenGL", released))
         }
     }
+}
+
+/// Releases the event of a command that nothing will wait for.
+fn enqueued(action: &str, result: Result<opencl3::types::cl_event, i32>) -> Result<()> {
+    check(action, result).map(|event| drop(opencl3::event::Event::new(event)))
 }

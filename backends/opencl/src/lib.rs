@@ -15,7 +15,7 @@ use foldwork_core::{Error, ErrorKind, Result};
 use foldwork_gpu::{Driver, Target};
 pub use memory::Memory;
 use memory::{Maker, Stage};
-use opencl3::command_queue::{self, CommandQueue};
+use opencl3::command_queue::CommandQueue;
 use opencl3::context::Context;
 use opencl3::error_codes::{self as codes, ClError};
 use opencl3::kernel::Kernel;
@@ -60,11 +60,6 @@ impl OpenCl {
     }
 }
 
-/// Releases the event of a command that nothing will wait for.
-fn enqueued(action: &str, result: Result<opencl3::types::cl_event, i32>) -> Result<()> {
-    check(action, result).map(|event| drop(opencl3::event::Event::new(event)))
-}
-
 /// Makes a call of the library's that asks for no event. `opencl3` always asks for one, which costs a small launch a tenth
 /// of its time.
 ///
@@ -103,28 +98,24 @@ impl Driver for OpenCl {
     }
 
     fn upload(&self, to: &Memory, bytes: &[u8]) -> Result<()> {
-        let (queue, to) = (self.queue.get(), to.buffer.get());
+        let (queue, to, len, from) = (self.queue.get(), to.buffer.get(), bytes.len(), bytes.as_ptr().cast());
         // SAFETY: the copy blocks, and the driver checks the range.
-        enqueued("copy to the device", unsafe {
-            command_queue::enqueue_write_buffer(
-                queue,
-                to,
-                CL_BLOCKING,
-                0,
-                bytes.len(),
-                bytes.as_ptr().cast(),
-                0,
-                ptr::null(),
-            )
-        })
+        unsafe {
+            without_event("copy to the device", |library| {
+                library.clEnqueueWriteBuffer(queue, to, CL_BLOCKING, 0, len, from, 0, ptr::null(), ptr::null_mut())
+            })
+        }
     }
 
     fn clear(&self, memory: &Memory, words: usize) -> Result<()> {
         let (queue, memory, zero) = (self.queue.get(), memory.buffer.get(), [0u8; 4]);
         // SAFETY: the driver copies the pattern before it returns, and checks the range.
-        enqueued("clear memory", unsafe {
-            command_queue::enqueue_fill_buffer(queue, memory, zero.as_ptr().cast(), 4, 0, 4 * words, 0, ptr::null())
-        })
+        unsafe {
+            without_event("clear memory", |library| {
+                let zero = zero.as_ptr().cast();
+                library.clEnqueueFillBuffer(queue, memory, zero, 4, 0, 4 * words, 0, ptr::null(), ptr::null_mut())
+            })
+        }
     }
 
     fn download(&self, from: &Memory, offset: usize, bytes: &mut [u8]) -> Result<()> {
@@ -152,9 +143,11 @@ impl Driver for OpenCl {
     fn copy(&self, from: (&Memory, usize), to: (&Memory, usize), bytes: usize) -> Result<()> {
         let (queue, source, target) = (self.queue.get(), from.0.buffer.get(), to.0.buffer.get());
         // SAFETY: the driver checks the ranges.
-        enqueued("copy on the device", unsafe {
-            command_queue::enqueue_copy_buffer(queue, source, target, from.1, to.1, bytes, 0, ptr::null())
-        })
+        unsafe {
+            without_event("copy on the device", |library| {
+                library.clEnqueueCopyBuffer(queue, source, target, from.1, to.1, bytes, 0, ptr::null(), ptr::null_mut())
+            })
+        }
     }
 
     fn toolchain(&self) -> String {

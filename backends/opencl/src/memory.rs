@@ -12,7 +12,7 @@ use opencl3::context::Context;
 use opencl3::memory::{Buffer, CL_MAP_READ, CL_MAP_WRITE, CL_MEM_ALLOC_HOST_PTR, CL_MEM_READ_WRITE, ClMem};
 use opencl3::types::{CL_BLOCKING, CL_NON_BLOCKING};
 
-use crate::{check, enqueued};
+use crate::{check, without_event};
 
 /// An allocation on an OpenCL device. The driver keeps it until queued work is done with it.
 pub struct Memory {
@@ -103,10 +103,13 @@ impl AsMut<[u8]> for Stage {
 
 impl Drop for Stage {
     fn drop(&mut self) {
+        let (queue, buffer) = (self.queue.get(), self.buffer.get());
         // SAFETY: it was mapped in `new`, and nothing refers to it. A failure leaves nothing to do.
         let unmapped = unsafe {
-            commands::enqueue_unmap_mem_object(self.queue.get(), self.buffer.get(), self.start, 0, ptr::null())
+            without_event("unpin host memory", |library| {
+                library.clEnqueueUnmapMemObject(queue, buffer, self.start, 0, ptr::null(), ptr::null_mut())
+            })
         };
-        let _ = enqueued("unpin host memory", unmapped).map(|()| self.queue.finish());
+        let _ = unmapped.map(|()| self.queue.finish());
     }
 }
