@@ -1,6 +1,7 @@
 //! Kernel IR: the scalar IR with thread ids, shared arrays, loads, stores, barriers and atomics as its effects.
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 
 use foldwork_core::internal::ALIGNMENT;
 use foldwork_core::internal::ir::{Binary, Function, Ty};
@@ -168,6 +169,12 @@ impl Group {
             Column { space: Space::Shared(shared.len() - 1), ty }
         };
         types.iter().map(declare).collect()
+    }
+
+    /// A shared array for each of `types`, where columns of one type have the same. So they must take turns.
+    pub fn shared_by_type(&self, types: &[Ty], len: u32) -> Vec<Column> {
+        let mut arrays = BTreeMap::new();
+        types.iter().map(|&ty| *arrays.entry(ty).or_insert_with(|| self.shared(&[ty], len)[0])).collect()
     }
 
     /// The `count` rows of `columns` from `index` on. `count` is a power of two, and `index` is a multiple of it or of

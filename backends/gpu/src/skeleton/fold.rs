@@ -40,6 +40,8 @@ struct Teams {
     count: u32,
     tiling: Tiling,
     has_rows: bool,
+    /// Whether full tiles have a path of their own, without guards.
+    favours_full_tiles: bool,
 }
 
 impl Teams {
@@ -53,7 +55,8 @@ impl Teams {
         let run = whole.run.min(span);
         let rounds = (span / run / MIN_TEAM).clamp((span / run / whole.threads).max(1), whole.rounds);
         let tiling = Tiling { threads: span / run / rounds, run, rounds };
-        Self { count: whole.threads / tiling.threads, tiling, has_rows: rows.is_some() }
+        let favours_full_tiles = rows.is_some_and(|rows| rows.span > span) && run * rounds > 1;
+        Self { count: whole.threads / tiling.threads, tiling, has_rows: rows.is_some(), favours_full_tiles }
     }
 }
 
@@ -160,6 +163,14 @@ impl<'a> Stage<'a> {
         self.group.store_row(&self.blocks, self.block(lit(size.ilog2())), total);
     }
 
+    /// Combines a power of two of items that all exist.
+    fn perfect_tree(&self, items: &[Item]) -> Item {
+        match items.split_at(items.len() / 2) {
+            ([], only) => only[0].clone(),
+            (left, right) => self.combine(&self.perfect_tree(left), &self.perfect_tree(right)),
+        }
+    }
+
     /// Combines neighbours from `position` on, which each stand for `size` items. If the tile ends among them, their
     /// blocks are set aside, and the result means nothing.
     fn subtree(&self, totals: Vec<Item>, size: u32, position: Val<u32>) -> Item {
@@ -193,8 +204,17 @@ impl<'a> Stage<'a> {
         let (Self { group, team, tile, .. }, tiling, radix) = (self, self.tile.tiling, radix(self.op));
         let (mut count, mut size) = (tiling.runs(), tiling.run);
         let mut totals = group.shared(self.types, self.teams.count * count);
-        for (start, items) in tile.runs().zip(source.fetch(group, tile)) {
-            group.store_row(&totals, *team * lit(count) + start / lit(size), &self.subtree(items, 1, start));
+        let keep =
+            |start: Val<u32>, total: Item| group.store_row(&totals, *team * lit(count) + start / lit(size), &total);
+        let any = || {
+            let runs = tile.runs().zip(source.fetch(group, tile));
+            runs.for_each(|(start, items)| keep(start, self.subtree(items, 1, start)));
+        };
+        if self.teams.favours_full_tiles {
+            let runs = || tile.runs().zip(source.fetch_full(group, tile));
+            either(tile.is_full(), || runs().for_each(|(start, items)| keep(start, self.perfect_tree(&items))), any);
+        } else {
+            any();
         }
         group.barrier();
         while count > radix {

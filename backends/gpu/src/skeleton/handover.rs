@@ -24,7 +24,6 @@ struct Layout {
     count: u32,
     /// The distances in shared memory between members and between teams, which keep a warp's threads in different banks.
     pitches: [u32; 2],
-    types: Vec<Ty>,
 }
 
 impl Layout {
@@ -43,7 +42,7 @@ impl Layout {
         let room = target.shared_bytes.saturating_sub(VECTOR_BYTES * types.len()) / team_bytes;
         let most = u64::from(threads(wanted, target) / size).min(room as u64);
         let count = floor_power(most);
-        (most > 0).then(|| Self { teams, size, count, pitches: [takers | 1, team_cells + WARP.div_ceil(count)], types })
+        (most > 0).then(|| Self { teams, size, count, pitches: [takers | 1, team_cells + WARP.div_ceil(count)] })
     }
 
     /// The thread's place in the first pass or the second. Neighbouring threads get neighbouring elements.
@@ -90,19 +89,20 @@ pub fn skeleton(kernel: &Kernel, teams: Teams, then: &Function, target: &Target)
     })?;
     let threads = layout.size * layout.count;
     let entry = Entry::trace("hand_over", threads, |group| {
-        let (shared, giver) = (group.shared(&layout.types, layout.count * layout.pitches[1]), layout.member(group, 0));
+        let (shared, giver) = (group.shared_by_type(part, layout.count * layout.pitches[1]), layout.member(group, 0));
         let (given, taker) = (source.one(group, Position::flat(giver.index)), layout.member(group, 1));
         let mut taken = vec![Item::new(); givers];
-        for (column, &ty) in part.iter().enumerate() {
-            let shared = [*shared.iter().find(|shared| shared.ty == ty).expect("each type has an array")];
-            when(lit(column > 0), || group.barrier());
+        for (column, shared) in shared.chunks(1).enumerate() {
+            if column > 0 {
+                group.barrier();
+            }
             when(giver.is_member, || {
                 let parts = (0..).zip(given.chunks(part.len()));
-                parts.for_each(|(k, part)| group.store_row(&shared, giver.cell + lit(k), &part[column..]));
+                parts.for_each(|(k, part)| group.store_row(shared, giver.cell + lit(k), &part[column..]));
             });
             group.barrier();
             for (k, part) in (0..).zip(&mut taken) {
-                part.extend(group.load_row(&shared, taker.cell + lit(k * layout.pitches[0])));
+                part.extend(group.load_row(shared, taker.cell + lit(k * layout.pitches[0])));
             }
         }
         when(taker.exists, || _ = call(then, &[vec![taker.index.handle()], taken.concat()].concat()));

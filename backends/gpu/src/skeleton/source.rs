@@ -107,11 +107,14 @@ impl<'a> Source<'a> {
         if tiling.tile() == tiling.threads {
             return trace::when(tile.thread.lt(tile.filled), || one(tile.thread));
         }
-        let full = || {
-            let loaded: Vec<_> = tile.runs().map(|start| self.load(group, tile.at(start), tiling.run)).collect();
-            tile.runs().zip(loaded).flat_map(|(start, rows)| self.apply(group, tile.at(start), rows)).for_each(&f);
-        };
+        let full = || self.fetch_full(group, tile).flatten().for_each(&f);
         trace::either(tile.is_full(), full, || for_each(tile.thread, tile.filled, lit(tiling.threads), one));
+    }
+
+    /// The items of each of this thread's runs in a `tile` that is full. Every load is issued before any is used.
+    pub fn fetch_full(&self, group: &Group, tile: &Tile) -> impl Iterator<Item = Vec<Item>> {
+        let loaded: Vec<_> = tile.runs().map(|start| self.load(group, tile.at(start), tile.tiling.run)).collect();
+        tile.runs().zip(loaded).map(|(start, rows)| self.apply(group, tile.at(start), rows))
     }
 
     /// The items of each of this thread's runs in `tile`. Those that do not exist are zeros.

@@ -18,8 +18,8 @@ use crate::kernel::{Column, Entry, Group};
 const THREAD_BYTES: u64 = 96;
 /// More shared memory than this would leave a multiprocessor too few groups.
 const SHARED_BYTES: usize = 16 << 10;
-/// Each group adds its bins to the result, so there should be few, yet enough to even out.
-const GROUPS: u64 = 4096;
+/// Each group adds its bins to the result, so there should be no more than a large GPU runs at once.
+const GROUPS: u64 = 1024;
 /// A group takes fewer items than this, so that it can count in 32 bits.
 const GROUP_ITEMS: u64 = 1 << 31;
 

@@ -49,25 +49,22 @@ fn rows(function: &Function, columns: usize) -> Option<(u32, Function)> {
 }
 
 pub fn skeleton(kernel: &Kernel, target: &Target) -> Option<Skeleton> {
-    let (outputs, mut types) = (results(kernel), kernel.outputs());
+    let (outputs, types) = (results(kernel), kernel.outputs().split_off(kernel.stores));
     let (len, function) = rows(&kernel.feed.function, outputs.len()).filter(|(len, _)| ROW_LENGTHS.contains(len))?;
-    types.sort_unstable();
-    types.dedup();
     // With an odd distance between rows, the threads of a warp meet different banks.
     let (pitch, tiling) = (len | 1, Tiling { threads: threads(THREADS, target), run: 1, rounds: 1 });
     let feed = Feed { function, ..kernel.feed.clone() };
     let entry = Entry::trace("write_rows", tiling.threads, |group| {
-        let ([count], shared) = (group.words(), group.shared(&types, tiling.threads * pitch));
+        let ([count], shared) = (group.words(), group.shared_by_type(&types, tiling.threads * pitch));
         let tile = Tile::of(group, tiling, count);
         let cells = Source::with_feed(kernel, &feed).one(group, tile.own_or_last());
-        for (&output, row) in outputs.iter().zip(cells.chunks(len as usize)) {
-            let shared = [*shared.iter().find(|column| column.ty == output.ty).expect("each type has an array")];
-            (0..).zip(row).for_each(|(k, &cell)| group.store_row(&shared, tile.thread * lit(pitch) + lit(k), &[cell]));
+        for ((&output, shared), row) in outputs.iter().zip(shared.chunks(1)).zip(cells.chunks(len as usize)) {
+            (0..).zip(row).for_each(|(k, &cell)| group.store_row(shared, tile.thread * lit(pitch) + lit(k), &[cell]));
             group.barrier();
             for round in 0..len {
                 let position: Val<u32> = tile.thread + lit(round * tiling.threads);
                 let (row, k) = div_rem(position, lit(len));
-                let cell = group.load_row(&shared, row * lit(pitch) + k);
+                let cell = group.load_row(shared, row * lit(pitch) + k);
                 let place = tile.start.own * wide(len) + tile.thread.cast::<u64>() + wide(round * tiling.threads);
                 when(row.lt(tile.filled), || group.store_row(&[output], place, &cell));
             }
