@@ -6,6 +6,7 @@ use std::sync::Arc;
 use cudarc::driver::{result as cuda, sys};
 use foldwork_core::internal::Span;
 use foldwork_core::{Error, ErrorKind, Result};
+use foldwork_gpu::sit_out;
 
 use crate::context::{Context, check};
 
@@ -110,31 +111,33 @@ impl Stage {
     /// Copies between each span and the next stretch of the stage, and waits.
     pub(crate) fn copy(&mut self, spans: &[Span<Memory>], to_device: bool) -> Result<()> {
         self.context.enter()?;
-        self.copy_on(self.stream, spans, to_device)
+        let started = self.start(self.stream, spans, to_device);
+        // SAFETY: the stream is ours and alive.
+        sit_out(|| unsafe { sys::cuStreamQuery(self.stream) } == sys::CUresult::CUDA_ERROR_NOT_READY);
+        // SAFETY: as above.
+        started.and(check("finish a copy", unsafe { cuda::stream::synchronize(self.stream) }))
     }
 
     /// The bytes of `span`, once the kernels that have been launched are done.
     pub(crate) fn fetch(&mut self, span: Span<Memory>) -> Result<&[u8]> {
-        let bytes = span.bytes;
-        self.copy_on(self.context.enter()?, &[span], false).map(|()| &self.as_mut()[..bytes])
+        let (bytes, stream) = (span.bytes, self.context.enter()?);
+        self.start(stream, &[span], false).and(self.context.wait()).map(|()| &self.as_mut()[..bytes])
     }
 
-    /// `stream` is this stage's or its context's, which is current.
-    fn copy_on(&mut self, stream: sys::CUstream, spans: &[Span<Memory>], to_device: bool) -> Result<()> {
+    /// Starts copies on a `stream` of the current context, for which the caller must wait.
+    fn start(&mut self, stream: sys::CUstream, spans: &[Span<Memory>], to_device: bool) -> Result<()> {
         let mut rest = self.as_mut();
-        let started = spans.iter().try_for_each(|span| {
+        spans.iter().try_for_each(|span| {
             let host = rest.split_off_mut(..span.bytes).expect("the stage has room for all");
             let device = span.memory.range(span.offset, span.bytes);
-            // SAFETY: both ranges are checked, and the wait below ends the copy.
+            // SAFETY: both ranges are checked, and both callers wait for the copy.
             unsafe {
                 match to_device {
                     true => check("copy to the device", cuda::memcpy_htod_async(device, host, stream)),
                     false => check("copy from the device", cuda::memcpy_dtoh_async(host, device, stream)),
                 }
             }
-        });
-        // SAFETY: the stream is ours and alive.
-        started.and(check("finish a copy", unsafe { cuda::stream::synchronize(stream) }))
+        })
     }
 }
 

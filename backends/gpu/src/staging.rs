@@ -1,5 +1,7 @@
 //! Pinned host memory, through which large copies pass a piece at a time.
 
+use std::time::{Duration, Instant};
+
 use foldwork_core::Result;
 use foldwork_core::internal::{PIECE_BYTES, Span};
 use parking_lot::{Condvar, Mutex};
@@ -8,6 +10,21 @@ use crate::driver::{Driver, native};
 
 /// More threads than this would wait for the bus anyway, and pinned memory is dear.
 const MAX_STAGES: usize = 32;
+
+/// A piece that takes longer than this is behind others, so the bus stays busy while its thread sleeps.
+const SPIN: Duration = Duration::from_micros(200);
+const NAP: Duration = Duration::from_micros(100);
+
+/// Returns once a staged copy is no longer `is_under_way`. The drivers' own waits spin throughout, and take the cores
+/// from the threads that are filling stages.
+pub fn sit_out(is_under_way: impl Fn() -> bool) {
+    let start = Instant::now();
+    while is_under_way() {
+        if start.elapsed() > SPIN {
+            std::thread::sleep(NAP);
+        }
+    }
+}
 
 pub struct Staging<D: Driver> {
     /// The idle stages, and the number of those in use.

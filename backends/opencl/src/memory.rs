@@ -7,8 +7,10 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use foldwork_core::Result;
 use foldwork_core::internal::Span;
+use foldwork_gpu::sit_out;
 use opencl3::command_queue::{self as commands, CommandQueue};
 use opencl3::context::Context;
+use opencl3::event::{CL_COMPLETE, Event};
 use opencl3::memory::{Buffer, CL_MAP_READ, CL_MAP_WRITE, CL_MEM_ALLOC_HOST_PTR, CL_MEM_READ_WRITE, ClMem};
 use opencl3::types::{CL_BLOCKING, CL_NON_BLOCKING};
 
@@ -88,9 +90,13 @@ impl Stage {
                     }
                 }
             };
-            check("start a copy", event).map(|event| last = Some(opencl3::event::Event::new(event)))
+            check("start a copy", event).map(|event| last = Some(Event::new(event)))
         });
-        started.and(last.map_or(Ok(()), |event| check("finish a copy", event.wait())))
+        let Some(last) = last else { return started };
+        if queue.flush().is_ok() {
+            sit_out(|| last.command_execution_status().is_ok_and(|status| status.0 > CL_COMPLETE));
+        }
+        started.and(check("finish a copy", last.wait()))
     }
 }
 
