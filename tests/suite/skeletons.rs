@@ -26,6 +26,7 @@ const TOUR: &[Visit] = &[
     |a| flat(a.fold(1, traced_hash)),
     |a| grid(a, [301, 7]).fold_axis(1, 1, traced_hash),
     |a| grid(a, [9, 300]).fold_axis(1, 1, traced_hash),
+    |a| grid(a, [2, 4400]).fold_axis(1, 1, traced_hash),
     |a| grid(a, [40, 70]).fold_axis(0, 1, traced_hash),
     |a| a.scan(1, traced_hash),
     |a| a.map(|x| x.cast::<u32>()).exclusive_scan(1, add).map(Val::cast::<u64>),
@@ -107,7 +108,7 @@ fn every_skeleton_is_clean_under_oclgrind() {
         assert!(dev.to_string().contains("Oclgrind"));
         on(&dev, |dev| tour(dev, TOUR, 9001));
         // Small groups reach the later stages of folds and scans.
-        return on(&cramped().unwrap(), |dev| tour(dev, &[TOUR[2], TOUR[6]], 9001));
+        return on(&cramped().unwrap(), |dev| tour(dev, &[TOUR[2], TOUR[7]], 9001));
     }
     if !std::path::Path::new(OCLGRIND).exists() {
         assert!(
