@@ -6,7 +6,7 @@ use std::sync::Arc;
 use cudarc::driver::{result as cuda, sys};
 use foldwork_core::internal::Span;
 use foldwork_core::{Error, ErrorKind, Result};
-use foldwork_gpu::sit_out;
+use foldwork_gpu::await_copy;
 
 use crate::context::{Context, check};
 
@@ -113,9 +113,10 @@ impl Stage {
         self.context.enter()?;
         let started = self.start(self.stream, spans, to_device);
         // SAFETY: the stream is ours and alive.
-        sit_out(|| unsafe { sys::cuStreamQuery(self.stream) } == sys::CUresult::CUDA_ERROR_NOT_READY);
+        let is_under_way = || unsafe { sys::cuStreamQuery(self.stream) } == sys::CUresult::CUDA_ERROR_NOT_READY;
         // SAFETY: as above.
-        started.and(check("finish a copy", unsafe { cuda::stream::synchronize(self.stream) }))
+        let wait = || check("finish a copy", unsafe { cuda::stream::synchronize(self.stream) });
+        started.and(await_copy(spans, is_under_way, wait))
     }
 
     /// The bytes of `span`, once the kernels that have been launched are done.

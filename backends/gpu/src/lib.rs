@@ -22,7 +22,7 @@ use foldwork_core::Result;
 use foldwork_core::internal::Kernel;
 pub use foreign::{Argument, Custom, Launcher, Parameter, SharedBuffer, refusal};
 pub use kernel::VECTOR_BYTES;
-pub use staging::sit_out;
+pub use staging::await_copy;
 
 /// The C source of `kernel` for a device like `target`.
 pub fn source(kernel: &Kernel, target: &Target) -> Result<String> {

@@ -1,6 +1,7 @@
 //! Pinned host memory, through which large copies pass a piece at a time.
 
-use std::time::{Duration, Instant};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
 
 use foldwork_core::Result;
 use foldwork_core::internal::{PIECE_BYTES, Span};
@@ -11,19 +12,26 @@ use crate::driver::{Driver, native};
 /// More threads than this would wait for the bus anyway, and pinned memory is dear.
 const MAX_STAGES: usize = 32;
 
-/// A piece that takes longer than this is behind others, so the bus stays busy while its thread sleeps.
-const SPIN: Duration = Duration::from_micros(200);
+/// With this many bytes ahead of a piece, the bus stays busy while the piece's thread takes a nap.
+const BACKLOG: usize = 2 * PIECE_BYTES;
 const NAP: Duration = Duration::from_micros(100);
 
-/// Returns once a staged copy is no longer `is_under_way`. The drivers' own waits spin throughout, and take the cores
-/// from the threads that are filling stages.
-pub fn sit_out(is_under_way: impl Fn() -> bool) {
-    let start = Instant::now();
-    while is_under_way() {
-        if start.elapsed() > SPIN {
-            std::thread::sleep(NAP);
-        }
+/// Calls `wait` for a staged copy to or from `spans`. If it is behind others, the thread first sleeps while it
+/// `is_under_way`, since a driver's wait spins and takes a core from those that are filling stages.
+pub fn await_copy<M>(
+    spans: &[Span<M>],
+    is_under_way: impl Fn() -> bool,
+    wait: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    static AWAITED: AtomicUsize = AtomicUsize::new(0);
+    let bytes = spans.iter().map(|span| span.bytes).sum();
+    let is_behind = AWAITED.fetch_add(bytes, Relaxed) >= BACKLOG;
+    while is_behind && is_under_way() {
+        std::thread::sleep(NAP);
     }
+    let outcome = wait();
+    AWAITED.fetch_sub(bytes, Relaxed);
+    outcome
 }
 
 pub struct Staging<D: Driver> {

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use foldwork_core::Result;
 use foldwork_core::internal::Span;
-use foldwork_gpu::sit_out;
+use foldwork_gpu::await_copy;
 use opencl3::command_queue::{self as commands, CommandQueue};
 use opencl3::context::Context;
 use opencl3::event::{CL_COMPLETE, Event};
@@ -93,10 +93,9 @@ impl Stage {
             check("start a copy", event).map(|event| last = Some(Event::new(event)))
         });
         let Some(last) = last else { return started };
-        if queue.flush().is_ok() {
-            sit_out(|| last.command_execution_status().is_ok_and(|status| status.0 > CL_COMPLETE));
-        }
-        started.and(check("finish a copy", last.wait()))
+        let is_under_way =
+            || queue.flush().is_ok() && last.command_execution_status().is_ok_and(|status| status.0 > CL_COMPLETE);
+        started.and(await_copy(spans, is_under_way, || check("finish a copy", last.wait())))
     }
 }
 
