@@ -36,7 +36,7 @@ impl Fold {
         let (tiles, tail) = (width / tile, width % tile);
         let mut heads = None;
         if tiles > 0 {
-            let totals = level.tile_totals(rows, tile, task_len)?;
+            let totals = level.block_totals(rows, [tile; 2], task_len)?;
             let sums = heads.insert(Table::pooled(pass.device, &operator.types, rows)?);
             self.level(Level { items: Some(&totals), width: tiles, ..level }, rows, Some(sums))?;
         }
@@ -102,25 +102,26 @@ impl<'a> Level<'a> {
         }
     }
 
-    /// The total of each full tile of each row.
-    pub fn tile_totals(self, rows: usize, tile: usize, task_len: usize) -> Result<Table, Stop> {
-        let tiles = self.width / tile;
-        let totals = Table::pooled(self.pass.device, &self.operator.types, rows * tiles)?;
+    /// The total of each full block of `size` items in each row. A worker takes a `tile` of items at a time, which with
+    /// several rows must be one block.
+    pub fn block_totals(self, rows: usize, [size, tile]: [usize; 2], task_len: usize) -> Result<Table, Stop> {
+        let blocks = self.width / size;
+        let totals = Table::pooled(self.pass.device, &self.operator.types, rows * blocks)?;
         for_each(
-            rows * tiles,
-            task_len.div_ceil(tile),
+            rows * blocks,
+            task_len.div_ceil(size),
             || self.worker(tile),
-            |worker, mut numbers| {
-                numbers.try_for_each(|number| {
-                    let (row, start) = (number / tiles, number % tiles * tile);
-                    worker.fetch(row..row + 1, start..start + tile)?;
-                    if !worker.combiner.total_in_any_order(&worker.items, [1, tile], &worker.room) {
-                        (0..tile.ilog2()).rev().try_for_each(|power| {
-                            worker.look_ahead(tile, tile.ilog2() - 1 - power, tile.ilog2());
-                            worker.halve(1 << power)
+            |worker, range| {
+                stretches(range, tile / size).try_for_each(|numbers| {
+                    let (row, start, count) = (numbers.start / blocks, numbers.start % blocks * size, numbers.len());
+                    worker.fetch(row..row + 1, start..start + count * size)?;
+                    if !worker.combiner.total_in_any_order(&worker.items, [count, size], &worker.room) {
+                        (0..size.ilog2()).rev().try_for_each(|power| {
+                            worker.look_ahead(tile, size.ilog2() - 1 - power, size.ilog2());
+                            worker.halve(count << power)
                         })?;
                     }
-                    copy_rows(from_row(&totals, number), from_row(&worker.room, 0), 1);
+                    copy_rows(from_row(&totals, numbers.start), from_row(&worker.room, 0), count);
                     Ok(())
                 })
             },

@@ -1,7 +1,7 @@
 //! The scan skeleton, in the grouping of the fold.
 //!
-//! The tiles are totalled, and the totals are scanned in the same way. Each tile is then halved level by level, and
-//! its prefixes are doubled back down: an even one is inherited, and an odd one adds the item before it.
+//! The blocks of each tile are totalled, and the totals are scanned in the same way. Each tile is then halved level by
+//! level, and its blocks' prefixes are doubled back down: an even one is inherited, and an odd one adds the item before it.
 
 use foldwork_core::internal as kernel;
 use foldwork_core::internal::ir::Function;
@@ -14,6 +14,11 @@ use crate::machine::Arg;
 use crate::memory::{Column, Table, copy_rows, from_row};
 use crate::tape::Tape;
 use crate::tasks::{for_each, stretches, task_len};
+
+/// The size of a block in a long row. Higher levels of a tile's tree would be too short to repay their dispatch.
+const BLOCK: usize = 128;
+/// A row of fewer tiles than this has one block to a tile, which saves setting up a level.
+const MANY_TILES: usize = 16;
 
 pub struct Scan {
     operator: Operator,
@@ -34,10 +39,11 @@ impl Scan {
         let (Level { pass, operator, width, .. }, types) = (level, &self.operator.types);
         let task_len = task_len(width, pass.work);
         let tile = operator.batch.min(task_len);
-        let upper = Table::pooled(pass.device, types, width / tile)?;
-        if width >= tile {
-            let totals = level.tile_totals(1, tile, task_len)?;
-            self.level(Level { items: Some(&totals), width: width / tile, ..level }, Some(&upper))?;
+        let block = if width < MANY_TILES * tile { tile } else { tile.min(BLOCK) };
+        let upper = Table::pooled(pass.device, types, width / block)?;
+        if width >= block {
+            let totals = level.block_totals(1, [block, tile], task_len)?;
+            self.level(Level { items: Some(&totals), width: width / block, ..level }, Some(&upper))?;
         }
 
         // Results that need no finishing are written where they belong.
@@ -51,20 +57,22 @@ impl Scan {
         };
         Ok(for_each(width, task_len, state, |(worker, finish, halves, [prefixes, finer, odd]), range| {
             stretches(range, tile).try_for_each(|places| {
-                let (number, len) = (places.start / tile, places.len());
+                let (number, len) = (places.start / block, places.len());
                 worker.fetch(0..1, places.clone())?;
                 let totals = |depth: u32| if depth == 0 { &worker.items[..] } else { &halves[depth as usize - 1][..] };
-                let depths = 0..tile.ilog2().min(len.ilog2() + 1);
+                let depths = 0..block.ilog2().min(len.ilog2() + 1);
+                let steps = 2 * block.ilog2() - 1;
                 for depth in depths.clone().skip(1) {
+                    worker.look_ahead(tile, depth - 1, steps);
                     worker.combiner.halve(totals(depth - 1), len >> depth, totals(depth))?;
                 }
                 match number.checked_sub(1) {
                     Some(before) => copy_rows(from_row(prefixes, 0), from_row(&upper, before), 1),
                     None => pass.fill(prefixes, 1, &operator.init),
                 }
-                copy_rows(from_row(prefixes, 1), from_row(&upper, number), usize::from(len == tile));
+                copy_rows(from_row(prefixes, 1), from_row(&upper, number), len / block);
                 for depth in depths.rev() {
-                    worker.look_ahead(tile, tile.ilog2() - 1 - depth, tile.ilog2());
+                    worker.look_ahead(tile, steps - 1 - depth, steps);
                     let (left, right) = (
                         from_row(prefixes, 0).map(Arg::Lanes),
                         from_row(totals(depth), 0).map(|pairs| Arg::Alternate(pairs, 0)),
