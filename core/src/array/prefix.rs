@@ -119,7 +119,7 @@ impl<T: Element> Prefix<T> {
             Ok((block.len(), Array::<(bool, T), 0>::new(total, []).map_for_caller::<T>(|_, (_, x)| x).store()?))
         };
         let started: Result<Vec<_>> = aligned_blocks(start..start + part.len()).map(total).collect();
-        started?.into_iter().map(|(len, total)| Ok((len, total.get_for(self.caller)?))).collect()
+        started?.into_iter().map(|(len, total)| Ok((len, total.get_for(0, self.caller)?))).collect()
     }
 
     /// Takes in the next blocks, and returns what their scans need.

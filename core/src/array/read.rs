@@ -52,14 +52,14 @@ impl<T: Element, const R: usize> Array<T, R> {
     /// ```
     #[track_caller]
     pub fn get_at(&self, index: impl Shape<R>) -> Result<T> {
-        let (index, shape, mut item) = (index.axes(), self.shape(), [T::zeroed_element()]);
+        let (index, shape) = (index.axes(), self.shape());
         self.mistake()?;
         if index.iter().zip(shape).any(|(&position, len)| position >= len) {
             let cause = format!("the index {index:?} is out of bounds for the shape {shape:?}");
             return Err(Error::new(ErrorKind::IndexOutOfBounds, cause).at(Location::caller()));
         }
         let flat = index.into_iter().zip(shape).fold(0, |outer, (position, len)| outer * len + position);
-        self.read_range(flat, &mut item).map(|()| item[0])
+        self.get_for(flat, Location::caller())
     }
 
     pub(super) fn read_for(&self, start: usize, items: &mut [T], caller: Caller) -> Result<()> {
@@ -115,12 +115,12 @@ impl<T: Element, const R: usize> Array<T, R> {
     where
         [usize; R]: NoAxes,
     {
-        self.get_for(Location::caller())
+        self.get_for(0, Location::caller())
     }
 
-    pub(super) fn get_for(&self, caller: Caller) -> Result<T> {
+    pub(super) fn get_for(&self, position: usize, caller: Caller) -> Result<T> {
         let mut item = [T::zeroed_element()];
-        self.read_for(0, &mut item, caller).map(|()| item[0])
+        self.read_for(position, &mut item, caller).map(|()| item[0])
     }
 }
 

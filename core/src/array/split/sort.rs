@@ -57,7 +57,7 @@ impl<T: Element> Sorted<T> {
             columns.fold(crate::val(number < *part), |later, (own, &pivot)| own.lt(pivot) | (own.eq(pivot) & later))
         };
         let ones = self.items.map(|item| is_before(item).cast::<usize>());
-        ones.fold(0, crate::add).blaming(self.caller).get_for(self.caller)
+        ones.fold(0, crate::add).blaming(self.caller).get_for(0, self.caller)
     }
 }
 
