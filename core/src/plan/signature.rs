@@ -49,10 +49,11 @@ impl Graph {
             words.extend([recipe.read_once, entry.geometry.map_or(u64::MAX, |first| first as u64)]);
             words.extend(entry.sources.iter().map(|&source| source as u64));
             entry.describe_kind(&mut words);
-            match Handover::to(self, node).map(|handover| handover.teams(self)) {
-                None => words.push(0),
-                Some(Teams { sizes, are_adjacent }) => words
-                    .extend([[1].as_slice(), &sizes.map(|size| size as u64), &are_adjacent.map(u64::from)].concat()),
+            let teams = Handover::to(self, node).map(|handover| handover.teams(self));
+            words.push(teams.is_some().into());
+            if let Some(Teams { sizes, are_adjacent }) = teams {
+                words.extend(sizes.map(|size| size as u64));
+                words.extend(are_adjacent.map(u64::from));
             }
         }
         words
