@@ -1,6 +1,6 @@
 //! Programs that lie near the whole programs, with another type, an odd size, another axis or a fold after them.
 //!
-//! `neighbours [--small] [NAME...]` prints `name,median_ms,cold_ms,copies`. The last is the time over that of a plain copy of
+//! `neighbours [--small] [--profile] [NAME...]` prints `name,median_ms,cold_ms,copies`. The last is the time over that of a plain copy of
 //! the same input. It runs on the best device, or on that of `FOLDWORK_DEVICE`. Each program is also held to the CPU's bits,
 //! at a small size.
 
@@ -15,6 +15,7 @@ struct Bench {
     names: Vec<String>,
     /// About how many elements an input has.
     cells: usize,
+    profile: bool,
 }
 
 const CHECKED_CELLS: usize = 1 << 18;
@@ -55,6 +56,9 @@ impl Bench {
         let x = input(&self.dev, self.cells)?;
         let ([ms, cold], [copy, _]) = (times(|| program(&x).eval())?, times(|| (-&x).eval())?);
         println!("{name},{ms:.4},{cold:.1},{:.2}", ms / copy);
+        if self.profile {
+            eprintln!("{}", self.dev.profile(|| program(&x).eval()).1);
+        }
         let [found, wanted] =
             [&self.dev, &foldwork::device::cpu()].map(|dev| program(&input(dev, CHECKED_CELLS)?).to_vec());
         assert!(found? == wanted?, "{name} differs from the CPU's");
@@ -80,6 +84,7 @@ fn rows(b: &Bench) -> Result<()> {
         b.run::<f32, 2>(&format!("rows/softmax_{width}"), width, softmax)?;
     }
     b.run::<f64, 2>("rows/unit_length_f64", 384, |x| x / per_row(sums(&(x * x), 1).sqrt(), x))?;
+    b.run::<f32, 2>("rows/running_sums", 1000, |x| x.scan_axis(1, 0.0, add))?;
     b.run::<f32, 1>("rows/entropy", 1000, |x| sums(&softmax(x).map(|p| p * p.ln()), 1))
 }
 
@@ -88,7 +93,11 @@ fn columns(b: &Bench) -> Result<()> {
         b.run::<f32, 1>(&format!("columns/sums_{width}"), width, |x| sums(x, 0))?;
     }
     b.run::<f64, 1>("columns/spread_f64", 256, |x| x.fold_axis::<1, _>(0, 0.0, max) - x.fold_axis(0, 1.0, min))?;
-    b.run::<f32, 1>("columns/of_transpose", 2048, |x| sums(&x.transpose(), 1))
+    b.run::<f32, 1>("columns/of_transpose", 2048, |x| sums(&x.transpose(), 1))?;
+    let square = |x: &Array<f32, 2>| x.reshape([x.len().isqrt(); 2]);
+    b.run::<f32, 1>("columns/and_rows", 512, |x| sums(&square(x).transpose(), 1) + sums(&square(x), 1))?;
+    b.run::<f32, 1>("columns/times_rows", 512, |x| sums(&(square(x).transpose() * square(x)), 1))?;
+    b.run::<f32, 1>("columns/running_of_transpose", 2048, |x| sums(&x.transpose().scan_axis(1, 0.0, add), 0))
 }
 
 fn transposes(b: &Bench) -> Result<()> {
@@ -135,6 +144,11 @@ fn scatters(b: &Bench) -> Result<()> {
     b.run::<f32, 1>("scatters/count_skewed", 1, |x| skewed(x).bincount(BINS).cast())?;
     b.run::<f32, 1>("scatters/fold_skewed", 1, |x| x.device().full(BINS, 0.0).scatter(skewed(x), x, add))?;
     b.run::<f32, 1>("scatters/exact_skewed", 1, |x| x.device().full(BINS, 0.0).scatter_add(skewed(x), x))?;
+    b.run::<f32, 1>("scatters/greatest_of_some", 1, |x| {
+        let key = |x: Val<f32>| (x * 1e7).cast::<u32>();
+        let offers = x.map(|x| -> Val<u32> { select((key(x) % 7).eq(0), key(x), 0) });
+        x.device().full(BINS, 0).scatter(even(x), offers, max).cast()
+    })?;
     let keys = |x: &Array<f64, 2>, bins: usize| x.map(move |x| (x * 4e9).cast::<usize>() % bins);
     b.run::<f64, 1>("scatters/exact_f64", 1, |x| x.device().full(1000, 0.0).scatter_add(keys(x, 1000), x))?;
     b.run::<f64, 1>("scatters/exact_sparse_f64", 1, |x| x.device().full(x.len(), 0.0).scatter_add(keys(x, x.len()), x))
@@ -142,7 +156,8 @@ fn scatters(b: &Bench) -> Result<()> {
 
 fn main() -> Result<()> {
     let (flags, names): (Vec<String>, _) = std::env::args().skip(1).partition(|arg| arg.starts_with("--"));
-    let cells = if flags.iter().any(|flag| flag == "--small") { CHECKED_CELLS } else { 1 << 26 };
-    let bench = Bench { dev: foldwork::device::best()?, names, cells };
+    let has = |wanted: &str| flags.iter().any(|flag| flag == wanted);
+    let cells = if has("--small") { CHECKED_CELLS } else { 1 << 26 };
+    let bench = Bench { dev: foldwork::device::best()?, names, cells, profile: has("--profile") };
     [rows, columns, transposes, products, windows, ranks, scatters].iter().try_for_each(|part| part(&bench))
 }

@@ -92,3 +92,33 @@ fn bad_keys_and_bins_are_errors() {
         Ok(())
     });
 }
+
+#[test]
+fn extremes_pass_over_only_the_values_that_change_nothing() {
+    type Row = (i32, u8, u16, bool);
+    let (len, bins) = (20_000, 5000);
+    let base: Vec<Row> = ordinary::<(u8, u8, u16, bool)>(1, bins)
+        .into_iter()
+        .map(|(a, b, c, d)| (a.into(), b | 16, c & 0xff0, d))
+        .collect();
+    // Each column has values just beyond the worst old element, at it, and within it.
+    let value = |(a, b, c, d): (u8, u8, u16, u8)| (253 + i32::from(a % 8), b % 19, c | 0xfe0, d < 9);
+    let (keys, values) = (keys(2, len, bins), Vec::from_iter(ordinary(3, len).into_iter().map(value)));
+    let mut want = base.clone();
+    for (&key, b) in keys.iter().zip(&values) {
+        let a = want[key];
+        want[key] = (a.0.min(b.0), a.1.max(b.1), a.2 & b.2, a.3 | b.3);
+    }
+    assert_ne!(want, base);
+    let check = |dev: &Device| {
+        let (base, values) = (dev.array(&base)?, dev.array(&values)?);
+        let op =
+            |a: <Row as Element>::Val, b: <Row as Element>::Val| (a.0.min(b.0), a.1.max(b.1), a.2 & b.2, a.3 | b.3);
+        assert_same(&base.scatter(dev.array(&keys)?, values, op).to_vec()?, &want);
+        let idle = dev.full(len, 9);
+        assert_fails_here(dev.full(bins, 7).scatter(dev.range(len), idle, min).to_vec(), IndexOutOfBounds, "of 5000");
+        Ok(())
+    };
+    each_device(check);
+    check(&emulated()).unwrap();
+}

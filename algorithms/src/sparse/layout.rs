@@ -5,7 +5,7 @@
 //! take turns in memory, so that neighbouring threads read neighbouring ones (sliced ELLPACK). A row so long that its loop would
 //! hold up all the others is [folded](super::long_rows) instead.
 
-use foldwork::{Array, Device, Float, Result, Seq, Val, lit, zip};
+use foldwork::{Array, Device, Float, Result, Seq, Val, lit, select, zip};
 
 use super::Csr;
 use super::long_rows::{LongRows, NOWHERE, at};
@@ -18,6 +18,8 @@ const MAX_SHORT_ROW: usize = u8::MAX as usize;
 const SLICE_ROWS: usize = 32;
 /// A loop fetches this many entries before it needs the first.
 const FETCHED: u32 = 8;
+/// What is left of a row goes in batches of this many, which are padded.
+const LAST_FETCHED: u32 = 4;
 
 type Entries<T> = Array<(u32, T)>;
 
@@ -79,11 +81,17 @@ impl<T: Float> Layout<T> {
         if let Some((spans, entries)) = &self.rests {
             sums = zip(sums, spans).map(|(sum, (start, count, stride))| {
                 let (count, stride) = (count.cast::<u32>(), stride.cast::<u32>());
-                let entry = |k: Val<u32>| entries.at_or(start + (k * stride).cast::<usize>(), lit((0, T::of(0.0))));
+                let place = |k: Val<u32>| start + (k * stride).cast::<usize>();
+                let entry = |place: Val<usize>| entries.at_or(place, lit((NOWHERE, T::of(-0.0))));
                 let (batches, size) = (count / lit(FETCHED), lit(FETCHED));
-                let batch = |sum, number: Val<u32>| (0..FETCHED).map(|k| entry(number * size + lit(k))).fold(sum, step);
+                let batch =
+                    |sum, number: Val<u32>| (0..FETCHED).map(|k| entry(place(number * size + lit(k)))).fold(sum, step);
+                let last_batch = |sum, number: Val<u32>| {
+                    let positions = (0..LAST_FETCHED).map(|k| batches * size + number * lit(LAST_FETCHED) + lit(k));
+                    positions.map(|k| entry(select(k.lt(count), place(k), lit(usize::MAX)))).fold(sum, step)
+                };
                 let sum = Seq::range(lit(0), batches).fold(sum, batch);
-                Seq::range(batches * size, count).map(entry).fold(sum, step)
+                Seq::range(lit(0), (count % size + lit(LAST_FETCHED - 1)) / lit(LAST_FETCHED)).fold(sum, last_batch)
             });
         }
         self.long_rows.iter().fold(sums, |sums, long_rows| long_rows.added_to(sums, x))

@@ -4,14 +4,14 @@
 //! bits apart, with room above for the carries of all the terms. So a term is a few integer additions, in any order.
 //!
 //! Where limbs for every bin would dwarf the data, the terms are sorted by bin. Only crowded bins then get limbs, and each of
-//! the others works out its own from its terms.
+//! the others works out its own from its terms, unless two floats hold its sum exactly.
 
 use super::builder::{Builder, Operand, Usize};
 use super::moves;
 use super::radix_sort::sorted_by_bin;
 use super::scatter::{binned, offsets, tally};
 use crate::graph::{Axis, View};
-use crate::ir::{Binary, Expr, Ty};
+use crate::ir::{Binary, Compare, Expr, Ty};
 use crate::scalar::{assemble, flatten, to_index};
 use crate::trace::{self, Handle};
 use crate::{Traced, Val, cond, lit, select};
@@ -165,6 +165,27 @@ impl Format {
     }
 }
 
+/// The rounded sum of two floats, and what the rounding has lost (Knuth's two-sum). That is NaN if anything is not finite.
+fn two_sum(a: Handle, b: Handle) -> [Handle; 2] {
+    let (sum, minus) = (a.binary(Binary::Add, b), |x: Handle, y| x.binary(Binary::Sub, y));
+    let of_b = minus(sum, a);
+    [sum, minus(a, minus(sum, of_b)).binary(Binary::Add, minus(b, of_b))]
+}
+
+/// The float nearest to `old` plus the terms at these `positions`, and whether it surely is that.
+fn sum_in_two_floats(old: Handle, [start, end]: [Usize; 2], term: impl Fn(Usize) -> Handle) -> (Handle, Val<bool>) {
+    let zero = trace::constant(old.ty(), 0);
+    let is_number = old.compare(Compare::Eq, old);
+    let last = trace::repeat(&[start.handle(), old, zero, is_number], |state| {
+        let position = to_index(state[0]);
+        trace::proceed_while(position.lt(end).handle());
+        let [high, lost] = two_sum(state[1], term(position));
+        let [low, lost] = two_sum(state[2], lost);
+        vec![(position + lit(1)).handle(), high, low, state[3].binary(Binary::And, lost.compare(Compare::Eq, zero))]
+    });
+    (last[1].binary(Binary::Add, last[2]), Val::from_handle(last[3]))
+}
+
 pub(super) fn add_into(builder: &Builder, base: &Operand, positions: &Operand, values: &Operand) -> Operand {
     let (bins, len, format) = (base.len, values.len, Format::new(base.types[0], values.len));
     let terms = binned(builder, positions, bins, values);
@@ -193,7 +214,7 @@ pub(super) fn add_into(builder: &Builder, base: &Operand, positions: &Operand, v
             let Term { limb, digits, .. } = term(position);
             select(digits.eq(lit(0)), [first, end], [first.min(limb), end.max(limb + lit(format.pieces))])
         });
-        let span = cond(slot.lt(slots), all_limbs, || fold(own, [lit(format.limbs()), lit(0)], widen));
+        let span = || cond(slot.lt(slots), all_limbs, || fold(own, [lit(format.limbs()), lit(0)], widen));
         let sum = |k: Usize| {
             let add = |sum: I64, position| {
                 let term = term(position);
@@ -201,6 +222,9 @@ pub(super) fn add_into(builder: &Builder, base: &Operand, positions: &Operand, v
             };
             cond(slot.lt(slots), || assemble::<I64>(&limbs.at(k * slots + slot)), || fold(own, lit(0), add))
         };
-        vec![format.round(format.term(old[0]), span, sum)]
+        let few = [own[0], select(slot.lt(slots), own[0], own[1])];
+        let (quick, is_exact) = sum_in_two_floats(old[0], few, |position| sorted.at(position)[1]);
+        let in_limbs = || vec![format.round(format.term(old[0]), span(), sum)];
+        trace::branch((is_exact & slot.ge(slots)).handle(), || vec![quick], in_limbs)
     })
 }

@@ -1,22 +1,28 @@
-//! Stable sorts by a key: a radix sort, with one pass for each of its bytes, from the least significant up.
+//! Stable sorts by a key: a radix sort, with one pass for each digit of up to a byte, from the least significant up.
 
 use super::builder::{Builder, Callee, Operand, Usize};
 use super::simple::Kind;
 use crate::ir::Ty;
+use crate::lit;
 use crate::scalar::{flatten, ordinal, to_index};
 use crate::trace::Handle;
 
 const DIGIT_BITS: u32 = u8::BITS;
+const MIN_DIGIT_BITS: u32 = 6;
 /// A key that takes no more work than this is computed again in each pass, and any other is carried along.
 const WORK_TO_REPEAT: u64 = 8;
 /// A wider element stays where it is while positions are sorted, and then moves once. For a single pass it may be twice as wide.
 const MAX_MOVED_BYTES: usize = 32;
 
-/// Orders `items` by the low `bits` bits of one scalar of each.
+/// Orders `items` by the low `bits` bits of one scalar of each. The fewer digits a pass has, the longer are the runs in which it
+/// writes, so the passes share the bits evenly.
 fn by_scalar(builder: &Builder, items: Operand, bits: u32, key: impl Fn(&[Handle]) -> Handle) -> Operand {
-    (0..bits).step_by(DIGIT_BITS as usize).fold(items, |items, shift| {
-        let digit = builder.trace(&items.types, &mut |item| flatten((ordinal(key(item)) >> shift).cast::<u8>()));
-        builder.push(Kind::Distribute, items.len, &items.types, &[&items], Some(digit))
+    let width = bits.div_ceil(bits.div_ceil(DIGIT_BITS)).max(MIN_DIGIT_BITS);
+    (0..bits).step_by(width as usize).fold(items, |items, shift| {
+        let mask = u8::MAX >> (DIGIT_BITS - width);
+        let digit =
+            builder.trace(&items.types, &mut |item| flatten((ordinal(key(item)) >> shift).cast::<u8>() & lit(mask)));
+        builder.push(Kind::Distribute(width), items.len, &items.types, &[&items], Some(digit))
     })
 }
 

@@ -8,10 +8,13 @@ use super::lines::{Placement, Tree, apply};
 use super::radix_sort::sorted_by_bin;
 use super::simple::Kind;
 use crate::graph::Strays;
-use crate::ir::{Binary, Ty};
+use crate::ir::{Binary, Compare, Ty};
 use crate::scalar::{Item, checked_index, flatten, partition_point, to_index, when};
 use crate::trace::{self, Handle};
-use crate::{lit, val};
+use crate::{Val, lit, val};
+
+/// With fewer updates, a scatter is only a few launches, and another would show.
+const MANY_UPDATES: usize = 1 << 10;
 
 fn checked(position: Handle, len: usize) -> Usize {
     checked_index(to_index(position), val(len), len)
@@ -62,6 +65,31 @@ pub(super) fn offsets(builder: &Builder, sorted: &Operand, bins: usize) -> Opera
     builder.map(bins + 1, &[], |bin, _| flatten(start(bin)))
 }
 
+/// The `updates`, without a bin where `ops` could change no element of `base`. A value that stands for "none" is usually no better
+/// than the worst of those, and then costs no visit to its bin.
+fn without_idle(builder: &Builder, base: &Operand, updates: Operand, ops: &[Binary]) -> Operand {
+    let dual = |op: &Binary| match op {
+        Binary::Min => Some(Binary::Max),
+        Binary::Max => Some(Binary::Min),
+        Binary::And => Some(Binary::Or),
+        Binary::Or => Some(Binary::And),
+        _ => None,
+    };
+    let pays = builder.target.has_groups() && base.len > 0 && updates.len >= MANY_UPDATES.max(base.len);
+    let Some(duals) = ops.iter().map(dual).collect::<Option<Vec<_>>>().filter(|_| pays) else { return updates };
+    let types = &base.types;
+    let init: Vec<u64> = duals.iter().zip(types).filter_map(|(op, &ty)| op.identity(ty)).collect();
+    let op = builder.trace(&types.repeat(2), &mut |args| apply(&duals, args, &args[types.len()..]));
+    let worst = builder.push(Kind::Fold { width: None, stride: 1 }, 1, types, &[base], Some(op.starting_from(&init)));
+    builder.map(updates.len, &[&updates], |_, update| {
+        let worst = worst.at(lit(0));
+        let pairs = apply(ops, &worst, &update[1..]).into_iter().zip(worst);
+        let counts =
+            pairs.fold(lit(false), |counts, (new, old)| counts | Val::from_handle(new.compare(Compare::Ne, old)));
+        [&[counts.handle().select_one(update[0], lit(usize::MAX).handle())], &update[1..]].concat()
+    })
+}
+
 pub(super) fn fold_into(
     builder: &Builder,
     base: &Operand,
@@ -76,6 +104,7 @@ pub(super) fn fold_into(
         types.map(|types| (ops, types))
     });
     if let Some((ops, types)) = simple {
+        let updates = without_idle(builder, base, updates, &ops);
         let widened = builder.map(len, &[&updates], |_, update| [&update[..1], &cast(&update[1..], &types)].concat());
         return builder.map(bins, &[base, &tally(builder, &widened, bins, &ops)], |_, both| {
             cast(&apply(&ops, &cast(both, &types), &both[types.len()..]), &base.types)

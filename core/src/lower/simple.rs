@@ -63,8 +63,8 @@ pub(crate) enum Kind {
     List,
     /// The closure is the operator, without `init`.
     Tally,
-    /// The closure gives an element's digit.
-    Distribute,
+    /// The closure gives an element's digit, which has this many bits.
+    Distribute(u32),
     /// The least `count` of each row of `width` elements, in order. Those are one or two unsigned words.
     SortRows {
         width: usize,

@@ -263,7 +263,9 @@ impl<'a> Fuser<'a> {
             Outline::Scan { inclusive, rows } => {
                 Form::Scan { operator: self.operator(|head| [head; 2]), finish: self.finish(), inclusive, rows }
             }
-            Outline::Distribute => Form::Distribute { digit: self.closures(|head| [head]), finish: self.finish() },
+            Outline::Distribute(bits) => {
+                Form::Distribute { bits, digit: self.closures(|head| [head]), finish: self.finish() }
+            }
             Outline::Filter => {
                 self.keep_whole(heads[0]);
                 Form::Filter

@@ -93,7 +93,7 @@ pub(super) enum Outline {
     },
     List,
     Tally,
-    Distribute,
+    Distribute(u32),
     SortRows,
     Slide {
         radius: [u32; 3],
@@ -241,7 +241,7 @@ impl Cut {
             Kind::Write(_) => Outline::Write,
             Kind::List => Outline::List,
             Kind::Tally => Outline::Tally,
-            Kind::Distribute => Outline::Distribute,
+            Kind::Distribute(bits) => Outline::Distribute(bits),
             Kind::SortRows { .. } => Outline::SortRows,
             Kind::Slide(Grid { radius, .. }) => Outline::Slide { radius },
             Kind::Contract(product, blocks) => Outline::Contract(Sizes::of(product, blocks)),

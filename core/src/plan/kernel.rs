@@ -73,8 +73,8 @@ pub enum Form {
     /// order. They are 32-bit integers, or 64-bit ones that add. An item beyond the bins is left
     /// out. A bin starts as its operation's identity.
     Tally(Vec<Binary>),
-    /// Orders the items by their `u8` digit, and keeps the order of those whose digits are equal.
-    Distribute { digit: Function, finish: Function },
+    /// Orders the items by their `u8` digit of 6 to 8 `bits`, and keeps the order of those whose digits are equal.
+    Distribute { bits: u32, digit: Function, finish: Function },
     /// Gives the least items of each row, in order. An item is one or two unsigned words, and a row is no longer than
     /// [`sortable_row`](super::sortable_row) allows.
     SortRows { finish: Function },
@@ -336,7 +336,7 @@ impl Kernel {
             Form::Fold { operator, finish, .. } | Form::Scan { operator, finish, .. } => {
                 vec![&operator.function, finish]
             }
-            Form::Distribute { digit, finish } => vec![digit, finish],
+            Form::Distribute { digit, finish, .. } => vec![digit, finish],
             Form::Contract(c) => vec![&c.right.function, &c.step.function, &c.finish],
             Form::Handover { then: only, .. } | Form::SortRows { finish: only } | Form::List { elements: only, .. } => {
                 vec![only]

@@ -3,6 +3,7 @@
 use super::Extent;
 use super::handover::Handover;
 use super::storage::{Storage, Weight};
+use super::strides::crossing_of;
 use crate::graph::{Product, Summation};
 use crate::lower::{Blocks, Kind, Node};
 
@@ -31,6 +32,8 @@ pub(super) struct Pass {
     pub window: Option<usize>,
     /// The earlier passes whose work this one has taken over, in order.
     pub handovers: Vec<Handover>,
+    /// Whether it reads a transposed view.
+    crosses: bool,
     weight: Weight,
     item_bytes: usize,
 }
@@ -75,8 +78,11 @@ impl Pass {
     }
 
     /// Whether a map or a fold that computes `window` can join the pass's elements. Only maps speed up windows.
-    fn takes(&self, nodes: &[Node], node: usize, window: Option<usize>) -> bool {
+    /// The threads of a fold go across the rows of a transposed view, which suits nothing else.
+    fn takes(&self, nodes: &[Node], node: usize, window: Option<usize>, crosses: bool) -> bool {
         match self.heads.first().map(|&head| &nodes[head]) {
+            None if nodes[node].is_fold() && (crosses || self.crosses) => false,
+            Some(_) if crosses != self.crosses || (crosses && nodes[node].is_map()) => false,
             None => nodes[node].is_map() || self.window.is_none(),
             Some(head) if nodes[node].is_map() => head.is_fold() && window.is_none(),
             Some(head) => head.is_fold() && head.kind == nodes[node].kind,
@@ -110,6 +116,9 @@ pub(super) fn schedule(nodes: &[Node], storage: &Storage) -> Vec<Pass> {
         let is_window = |&(n, indexed): &(usize, bool)| !indexed && homes[n].is_none() && nodes[n].grid().is_some();
         let window = reach.iter().copied().find(is_window).map(|(window, _)| window);
 
+        let is_transposed = |n: usize| matches!(&nodes[n].kind, Kind::View(view) if crossing_of(view).is_some());
+        let crosses = reach.iter().any(|&(n, _)| homes[n].is_none() && is_transposed(n));
+
         let weight = storage.weigh(node);
         let item_bytes = if entry.is_fold() { entry.element_bytes() } else { 0 };
         let has_room = |pass: &Pass| {
@@ -121,7 +130,7 @@ pub(super) fn schedule(nodes: &[Node], storage: &Storage) -> Vec<Pass> {
         let number = finishes.unwrap_or_else(|| {
             let len = if entry.is_map() { entry.len } else { nodes[entry.inputs[0]].len };
             let recent = earliest.max(passes.len().saturating_sub(WINDOW))..passes.len();
-            let joins = |pass: &Pass| pass.len == len && has_room(pass) && pass.takes(nodes, node, window);
+            let joins = |pass: &Pass| pass.len == len && has_room(pass) && pass.takes(nodes, node, window, crosses);
             recent.filter(|_| entry.is_map() || entry.is_fold()).find(|&pass| joins(&passes[pass])).unwrap_or_else(
                 || {
                     passes.push(Pass { len, ..Pass::default() });
@@ -133,6 +142,7 @@ pub(super) fn schedule(nodes: &[Node], storage: &Storage) -> Vec<Pass> {
         let pass = &mut passes[number];
         pass.weight = pass.weight.plus(weight, 1);
         pass.item_bytes += item_bytes;
+        pass.crosses |= crosses && finishes.is_none();
         match (entry.is_map(), finishes) {
             (false, _) => pass.heads.push(node),
             (true, Some(_)) => pass.finishers.push(node),

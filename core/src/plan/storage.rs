@@ -98,7 +98,7 @@ fn allowances_of(node: &Node) -> impl Iterator<Item = (usize, Weight)> {
         Kind::Slide(_) if side == 1 => (input, Weight::default()),
         Kind::SortRows { .. } | Kind::Slide(_) => (input, up_to(WORK_TO_RISK)),
         // These may compute each element twice.
-        Kind::Scan { .. } | Kind::Distribute => (input, up_to(WORK_TO_RISK)),
+        Kind::Scan { .. } | Kind::Distribute(_) => (input, up_to(WORK_TO_RISK)),
         _ => (input, Weight::UNLIMITED),
     });
     inputs.chain(node.live_reads().map(move |read| match node.grid() {

@@ -58,7 +58,7 @@ const MIN_CROSSING: [usize; 2] = [16, 512];
 const TILE_SIDE: usize = 64;
 
 /// The level of the axis along which `view` crosses, if it has one, and that axis's length and period.
-fn crossing_of(view: &View) -> Option<(usize, [usize; 2])> {
+pub(super) fn crossing_of(view: &View) -> Option<(usize, [usize; 2])> {
     let (last, outer) = view.axes.split_last()?;
     let is_near = |stride: isize| (1..last.stride.unsigned_abs().min(3)).contains(&stride.unsigned_abs());
     let axis = outer.iter().rposition(|axis| is_near(axis.stride))?;

@@ -117,7 +117,7 @@ impl Lowered {
             }
             Form::Filter => Box::new(filter::Filter::new(kernel, set)),
             Form::Tally(ops) => Box::new(tally::Tally(ops.clone())),
-            Form::Distribute { digit, finish } => Box::new(distribute::Distribute::new(digit, finish, set)),
+            Form::Distribute { digit, finish, .. } => Box::new(distribute::Distribute::new(digit, finish, set)),
             Form::SortRows { finish } => Box::new(sort_rows::SortRows(Tape::new(finish, &[], set))),
             Form::Contract(contraction) => Box::new(contract::Contract::new(contraction, set)),
         };

@@ -17,13 +17,12 @@ use super::{Item, Skeleton, bytes_of, call, div_rem, finished, fold_over, for_ea
 use crate::Target;
 use crate::kernel::{Column, Entry, VECTOR_BYTES, VECTOR_LANES, Workgroup, temporary};
 
-const DIGITS: u32 = 256;
 /// The threads that rank their items together. They are half a warp, so that one word holds a count and a bit for each.
 const TEAM: u32 = 16;
-/// The digits' totals are scanned in this many parts.
-const PARTS: u32 = 16;
+/// The digits' totals are scanned in parts of this length.
+const PART: u32 = 16;
 /// The bytes of items that each thread holds, and the most items.
-const THREAD_BYTES: usize = 96;
+const THREAD_BYTES: usize = 144;
 const MAX_ITEMS: usize = 24;
 /// What is left of a share after its full tiles goes in tiles with this many items to a thread.
 const LAST_ITEMS: u32 = 2;
@@ -51,6 +50,7 @@ fn within_span() -> Column {
 struct Pass<'a> {
     kernel: &'a Kernel,
     source: Source<'a>,
+    digits: u32,
     digit: &'a Function,
     finish: &'a Function,
     threads: u32,
@@ -108,8 +108,8 @@ impl Pass<'_> {
         let mut tiling = Tiling::new(&self.source, self.digit.cost().work, 2 * THREAD_BYTES as u64, target);
         tiling.rounds = tiling.rounds.min(self.share.div_ceil(tiling.threads * tiling.run));
         Entry::trace("count_digits", tiling.threads, |group| {
-            let ([len, span, spans], counts) = (group.words(), group.shared(&[Ty::U32], DIGITS)[0]);
-            let each_digit = |body: &dyn Fn(Val<u32>)| share(group.thread_id(), tiling.threads, DIGITS, body);
+            let ([len, span, spans], counts) = (group.words(), group.shared(&[Ty::U32], self.digits)[0]);
+            let each_digit = |body: &dyn Fn(Val<u32>)| share(group.thread_id(), tiling.threads, self.digits, body);
             let count_tile = |tile: Tile| {
                 for (start, items) in tile.runs().zip(self.source.fetch(group, &tile)) {
                     for (k, item) in (0..).zip(&items) {
@@ -121,7 +121,7 @@ impl Pass<'_> {
             };
             each_digit(&|digit| group.set(counts, digit, lit(0u32)));
             for_each(group.id() * span, (group.id() * span + span).min(len), wide(self.share), |start| {
-                let (row, end) = (start / wide(self.share) * wide(DIGITS), (start + wide(self.share)).min(len));
+                let (row, end) = (start / wide(self.share) * wide(self.digits), (start + wide(self.share)).min(len));
                 each_digit(&|digit| {
                     group.set(within_span(), row + digit.cast::<u64>(), group.get::<u32>(counts, digit).cast::<u16>());
                 });
@@ -172,7 +172,7 @@ impl Pass<'_> {
         };
         let compute = |(at, rows, position): (Val<u64>, Vec<Item>, Val<u32>)| {
             let item = self.source.apply(group, at, rows).remove(0);
-            let digit = select(stretch.has(position), self.digit(&item), lit(DIGITS - 1));
+            let digit = select(stretch.has(position), self.digit(&item), lit(self.digits - 1));
             (item, digit)
         };
         (0..stretch.items).map(load).collect::<Vec<_>>().into_iter().map(compute).collect()
@@ -195,14 +195,14 @@ impl Pass<'_> {
     /// Turns the teams' counts into positions in the tile, and moves the share's places on.
     fn place_digits(&self, group: &Workgroup, room: &Room) {
         let [totals, parts] = room.sums;
-        let cells = |digit: Val<u32>| (0..self.threads / self.team()).map(move |team| digit + lit(team * DIGITS));
-        let sum_before = |column: Column, start: Val<u32>, count: Val<u32>| {
-            let terms = (0..).zip(group.load(&[column], start, PARTS));
+        let cells = |digit: Val<u32>| (0..self.threads / self.team()).map(move |team| digit + lit(team * self.digits));
+        let sum_before = |column: Column, start: Val<u32>, count: Val<u32>, most: u32| {
+            let terms = (0..).zip(group.load(&[column], start, most));
             terms.fold(lit(0u32), |sum, (k, term)| {
                 sum + select::<Val<u32>>(lit(k).lt(count), Val::<u32>::from_handle(term[0]), lit(0))
             })
         };
-        share(room.thread, self.threads, DIGITS, |digit| {
+        share(room.thread, self.threads, self.digits, |digit| {
             group.set(
                 totals,
                 digit,
@@ -210,13 +210,14 @@ impl Pass<'_> {
             );
         });
         group.barrier();
-        share(room.thread, self.threads, PARTS, |part| {
-            group.set(parts, part, sum_before(totals, part * lit(PARTS), lit(PARTS)))
+        share(room.thread, self.threads, self.digits / PART, |part| {
+            group.set(parts, part, sum_before(totals, part * lit(PART), lit(PART), PART))
         });
         group.barrier();
-        share(room.thread, self.threads, DIGITS, |digit| {
-            let (part, within) = div_rem(digit, lit(PARTS));
-            let first = sum_before(parts, lit(0), part) + sum_before(totals, digit - within, within);
+        share(room.thread, self.threads, self.digits, |digit| {
+            let (part, within) = div_rem(digit, lit(PART));
+            let first =
+                sum_before(parts, lit(0), part, self.digits / PART) + sum_before(totals, digit - within, within, PART);
             let end = cells(digit).fold(first, |position, cell| {
                 let count = group.get::<u32>(room.counts, cell) >> lit(TEAM);
                 group.set(room.counts, cell, position);
@@ -230,7 +231,7 @@ impl Pass<'_> {
 
     fn clear_counts(&self, group: &Workgroup, room: &Room) {
         let zeros = vec![vec![lit(0u32).handle()]; VECTOR_LANES as usize];
-        for round in 0..DIGITS / self.team() / VECTOR_LANES {
+        for round in 0..self.digits / self.team() / VECTOR_LANES {
             group.store(&[room.counts], (room.thread + lit(round * self.threads)) * lit(VECTOR_LANES), &zeros);
         }
     }
@@ -258,7 +259,7 @@ impl Pass<'_> {
     }
 
     fn entry(&self) -> Entry {
-        let (size, cells) = (self.threads * self.items, self.threads / self.team() * DIGITS);
+        let (size, cells) = (self.threads * self.items, self.threads / self.team() * self.digits);
         let entry = Entry::trace("distribute", self.threads, |group| {
             let ([len, span, spans], thread) = (group.words(), group.thread_id());
             let (start, shared) = (group.id() * wide(self.share), |ty, len| group.shared(&[ty], len)[0]);
@@ -266,17 +267,17 @@ impl Pass<'_> {
             let room = Room {
                 thread,
                 lane: thread % lit(self.team()),
-                part: thread / lit(self.team()) * lit(DIGITS),
+                part: thread / lit(self.team()) * lit(self.digits),
                 counts: shared(Ty::U32, cells),
-                next: shared(Ty::U64, DIGITS),
-                shifts: shared(Ty::U64, DIGITS),
-                sums: [DIGITS, PARTS].map(|len| shared(Ty::U32, len)),
+                next: shared(Ty::U64, self.digits),
+                shifts: shared(Ty::U64, self.digits),
+                sums: [self.digits, self.digits / PART].map(|len| shared(Ty::U32, len)),
                 ordered: group.shared(&self.source.item, size),
             };
             self.clear_counts(group, &room);
-            share(thread, self.threads, DIGITS, |digit| {
+            share(thread, self.threads, self.digits, |digit| {
                 let before = group.get::<u64>(table(COUNTS), digit.cast::<u64>() * spans + div_rem(start, span).0);
-                let within = group.get::<u16>(within_span(), group.id() * wide(DIGITS) + digit.cast::<u64>());
+                let within = group.get::<u16>(within_span(), group.id() * wide(self.digits) + digit.cast::<u64>());
                 group.set(room.next, digit, group.get::<u64>(table(TOTALS), digit) + before + within.cast::<u64>());
             });
             let (rest, items) = (end - (end - start) % wide(size), self.items.min(LAST_ITEMS));
@@ -299,22 +300,22 @@ impl Pass<'_> {
     }
 }
 
-pub fn skeleton(kernel: &Kernel, digit: &Function, finish: &Function, target: &Target) -> Skeleton {
+pub fn skeleton(kernel: &Kernel, digits: u32, digit: &Function, finish: &Function, target: &Target) -> Skeleton {
     let (source, threads) = (Source::of(kernel), threads(THREADS, target));
     let arrays = threads.div_ceil(TEAM) + 6;
-    let spare = target.shared_bytes.saturating_sub((arrays * DIGITS) as usize * 4 + VECTOR_BYTES * source.item.len());
+    let spare = target.shared_bytes.saturating_sub((arrays * digits) as usize * 4 + VECTOR_BYTES * source.item.len());
     let work = kernel.functions().fold(1, |work: u64, function| work.saturating_add(function.cost().work));
     let items = THREAD_BYTES.min(spare / threads as usize) / bytes_of(&source.item).max(1);
     let items = items.min((UNROLLED_WORK / work) as usize).clamp(1, MAX_ITEMS) as u32;
     // A share starts where a vector can be loaded.
     let tile = (threads * items).next_multiple_of(VECTOR_LANES);
     let share = (SHARE_BYTES / bytes_of(&source.item).max(1) as u32).max(1).next_multiple_of(tile);
-    let pass = Pass { kernel, source, digit, finish, threads, items, share };
+    let pass = Pass { kernel, source, digits, digit, finish, threads, items, share };
     Skeleton::new(vec![pass.count_entry(target), pass.scan_entry(), pass.entry()], move |host| {
         let (len, share) = (host.len(), u64::from(share));
         let (span, shares) =
             (len.div_ceil(SPANS).clamp(2 * share, SPAN_ITEMS).next_multiple_of(share), len.div_ceil(share));
-        let (spans, digits) = (len.div_ceil(span), u64::from(DIGITS));
+        let (spans, digits) = (len.div_ceil(span), u64::from(digits));
         let [counts, totals, all] = [digits * spans, digits, 1].map(|len| host.table(&[Ty::U64], len));
         let (counts, totals, each) = (counts?, totals?, |len: u64| [len, len.div_ceil(threads.into())]);
         let within = host.table(&[Ty::U16], digits * shares)?;

@@ -96,7 +96,7 @@ impl Skeleton {
             Form::List { .. } => unreachable!("the host works out a list"),
             Form::Filter => filter::skeleton(kernel, target),
             Form::Tally(ops) => tally::skeleton(kernel, ops, target),
-            Form::Distribute { digit, finish } => distribute::skeleton(kernel, digit, finish, target),
+            Form::Distribute { bits, digit, finish } => distribute::skeleton(kernel, 1 << bits, digit, finish, target),
             Form::SortRows { finish } => sort_rows::skeleton(kernel, finish, target),
             Form::Slide(slide) => slide::skeleton(kernel, slide, target),
             Form::Contract(contraction) => contract::skeleton(kernel, contraction, target),

@@ -32,6 +32,8 @@ const SPARE_BINS: u32 = 32;
 /// fraction of its own.
 const COMMON_KEYS: u64 = 2048;
 const ITEMS_PER_SAMPLE: u64 = 16;
+/// Fewer items reach the bins of an extreme, so there the samples and the shared memory soon cost more than they save.
+const COMMON_EXTREMES: u64 = 256;
 /// With this many items to a bin, few improve on an extreme.
 const ITEMS_TO_LOOK: u64 = 4;
 
@@ -48,6 +50,11 @@ fn to_u64(value: Handle) -> Val<u64> {
 
 fn identity(op: Binary, ty: Ty) -> Handle {
     trace::constant(ty, op.identity(ty).expect("a tally's operation has an identity"))
+}
+
+/// The operation, if there is one, and most values leave a bin as it is.
+fn extreme(ops: &[Binary]) -> Option<Binary> {
+    if let &[op @ (Binary::Min | Binary::Max | Binary::And | Binary::Or)] = ops { Some(op) } else { None }
 }
 
 struct Tally<'a> {
@@ -117,10 +124,7 @@ impl Tally<'_> {
     /// False if `values` are known to leave their bin as it is. A look costs less than an atomic, and on CUDA it may meet one: an
     /// extreme only ever improves, so an old value errs on the safe side.
     fn may_change(&self, group: &Workgroup, bin: Val<u64>, values: &[Handle]) -> Val<bool> {
-        let (&[op @ (Binary::Min | Binary::Max | Binary::And | Binary::Or)], Dialect::Cuda) = (self.ops, self.dialect)
-        else {
-            return lit(true);
-        };
+        let (Some(op), Dialect::Cuda) = (extreme(self.ops), self.dialect) else { return lit(true) };
         let look = || {
             let old = group.load_row(&results(self.kernel), bin)[0];
             vec![to_u64(old.binary(op, values[0])).ne(to_u64(old)).handle()]
@@ -202,12 +206,10 @@ pub fn skeleton(kernel: &Kernel, ops: &[Binary], target: &Target) -> Skeleton {
         let identities: Item = ops.iter().zip(&outputs).map(|(&op, column)| identity(op, column.ty)).collect();
         when(bin.lt(group.words::<2>()[1]), || group.store_row(&outputs, bin, &identities));
     });
+    let keys = if extreme(ops).is_some() { COMMON_EXTREMES } else { COMMON_KEYS };
     let tally = Tally { kernel, ops, source, tiling, dialect: target.dialect };
-    let entries = vec![
-        clear,
-        tally.global_entry(floor_power(COMMON_KEYS.min(capacity.into()))),
-        tally.shared_entry(capacity.max(1)),
-    ];
+    let entries =
+        vec![clear, tally.global_entry(floor_power(keys.min(capacity.into()))), tally.shared_entry(capacity.max(1))];
     Skeleton::new(entries, move |host| {
         let (len, bins) = (host.len(), host.extent().room() as u64);
         let groups = tiling.cover(len).min(GROUPS).max(len.div_ceil(GROUP_ITEMS));
