@@ -26,7 +26,7 @@ impl Bench {
     }
 
     fn time<O>(&self, variant: &str, run: &dyn Fn() -> Result<O>, sum: &dyn Fn(&O) -> Result<f64>) -> Result<()> {
-        if self.first_only && !variant.is_empty() {
+        if (self.first_only && !variant.is_empty()) || std::env::var("X_ONLY").is_ok_and(|only| only != variant) {
             return Ok(());
         }
         let once = || -> Result<(f64, O)> {
@@ -162,10 +162,7 @@ fn jacobi_step(a: &Array<f32, 2>) -> Array<f32, 2> {
 fn jacobi(b: &Bench, n: usize, steps: usize) -> Result<()> {
     let start = b.uniform([n, n], 1)?;
     b.run("", || (0..steps).try_fold(start.clone(), |a, _| jacobi_step(&a).store()))?;
-    let one = start.prepare(jacobi_step);
-    b.run("/prepared", || (0..steps).try_fold(start.clone(), |a, _| one.apply(&a).store()))?;
-    let ten = start.prepare(|a| (0..10).fold(a.clone(), |a, _| jacobi_step(&a)));
-    b.run("/prepared10", || (0..steps / 10).try_fold(start.clone(), |a, _| ten.apply(&a).store()))
+    b.run("/evolve", || Ok(evolve(steps, start.clone(), |_, a| jacobi_step(&a))))
 }
 
 fn jacobi_small(b: &Bench) -> Result<()> {
@@ -179,44 +176,44 @@ fn jacobi_large(b: &Bench) -> Result<()> {
 fn heat_3d(b: &Bench) -> Result<()> {
     let (n, steps) = (b.size([16, 256, 256]), b.size([5, 10, 100]));
     let start = b.uniform([n, n, n], 1)?;
-    b.run("", || {
-        let mut a = start.clone();
-        for _ in 0..steps {
-            let inside = |w: [[[Val<f32>; 3]; 3]; 3]| {
-                let c = w[1][1][1];
-                0.125 * (w[2][1][1] - 2.0 * c + w[0][1][1])
-                    + 0.125 * (w[1][2][1] - 2.0 * c + w[1][0][1])
-                    + 0.125 * (w[1][1][2] - 2.0 * c + w[1][1][0])
-                    + c
-            };
-            a = a.sliding_map_else(Boundary::Valid, inside, |_, c| c).store()?;
-        }
-        Ok(a)
-    })
+    let step = |a: Array<f32, 3>| {
+        let inside = |w: [[[Val<f32>; 3]; 3]; 3]| {
+            let c = w[1][1][1];
+            0.125 * (w[2][1][1] - 2.0 * c + w[0][1][1])
+                + 0.125 * (w[1][2][1] - 2.0 * c + w[1][0][1])
+                + 0.125 * (w[1][1][2] - 2.0 * c + w[1][1][0])
+                + c
+        };
+        a.sliding_map_else(Boundary::Valid, inside, |_, c| c)
+    };
+    b.run("", || (0..steps).try_fold(start.clone(), |a, _| step(a).store()))?;
+    b.run("/evolve", || Ok(evolve(steps, start.clone(), |_, a| step(a))))
 }
 
 fn fdtd_2d(b: &Bench) -> Result<()> {
     let (n, steps) = (b.size([48, 2048, 4096]), b.size([5, 20, 100]));
     let start = (b.uniform([n, n], 1)?, b.uniform([n, n], 2)?, b.uniform([n, n], 3)?);
+    type Field = Array<f32, 2>;
+    let step = |source: &dyn Fn() -> Val<f32>, (ex, ey, hz): (Field, Field, Field)| {
+        let (ex, ey) = zip3(&ex, &ey, &hz)
+            .sliding_map_indexed(Boundary::Clamp, |[i, _], [[_, up, _], [left, (ex, ey, hz), _], [_, _, _]]| {
+                let ey: Val<f32> = select(i.eq(0), source(), ey - 0.5 * (hz - up.2));
+                (ex - 0.5 * (hz - left.2), ey)
+            })
+            .unzip();
+        let hz = zip3(&ex, &ey, &hz).sliding_map_indexed(
+            Boundary::Clamp,
+            |[i, j], [[_, _, _], [_, (ex, ey, hz), right], [_, down, _]]| -> Val<f32> {
+                select(i.lt(n - 1) & j.lt(n - 1), hz - 0.7 * (right.0 - ex + down.1 - ey), hz)
+            },
+        );
+        (ex, ey, hz)
+    };
     b.run("", || {
-        let (mut ex, mut ey, mut hz) = start.clone();
-        for t in 0..steps {
-            let source = t as f32 * 0.001;
-            (ex, ey) = zip3(&ex, &ey, &hz)
-                .sliding_map_indexed(Boundary::Clamp, |[i, _], [[_, up, _], [left, (ex, ey, hz), _], [_, _, _]]| {
-                    let ey: Val<f32> = select(i.eq(0), source, ey - 0.5 * (hz - up.2));
-                    (ex - 0.5 * (hz - left.2), ey)
-                })
-                .unzip();
-            hz = zip3(&ex, &ey, &hz).sliding_map_indexed(
-                Boundary::Clamp,
-                |[i, j], [[_, _, _], [_, (ex, ey, hz), right], [_, down, _]]| -> Val<f32> {
-                    select(i.lt(n - 1) & j.lt(n - 1), hz - 0.7 * (right.0 - ex + down.1 - ey), hz)
-                },
-            );
-            (ex, ey, hz) = store((&ex, &ey, &hz))?;
-        }
-        Ok(hz)
+        Ok((0..steps).try_fold(start.clone(), |fields, t| store(step(&|| val(t as f32 * 0.001), fields)))?.2)
+    })?;
+    b.run("/evolve", || {
+        Ok(evolve(steps, start.clone(), |t, fields| step(&|| t.val().cast::<f32>() * 0.001, fields)).2)
     })?;
     // With slices, as a NumPy user would write it.
     b.run("/slices", || {
@@ -249,27 +246,24 @@ fn lbm(b: &Bench) -> Result<()> {
         .range(n * n)
         .map(|i| -> [Val<f32>; 9] { std::array::from_fn(|q| W[q] * (1.0 + 0.1 * unit(i, q as u32))) });
     let (start, solid) = eval((start.reshape([n, n]), b.uniform([n, n], 20)?.lt(0.02)))?;
-    let run = || {
-        let mut cells = start.clone();
-        for _ in 0..steps {
-            let streamed = cells.sliding_map(Boundary::Periodic, |w: [[[Val<f32>; 9]; 3]; 3]| -> [Val<f32>; 9] {
-                std::array::from_fn(|q| w[(1 - CY[q]) as usize][(1 - CX[q]) as usize][q])
-            });
-            let collided = zip(streamed, &solid).map(|(f, solid)| -> [Val<f32>; 9] {
-                let rho: Val<f32> = f.into_iter().sum();
-                let ux = (f[1] - f[3] + f[5] - f[6] - f[7] + f[8]) / rho;
-                let uy = (f[2] - f[4] + f[5] + f[6] - f[7] - f[8]) / rho;
-                std::array::from_fn(|q| {
-                    let cu = 3.0 * (CX[q] as f32 * ux + CY[q] as f32 * uy);
-                    let equilibrium = W[q] * rho * (1.0 + cu + 0.5 * cu * cu - 1.5 * (ux * ux + uy * uy));
-                    select(solid, f[BACK[q]], f[q] + 1.2 * (equilibrium - f[q]))
-                })
-            });
-            cells = collided.store()?;
-        }
-        cells.eval()
+    let step = |cells: Array<[f32; 9], 2>| {
+        let streamed = cells.sliding_map(Boundary::Periodic, |w: [[[Val<f32>; 9]; 3]; 3]| -> [Val<f32>; 9] {
+            std::array::from_fn(|q| w[(1 - CY[q]) as usize][(1 - CX[q]) as usize][q])
+        });
+        zip(streamed, &solid).map(|(f, solid)| -> [Val<f32>; 9] {
+            let rho: Val<f32> = f.into_iter().sum();
+            let ux = (f[1] - f[3] + f[5] - f[6] - f[7] + f[8]) / rho;
+            let uy = (f[2] - f[4] + f[5] + f[6] - f[7] - f[8]) / rho;
+            std::array::from_fn(|q| {
+                let cu = 3.0 * (CX[q] as f32 * ux + CY[q] as f32 * uy);
+                let equilibrium = W[q] * rho * (1.0 + cu + 0.5 * cu * cu - 1.5 * (ux * ux + uy * uy));
+                select(solid, f[BACK[q]], f[q] + 1.2 * (equilibrium - f[q]))
+            })
+        })
     };
-    b.time("", &run, &|cells| checksum(&cells.map(|f| f[1] - f[3])))
+    let sum = |cells: &Array<[f32; 9], 2>| checksum(&cells.map(|f| f[1] - f[3]));
+    b.time("", &|| (0..steps).try_fold(start.clone(), |cells, _| step(cells).store())?.eval(), &sum)?;
+    b.time("/evolve", &|| evolve(steps, start.clone(), |_, cells| step(cells)).eval(), &sum)
 }
 
 fn black_scholes(b: &Bench) -> Result<()> {
@@ -389,14 +383,17 @@ fn floyd_warshall(b: &Bench) -> Result<()> {
         }
         Ok(d)
     })?;
+    b.run("/evolve", || {
+        Ok(evolve(n, start.clone(), |k, d| {
+            let through = d.slice_at(1, k, 1).broadcast([n, n]) + d.slice_at(0, k, 1).broadcast([n, n]);
+            zip(&d, through).map(|(direct, through)| direct.min(through))
+        }))
+    })?;
     b.run("/at", || {
-        let mut d = start.clone();
-        for k in 0..n {
-            d = zip(b.dev.indices([n, n]), &d)
-                .map(|([i, j], x)| x.min(d.at([i, val(k)]) + d.at([val(k), j])))
-                .store()?;
-        }
-        Ok(d)
+        let through = |d: &Array<i32, 2>, [i, j]: [Val<usize>; 2], k| d.at([i, k]) + d.at([k, j]);
+        Ok(evolve(n, start.clone(), |k, d| {
+            zip(b.dev.indices([n, n]), &d).map(|(at, x)| x.min(through(&d, at, k.val())))
+        }))
     })
 }
 
@@ -404,32 +401,36 @@ fn pathfinder(b: &Bench) -> Result<()> {
     let (rows, cols) = (b.size([20, 500, 1000]), b.size([300, 100_000, 100_000]));
     let wall = b.integers([rows, cols], 1, 10)?;
     let row = |r: usize| wall.slice([r..r + 1, 0..cols]).reshape(cols);
-    b.run("", || {
-        (1..rows).try_fold(row(0), |cost, r| {
-            (cost.sliding_map(Boundary::Clamp, |[l, c, r]| l.min(c).min(r)) + row(r)).store()
-        })
-    })
+    let least = |cost: Array<i32>| cost.sliding_map(Boundary::Clamp, |[l, c, r]| l.min(c).min(r));
+    b.run("", || (1..rows).try_fold(row(0), |cost, r| (least(cost) + row(r)).store()))?;
+    b.run("/evolve", || Ok(evolve(rows - 1, row(0), |r, cost| least(cost) + wall.slice_at(0, r + 1, 1).reshape(cols))))
 }
 
 /// The score of a global alignment, by anti-diagonals.
 fn needleman(b: &Bench) -> Result<()> {
     let n = b.size([40, 2048, 4096]);
     let (p, q) = (b.integers([n], 1, 4)?, b.integers([n], 2, 4)?);
+    let step = |d: &dyn Fn() -> Val<i32>, (older, old): (Array<i32>, Array<i32>)| {
+        let new = old.enumerate().map(|(i, left)| -> Val<i32> {
+            let (i, d) = (i.cast::<i32>(), d());
+            let j = d - i;
+            let pair: Val<i32> = select(p.at_or(i - 1, 0).eq(q.at_or(j - 1, 0)), 2, -1);
+            let best = (older.at_or(i - 1, 0) + pair).max(old.at_or(i - 1, 0).max(left) - 1);
+            let best: Val<i32> = select(i.eq(0) | j.eq(0), -d, best);
+            select(j.ge(0) & j.le(n as i32), best, 0)
+        });
+        (old, new)
+    };
+    let start = || (b.dev.full(n + 1, 0), b.dev.full(n + 1, 0));
     b.run("", || {
-        let (mut older, mut old) = (b.dev.full(n + 1, 0), b.dev.full(n + 1, 0));
+        let mut rows = start();
         for d in 1..=2 * n as i32 {
-            let new = old.enumerate().map(|(i, left)| -> Val<i32> {
-                let i = i.cast::<i32>();
-                let j = d - i;
-                let pair: Val<i32> = select(p.at_or(i - 1, 0).eq(q.at_or(j - 1, 0)), 2, -1);
-                let best = (older.at_or(i - 1, 0) + pair).max(old.at_or(i - 1, 0).max(left) - 1);
-                let best: Val<i32> = select(i.eq(0) | j.eq(0), -d, best);
-                select(j.ge(0) & j.le(n as i32), best, 0)
-            });
-            (older, old) = (old, new.store()?);
+            let (old, new) = step(&|| val(d), rows);
+            rows = (old, new.store()?);
         }
-        Ok(old)
-    })
+        Ok(rows.1)
+    })?;
+    b.run("/evolve", || Ok(evolve(2 * n, start(), |d, rows| step(&|| d.val().cast::<i32>() + 1, rows)).1))
 }
 
 fn pic_deposit(b: &Bench) -> Result<()> {
@@ -505,7 +506,7 @@ fn cg_small(b: &Bench) -> Result<()> {
     let solve = || Krylov::new(&poisson).tolerance(1e-8).cg(&rhs);
     b.run("", || Ok(solve()?.x))?;
     eprintln!("cg_small: {} iterations", solve()?.iterations);
-    Ok(())
+    b.run("/evolve", || Ok(Krylov::new(&rhs.prepare(poisson)).tolerance(1e-8).cg(&rhs)?.x))
 }
 
 fn fourier<const R: usize>(b: &Bench, shape: [usize; R]) -> Result<()> {

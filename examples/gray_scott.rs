@@ -23,14 +23,12 @@ fn step(dish: &Dish) -> Dish {
 fn main() -> std::process::ExitCode {
     common::main(|dev, options| {
         let (side, steps) = if options.quick { (48, 500) } else { (384, 12_000) };
-        let mut dish = dev.indices([side, side]).map(|[y, x]| {
+        let dish = dev.indices([side, side]).map(|[y, x]| {
             let is_seed = y.abs_diff(side / 2).max(x.abs_diff(side / 2)).lt(side / 12);
             let [u, v]: [Val<f32>; 2] = select(is_seed, [0.5, 0.25], [1.0, 0.0]);
             [u, v + 0.02 * Rng::new(1, y * side + x, 0).uniform::<f32>()]
         });
-        for _ in common::progress(0..steps) {
-            dish = step(&dish).store()?;
-        }
+        let dish = common::with_progress(evolve(steps, dish, |_, dish| step(&dish)))?;
         let v = dish.map(|[_, v]| v);
         println!("after {steps} steps, the stripes cover {} of {} cells", v.gt(0.2).count().get()?, v.len());
         options.save("gray_scott.png", |path| common::picture::heat_map(path, &v))

@@ -39,15 +39,17 @@ fn nearest(centres: &Array<Point>, point: [Val<f32>; 2]) -> Val<usize> {
 
 /// The centres, and the mean squared distance to them before each round. The first points are the first centres.
 fn kmeans(points: &Array<Point>) -> foldwork::Result<(Array<Point>, Array<f32>)> {
-    iterate_until(MAX_ROUNDS, points.slice(..CLUSTERS), |_, centres| {
+    let start = (points.slice(..CLUSTERS), points.device().full(MAX_ROUNDS, 0.0));
+    let ((centres, spreads), rounds) = evolve_until(MAX_ROUNDS, start, |round, (centres, spreads)| {
         let labels = points.map(|point| nearest(&centres, point));
         let spread = zip(points, &labels).map(|(point, label)| squared_distance(point, centres.at(label))).mean();
         let (sums, counts) = points.fold_by_key(&labels, CLUSTERS, [0.0; 2], add);
         let moved = zip3(sums, counts, &centres)
             .map(|(sum, count, old)| select(count.gt(0), sum.map(|part| part / count.cast::<f32>()), old));
         let is_settled = zip(&centres, &moved).map(|(old, new)| squared_distance(old, new).lt(1e-10)).all();
-        (moved, spread, is_settled)
-    })
+        ((moved, spreads.with_slice_at(0, round, spread.reshape(1))), is_settled)
+    });
+    eval((centres, spreads.slice(..rounds.get()?)))
 }
 
 /// Gaussian blobs along a spiral, drawn from an evenly spread sequence.

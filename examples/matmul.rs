@@ -47,11 +47,11 @@ fn shortest_paths(dev: &Device, options: &Options, side: usize) -> Outcome {
         select(length.lt(1.5) & !is_wall(y, x) & !is_wall(v, u), length, far)
     });
     let (distances, _) = timed(&format!("all shortest paths between {squares} squares"), || {
-        iterate_until(squares.ilog2() as usize + 1, moves.clone(), |_, known| {
+        eval(evolve_until(squares.ilog2() as usize + 1, moves.clone(), |_, known| {
             let longer = known.contract(&known, far, |best, first, second| best.min(first + second));
             let gain = zip(&known, &longer).map(|(old, new)| select(new.lt(old), old - new, 0.0)).max();
-            (longer, gain.clone(), gain.map(|gain| gain.lt(1e-3)))
-        })
+            (longer, gain.lt(1e-3))
+        }))
     })?;
     let from_corner = distances.slice((..1, ..)).reshape([side, side]);
     println!("  from one top corner to the other is {:.3}", from_corner.to_vec()?[side - 1]);

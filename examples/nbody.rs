@@ -5,7 +5,7 @@ mod common;
 mod galaxies;
 
 use common::picture::{chart, dots};
-use common::progress;
+use common::with_progress;
 use foldwork::particles::{Body, BodyVal, pair_sums};
 use foldwork::prelude::*;
 use galaxies::{SOFTENING, advance, galaxies};
@@ -24,11 +24,9 @@ fn energy(bodies: &Array<Body<f32, 2>>) -> foldwork::Result<f32> {
 
 fn main() -> std::process::ExitCode {
     common::main(|dev, options| {
-        let mut bodies = galaxies(dev, options.quick).eval()?;
+        let bodies = galaxies(dev, options.quick).eval()?;
         let (n, before) = (bodies.len(), energy(&bodies)?);
-        for _ in progress(0..60) {
-            bodies = advance(&bodies)?;
-        }
+        let bodies = with_progress(advance(&bodies, 1200))?;
         println!("{n} bodies, 1200 steps: the energy went from {before:.5} to {:.5}", energy(&bodies)?);
 
         let points: Vec<(f64, f64)> = bodies.to_vec()?.iter().map(|body| body.position.map(f64::from).into()).collect();

@@ -79,7 +79,7 @@ fn main() -> std::process::ExitCode {
             println!("drawing with {}", gl.get_parameter_string(glow::RENDERER));
             prepare(gl)?;
             for _ in progress(0..60) {
-                bodies = advance(&bodies)?;
+                bodies = advance(&bodies, 20).eval()?;
                 vertices.write(&bodies.map(|body| body.position).flatten())?;
                 gl.clear(glow::COLOR_BUFFER_BIT);
                 gl.draw_arrays(glow::POINTS, 0, bodies.len() as i32);

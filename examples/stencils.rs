@@ -41,19 +41,20 @@ fn wave(dev: &Device, options: &Options, side: usize) -> Outcome {
     let cells = dev.indices([side, side]);
     let speeds = cells.map(|[y, x]| select(y.gt(side / 5 + x / 8), 0.6f32, 0.35)).eval()?;
     let source = cells.map(|[y, x]| (y.eq(depth) & x.eq(side / 2)).cast::<f32>()).eval()?;
-    let ricker = |step: usize| {
-        let phase = (std::f32::consts::PI * (frequency * step as f32 - 1.2)).powi(2);
+    let ricker = |step: Val<usize>| {
+        let phase = (std::f32::consts::PI * (frequency * step.cast::<f32>() - 1.2)).powi(2);
         (1.0 - 2.0 * phase) * (-phase).exp()
     };
 
     let still = dev.full([side, side], 0.0f32);
-    let ((_, last), traces) = timed(&format!("{steps} steps of a wave on {side}² cells"), || {
-        iterate(steps, (still.clone(), still.clone()), |step, (before, now)| {
-            let curvature = laplacian5(&now, Boundary::Constant(0.0), 1.0);
-            let next = 2.0 * &now - before + &speeds * &speeds * curvature + ricker(step) * &source;
-            let receivers = now.slice((depth..=depth, ..)).reshape(side);
-            ((now, next), receivers)
-        })
+    let step = |number: &Array<usize, 0>, [before, now]: [Array<f32, 2>; 2]| {
+        let (curvature, pulse) = (laplacian5(&now, Boundary::Constant(0.0), 1.0), number.map(ricker));
+        let next = 2.0 * &now - before + &speeds * &speeds * curvature + source.map(|source| pulse.val() * source);
+        [now, next]
+    };
+    let receivers = |[u, _]: &[Array<f32, 2>; 2]| u.slice((depth..=depth, ..)).reshape(side);
+    let ([_, last], traces) = timed(&format!("{steps} steps of a wave on {side}² cells"), || {
+        eval(evolve_recording(steps, 1, [still.clone(), still.clone()], step, receivers))
     })?;
     options.save("wave.png", |path| heat_map(path, &last))?;
     // The square root brings out the faint echoes. Time runs downwards.

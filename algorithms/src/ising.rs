@@ -5,7 +5,7 @@
 
 use std::panic::Location;
 
-use foldwork::{Array, Boundary, Error, Result, Seq, Val, eval, lit, select, val, zip, zip3};
+use foldwork::{Array, Boundary, Error, Result, Seq, Val, eval, evolve, lit, select, store, val, zip};
 
 use crate::random::Rng;
 
@@ -111,26 +111,23 @@ impl Ising {
             let cause = format!("a sweep needs a positive beta and at least one hit, not {beta} and {}", self.hits);
             return Err(Error::invalid_argument(cause));
         }
-        let (dev, shape) = (self.colours[0].device().clone(), self.colours[0].shape());
-        let turn = |colours: &[Array<u32, 2>; 2], colour: usize, step: usize| {
-            zip3(&colours[colour], &colours[1 - colour], dev.full(shape, (colour, step)))
-        };
-        let update = turn(&self.colours, 0, 0).prepare(|turn| {
-            let neighbours = self.neighbours(&turn.map(|(_, others, (colour, _))| (others, colour)));
-            zip(turn, neighbours).enumerate().map(|(index, ((spins, _, (_, first)), (mask, neighbours)))| {
+        let turn = |spins: &Array<u32, 2>, others: &Array<u32, 2>, colour: usize, sweep: &Array<usize, 0>| {
+            let neighbours = self.neighbours(&others.map(|others| (others, val(colour))));
+            zip(spins, neighbours).enumerate().map(|(index, (spins, (mask, neighbours)))| {
+                let first = (sweep.val() * lit(2) + colour) * self.hits + self.step;
                 let hit = |spins, hit| self.hit(spins, neighbours, index, first + hit, beta);
                 Seq::<Val<usize>>::range(lit(0), self.hits).fold(spins, hit) & mask
             })
+        };
+        let colours = evolve(sweeps, self.colours.clone(), |sweep, [black, white]| {
+            let black = turn(&black, &white, 0, sweep);
+            let white = turn(&white, &black, 1, sweep);
+            [black, white]
         });
+        // The closures have lines of their own, and run nothing of the caller's.
         let caller = Location::caller();
-        for _ in 0..sweeps {
-            for colour in 0..2 {
-                let updated = update.apply(turn(&self.colours, colour, self.step)).store();
-                // The closure of `prepare` has lines of its own, and runs nothing of the caller's.
-                self.colours[colour] = updated.map_err(|error| error.blaming(caller))?;
-                self.step += self.hits;
-            }
-        }
+        self.colours = store(colours).map_err(|error| error.blaming(caller))?;
+        self.step += 2 * self.hits * sweeps;
         Ok(())
     }
 

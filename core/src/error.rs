@@ -56,6 +56,8 @@ kinds! {
     Driver,
     /// Another rank of an MPI job has finished or panicked.
     RankLost,
+    /// The callback of [`eval_with_progress`](crate::eval_with_progress) has ended a loop.
+    Cancelled,
 }
 
 /// A failure, with its cause and, where there is one, the line that asked for the failing work.
@@ -64,12 +66,14 @@ pub struct Error {
     kind: ErrorKind,
     message: Arc<str>,
     location: Option<Caller>,
+    /// The step of the outermost loop in which it has come about.
+    step: Option<usize>,
 }
 
 impl Error {
     #[doc(hidden)]
     pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
-        Self { kind, message: message.to_string().into(), location: None }
+        Self { kind, message: message.to_string().into(), location: None, step: None }
     }
 
     /// An [`ErrorKind::InvalidArgument`] that names the caller's line, for algorithms that check their arguments.
@@ -91,6 +95,17 @@ impl Error {
         Self { location: Some(caller), ..self }
     }
 
+    /// The error, which has come from one of `count` steps of a loop. If there are several, an inner loop has taken them.
+    pub(crate) fn in_steps(mut self, first: usize, count: usize) -> Self {
+        let inner = self.step.take();
+        if self.kind == ErrorKind::Cancelled {
+            return self;
+        } else if let (Some(inner), 1) = (inner, count) {
+            self.message = format!("{}, in step {inner} of an inner loop", self.message).into();
+        }
+        Self { step: Some(first + inner.filter(|_| count > 1).unwrap_or(count - 1)), ..self }
+    }
+
     /// What kind of thing went wrong.
     pub fn kind(&self) -> ErrorKind {
         self.kind
@@ -104,10 +119,9 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.location {
-            Some(location) => write!(f, "{} (at {location})", self.message),
-            None => f.write_str(&self.message),
-        }
+        f.write_str(&self.message)?;
+        self.step.map_or(Ok(()), |step| write!(f, ", in step {step} of the loop"))?;
+        self.location.map_or(Ok(()), |location| write!(f, " (at {location})"))
     }
 }
 

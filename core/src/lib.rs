@@ -30,7 +30,8 @@ mod scale;
 mod trace;
 
 pub use array::{
-    Array, Boundary, Prepared, Slice, Streams, eval, every, iterate, iterate_until, store, zip, zip3, zip4, zip5, zip6,
+    Array, Boundary, Prepared, Slice, Streams, eval, eval_with_progress, every, evolve, evolve_recording, evolve_until,
+    iterate, iterate_until, store, zip, zip3, zip4, zip5, zip6,
 };
 pub use autodiff::{derivative, jacobian, jvp};
 pub use error::{Error, ErrorKind, Result};
@@ -69,13 +70,13 @@ pub mod internal {
     pub use crate::array::{adopted, columns, columns_for, columns_mut, print_graph};
     pub use crate::error::ERROR_KINDS;
     pub use crate::plan::{
-        ALIGNMENT, Blocks, Chain, Contraction, Crossing, Extent, Feed, Form, HostView, Index, Interior, Kernel, Leg,
-        Operator, Parts, Results, RowLength, Rows, Sizes, Slide, Stage, Step, Strided, Strides, Teams, padded_shape,
-        sortable_row,
+        ALIGNMENT, Blocks, Chain, Contraction, Cover, Crossing, Extent, Feed, Form, HostView, Index, Interior, Kernel,
+        Leg, Operator, Parts, Phase, Resident, Results, RowLength, Rows, Sizes, Slide, Stage, Step, Steps, Strided,
+        Strides, Sweep, Teams, TileShape, Unfused, padded_shape, sortable_row,
     };
     pub use crate::runtime::{
-        Activity, Backend, Buffer, Columns, Compiled, Description, Launch, Memory, PIECE_BYTES, Program, Span,
-        show_kernel,
+        Activity, Backend, Buffer, Columns, Command, Compiled, Description, Launch, Memory, PIECE_BYTES, Program,
+        Recording, Replay, Span, show_kernel,
     };
     pub use crate::scalar::HostBytes;
     pub use crate::scale::{Block, Prefix};

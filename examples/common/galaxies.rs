@@ -2,7 +2,7 @@
 
 use std::f32::consts::TAU;
 
-use foldwork::particles::{Body, BodyVal, gravity, leapfrog, source_sums};
+use foldwork::particles::{Body, BodyVal, gravity, leapfrog_step, source_sums};
 use foldwork::prelude::*;
 
 pub const SOFTENING: f32 = 0.1;
@@ -25,7 +25,8 @@ pub fn galaxies(dev: &Device, quick: bool) -> Array<Body<f32, 2>> {
     })
 }
 
-/// The bodies 20 steps later.
-pub fn advance(bodies: &Array<Body<f32, 2>>) -> foldwork::Result<Array<Body<f32, 2>>> {
-    leapfrog(bodies, 0.01, 20, |bodies| fast_math(|| source_sums(bodies, bodies, gravity(SOFTENING))))?.eval()
+/// The bodies some `steps` later.
+pub fn advance(bodies: &Array<Body<f32, 2>>, steps: usize) -> Array<Body<f32, 2>> {
+    let pulls = |bodies: &Array<_>| fast_math(|| source_sums(bodies, bodies, gravity(SOFTENING)));
+    evolve(steps, bodies.clone(), |_, bodies| leapfrog_step(&bodies, 0.01, pulls))
 }

@@ -67,10 +67,24 @@ pub fn main_with<Own: Args>(example: impl FnOnce(&Device, &Options, Own) -> Outc
     outcome.inspect_err(|error| eprintln!("error: {error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
 
+fn bar(len: usize) -> ProgressBar {
+    let style = ProgressStyle::with_template("{wide_bar} {pos}/{len}, {eta} left").expect("the template is sound");
+    ProgressBar::new(len as u64).with_style(style).with_finish(ProgressFinish::AndClear)
+}
+
 /// Each of `items`, with a progress bar on a terminal.
 pub fn progress<I: ExactSizeIterator>(items: I) -> impl Iterator<Item = I::Item> {
-    let style = ProgressStyle::with_template("{wide_bar} {pos}/{len}, {eta} left").expect("the template is sound");
-    ProgressBar::new(items.len() as u64).with_style(style).with_finish(ProgressFinish::AndClear).wrap_iter(items)
+    bar(items.len()).wrap_iter(items)
+}
+
+/// Evaluates the results of a loop, with a progress bar on a terminal.
+pub fn with_progress<A: foldwork::args::Arrays>(arrays: A) -> foldwork::Result<A::Owned> {
+    let bar = bar(0);
+    foldwork::eval_with_progress(arrays, |done, steps| {
+        bar.set_length(steps as u64);
+        bar.set_position(done as u64);
+        std::ops::ControlFlow::Continue(())
+    })
 }
 
 /// Runs `work` twice and prints both times. Only the first call compiles.

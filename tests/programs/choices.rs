@@ -10,6 +10,12 @@ pub fn lists() -> impl Strategy<Value = Vec<Vec<u16>>> {
     vec(vec(any::<u16>(), 0..160), 2..9)
 }
 
+/// A source or two, and then enough for the steps of a loop.
+pub fn lists_with_a_loop() -> impl Strategy<Value = Vec<Vec<u16>>> {
+    (vec(vec(any::<u16>(), 0..60), 1..3), vec(any::<u16>(), 0..500))
+        .prop_map(|(first, last)| [first, vec![last]].concat())
+}
+
 pub struct Choices<'a>(pub &'a [u16]);
 
 impl Choices<'_> {

@@ -32,6 +32,15 @@ fn setting(name: &str, default: u64) -> u64 {
 
 /// Has each thread put its share of the programs to a check that `checker` makes for it. A failure is shrunk.
 fn search<C: Fn(&Program) -> Result<(), String>>(name: &str, default: u64, checker: impl Fn() -> C + Sync) {
+    search_among(|| choices::lists().prop_map(|lists| Program::new(&lists, false)), name, default, checker);
+}
+
+fn search_among<S: Strategy<Value = Program>, C: Fn(&Program) -> Result<(), String>>(
+    programs: impl Fn() -> S + Sync,
+    name: &str,
+    default: u64,
+    checker: impl Fn() -> C + Sync,
+) {
     let (count, threads) = (setting("FOLDWORK_TEST_PROGRAMS", default), setting("FOLDWORK_TEST_THREADS", 1));
     let verdicts = Mutex::new(Vec::new());
     let share = |thread: u64| {
@@ -44,11 +53,10 @@ fn search<C: Fn(&Program) -> Result<(), String>>(name: &str, default: u64, check
             ..Config::default()
         };
         let check = checker();
-        let outcome =
-            TestRunner::new(config).run(&choices::lists().prop_map(|lists| Program::new(&lists)), |program| {
-                verdicts.lock().unwrap().push(program.verdict);
-                check(&program).map_err(TestCaseError::fail)
-            });
+        let outcome = TestRunner::new(config).run(&programs(), |program| {
+            verdicts.lock().unwrap().push(program.verdict);
+            check(&program).map_err(TestCaseError::fail)
+        });
         outcome.unwrap_or_else(|failure| panic!("{failure}"));
     };
     std::thread::scope(|scope| (0..threads).for_each(|thread| drop(scope.spawn(move || share(thread)))));
@@ -109,5 +117,18 @@ fn within_low_limits() {
             program.check(&dev, true).or_else(|flaw| if is_too_wide(&flaw) { Ok(()) } else { Err(flaw) })
         };
         search("a cramped device", 4, || check);
+    }
+}
+
+#[test]
+fn loops_run_in_every_way() {
+    let (cpu, emulated) = (Device::new(Arc::new(foldwork_cpu::Cpu::default())), support::emulated());
+    let others = support::devices().into_iter().filter(|dev| dev.kind() != DeviceKind::Cpu).map(|dev| (dev, 6));
+    for (dev, count) in [(cpu, 300), (emulated, 12)].into_iter().chain(others) {
+        let programs = || choices::lists_with_a_loop().prop_map(|lists| Program::new(&lists, true));
+        search_among(programs, &format!("loops on {dev}"), count, || {
+            let ways = support::each_way(&dev);
+            move |program: &Program| ways.iter().try_for_each(|dev| program.check(dev, true))
+        });
     }
 }

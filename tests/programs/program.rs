@@ -34,12 +34,15 @@ pub enum Verdict {
 }
 
 impl Program {
-    pub fn new(lists: &[Vec<u16>]) -> Self {
+    /// If it `loops`, the last step is a loop wherever that can be.
+    pub fn new(lists: &[Vec<u16>], loops: bool) -> Self {
         let mut flags = Choices(&lists[0]);
         let (together, is_risky) = (flags.one_in(2), flags.one_in(8));
         let (mut steps, mut tables, faults) = (Vec::<Step>::new(), Vec::new(), Cell::new(0));
         for list in [flags.0].into_iter().chain(lists[1..].iter().map(Vec::as_slice)) {
-            let step = Step::generate(&mut Choices(list), &tables, is_risky);
+            let is_loop = loops && steps.len() + 1 == lists.len();
+            let step = is_loop.then(|| Step::looping(&mut Choices(list), &tables, is_risky)).flatten();
+            let step = step.unwrap_or_else(|| Step::generate(&mut Choices(list), &tables, is_risky));
             let rows = step.on_host(&Host { arrays: &tables, junk: false, faults: &faults });
             tables.push(Table { kind: step.kind, rows });
             steps.push(step);

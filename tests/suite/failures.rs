@@ -86,8 +86,8 @@ impl<D: Driver> Driver for Failing<D> {
         self.call("upload")?.upload(&to.0, bytes)
     }
 
-    fn clear(&self, memory: &Self::Memory, words: usize) -> Result<()> {
-        self.call("clear")?.clear(&memory.0, words)
+    fn fill(&self, memory: &Self::Memory, words: std::ops::Range<usize>, value: u32) -> Result<()> {
+        self.call("clear")?.fill(&memory.0, words, value)
     }
 
     fn download(&self, from: &Self::Memory, offset: usize, bytes: &mut [u8]) -> Result<()> {

@@ -17,6 +17,7 @@ mod drivers;
 mod elements;
 mod endurance;
 mod errors;
+mod evolve;
 mod exact_sum;
 mod failures;
 mod fft;

@@ -116,10 +116,25 @@ const TOUR: &[Visit] = &[
     |a| a.fold_segments(a.device().array(&[0, 3, 3, 900, 935, 2500]).unwrap(), 1, add),
     |a| flat(grid(a, [90, 27]).scan_axis(1, 1, traced_hash)),
     |a| flat(grid(a, [2, 4400]).exclusive_scan_axis(1, 1, traced_hash)),
+    |a| {
+        let edges = [Boundary::Mirror, Boundary::Periodic];
+        flat(evolve(5, grid(a, [70, 100]), |_, u| {
+            u.sliding_map(edges, |[[n, _, _], [_, c, e], [_, s, _]]| n * 3 + c + (e ^ s))
+        }))
+    },
+    |a| {
+        let step = |number: &Array<usize, 0>, u: Array<u64>| {
+            let total = u.fold(1, traced_hash);
+            (zip(u.reverse(0), &u).map(|(x, y)| x * 3 + y + total.val()), number.eq(4))
+        };
+        evolve_until(9, grid(a, [100]), step).0
+    },
 ];
 
 /// The entries that OpenCL has. CUDA's scan and filter have one each.
-const ENTRIES: [&str; 26] = [
+const ENTRIES: [&str; 28] = [
+    "take_steps",
+    "stay_on_chip",
     "scan_rows",
     "relay",
     "keep_rows",

@@ -65,6 +65,18 @@ fn folds_sorts_and_products() -> Result<()> {
 }
 
 #[test]
+fn loops() -> Result<()> {
+    let dev = emulated();
+    let (grid, line) = (dev.array(&[1f32; 1 << 18])?.reshape([512, 512]), dev.array(&[1f32; 64])?);
+    assert_snapshots!("loops":
+        evolve(9, grid.clone(), |_, u| u.sliding_map(Boundary::Clamp, |[[_, n, _], [w, _, e], [_, s, _]]| n + w + e + s)),
+        evolve(9, grid.clone(), |k, u| u.clone().with_slice_at(1, k, u.slice_at(0, k, 1).transpose())),
+        evolve_until(9, line.clone(), |_, x| (&x / x.sum().broadcast(64), x.max().lt(0.5))).0,
+    );
+    Ok(())
+}
+
+#[test]
 fn a_plan_follows_the_abilities_of_its_device() -> Result<()> {
     let exchanged = |dev: Device| -> Result<Array<f32, 2>> {
         let spread = dev.array(&[1f32; 256])?.chunks::<8>().map(|parts| parts.map(|x| x + parts[0])).flatten();

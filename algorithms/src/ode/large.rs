@@ -1,8 +1,11 @@
-//! One large system, whose state is a whole array. The host runs the time loop, and reads one verdict for each attempt.
+//! One large system, whose state is a whole array. Either the host runs the time loop and reads one verdict for each attempt, or
+//! the loop runs on the device.
 
 use std::panic::Location;
 
-use foldwork::{Array, Components, Device, Element, Error, Float, Result, Val, eval, lit, select, val, zip, zip3};
+use foldwork::{
+    Array, Components, Device, Element, Error, Float, Result, Val, eval, evolve_until, lit, select, val, zip, zip3,
+};
 
 use super::interval::{Interval, feasible};
 use super::norm::{Tolerance, tempered};
@@ -33,6 +36,39 @@ impl<T: Float> Solver<T> {
         t1: T,
         f: impl Fn(T, &Array<E, R>) -> Array<E, R>,
     ) -> Result<Solution<T, Array<E, R>>> {
+        self.solve_system(y0, [t0, t1], &f, None)
+    }
+
+    /// [`solve_array`](Self::solve_array) as one loop on the device, with the same bits. `f` gets the time as an array, and is
+    /// traced as the step of an [`evolve`](foldwork::evolve) is. So the host does not wait for each step.
+    ///
+    /// ```
+    /// # use foldwork::prelude::*;
+    /// let rod = foldwork::device::best()?.array(&[0.0f32, 3.0, 0.0])?;
+    /// let heated = |t: &Array<f32, 0>, u: &Array<f32>| u.sliding_map(Boundary::Periodic, |[l, c, r]| l - 2.0 * c + r + t.val());
+    /// let end = Solver::new(Method::Tsit5).evolve_array(&rod, 0.0, 4.0, heated)?;
+    /// assert!(end.status.is_ok() && (end.y.max().get()? - 9.0).abs() < 1e-2);
+    /// # Ok::<(), foldwork::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn evolve_array<E: Element<Val: Components<T>>, const R: usize>(
+        &self,
+        y0: &Array<E, R>,
+        t0: T,
+        t1: T,
+        f: impl Fn(&Array<T, 0>, &Array<E, R>) -> Array<E, R>,
+    ) -> Result<Solution<T, Array<E, R>>> {
+        self.solve_system(y0, [t0, t1], &|t, y| f(&y.device().full([], t), y), Some(&f))
+    }
+
+    #[track_caller]
+    fn solve_system<E: Element<Val: Components<T>>, const R: usize>(
+        &self,
+        y0: &Array<E, R>,
+        [t0, t1]: [T; 2],
+        f: &Slope<T, E, R>,
+        on_device: Option<&DeviceSlope<T, E, R>>,
+    ) -> Result<Solution<T, Array<E, R>>> {
         if let Some(mistake) = self.mistake([t0, t1]) {
             return Err(Error::invalid_argument(mistake));
         }
@@ -42,7 +78,7 @@ impl<T: Float> Solver<T> {
                 self.method
             )));
         };
-        let system = System { solver: self, tableau, dev: y0.device(), f: &f, span: [t0, t1] };
+        let system = System { solver: self, tableau, dev: y0.device(), f, span: [t0, t1] };
         let (y, slope) = eval((y0, f(t0, y0)))?;
         if slope.shape() != y.shape() {
             return Err(Error::invalid_argument(format!(
@@ -52,11 +88,11 @@ impl<T: Float> Solver<T> {
             )));
         }
         let caller = Location::caller();
-        system.integrate(y, slope).map_err(|error| blamed(error, caller))
+        system.integrate(y, slope, on_device).map_err(|error| blamed(error, caller))
     }
 }
 
-/// What the host reads after each attempt.
+/// How things stand after an attempt.
 #[derive(Clone, Copy, Element)]
 struct Stand<T> {
     progress: Progress<T>,
@@ -70,6 +106,10 @@ struct Stand<T> {
 
 /// The right-hand side of a system of arrays.
 type Slope<'a, T, E, const R: usize> = dyn Fn(T, &Array<E, R>) -> Array<E, R> + 'a;
+type DeviceSlope<'a, T, E, const R: usize> = dyn Fn(&Array<T, 0>, &Array<E, R>) -> Array<E, R> + 'a;
+
+/// A state and its slope.
+type Point<E, const R: usize> = [Array<E, R>; 2];
 
 struct System<'a, T, E, const R: usize> {
     solver: &'a Solver<T>,
@@ -92,7 +132,12 @@ impl<T: Float, E: Element<Val: Components<T>>, const R: usize> System<'_, T, E, 
     }
 
     /// `base + h Σ weights[k] stages[k]`, where a missing base is zero.
-    fn combine(base: Option<&Array<E, R>>, h: T, weights: &[f64], stages: &[Array<E, R>]) -> Array<E, R> {
+    fn combine(
+        base: Option<&Array<E, R>>,
+        h: &dyn Fn() -> Val<T>,
+        weights: &[f64],
+        stages: &[Array<E, R>],
+    ) -> Array<E, R> {
         let each = |a: E::Val, b: E::Val, f: &dyn Fn(Val<T>, Val<T>) -> Val<T>| {
             E::Val::from_components(
                 &a.components().into_iter().zip(b.components()).map(|(a, b)| f(a, b)).collect::<Vec<_>>(),
@@ -101,7 +146,7 @@ impl<T: Float, E: Element<Val: Components<T>>, const R: usize> System<'_, T, E, 
         let zero = stages[0].map::<E::Val, _>(|k| each(k, k, &|_, _| constant(0.0)));
         let terms = weights.iter().zip(stages).filter(|&(&weight, _)| weight != 0.0);
         let change = terms.fold(zero, |sum, (&weight, stage)| {
-            zip(stage, sum).map::<E::Val, _>(|(k, sum)| each(k, sum, &|k, sum| k.mul_add(h * T::of(weight), sum)))
+            zip(stage, sum).map::<E::Val, _>(|(k, sum)| each(k, sum, &|k, sum| k.mul_add(h() * T::of(weight), sum)))
         });
         base.map_or(change.clone(), |base| {
             zip(base, change).map::<E::Val, _>(|(y, change)| each(y, change, &|y, change| y + change))
@@ -128,8 +173,8 @@ impl<T: Float, E: Element<Val: Components<T>>, const R: usize> System<'_, T, E, 
             );
             (probe.end, probe.length)
         })?;
-        let after = (self.f)(end, &Self::combine(Some(y), h, &[1.0], std::slice::from_ref(slope)));
-        let change = norm(&Self::combine(None, T::of(1.0), &[1.0, -1.0], &[after, slope.clone()]));
+        let after = (self.f)(end, &Self::combine(Some(y), &|| val(h), &[1.0], std::slice::from_ref(slope)));
+        let change = norm(&Self::combine(None, &|| val(T::of(1.0)), &[1.0, -1.0], &[after, slope.clone()]));
         self.scalar(|| first_step::judge(self.tableau.order, val(h.abs()), speed.val(), change.val()))
     }
 
@@ -137,7 +182,7 @@ impl<T: Float, E: Element<Val: Components<T>>, const R: usize> System<'_, T, E, 
     fn evidence(
         &self,
         [y, next]: [&Array<E, R>; 2],
-        length: T,
+        length: &dyn Fn() -> Val<T>,
         stages: &[Array<E, R>],
     ) -> impl Fn() -> Evidence + use<T, E, R> {
         let is_finite = zip(next, &stages[stages.len() - 1]).map(|ends| all_finite::<T>(&ends.components())).all();
@@ -159,7 +204,82 @@ impl<T: Float, E: Element<Val: Components<T>>, const R: usize> System<'_, T, E, 
         }
     }
 
-    fn integrate(&self, mut y: Array<E, R>, mut slope: Array<E, R>) -> Result<Solution<T, Array<E, R>>> {
+    fn stepping(&self) -> Stepping<T> {
+        Stepping::new(*self.solver, self.span.map(val))
+    }
+
+    /// `first` is the signed length of the first step.
+    fn stand(&self, progress: ProgressVal<T>, first: Val<T>) -> StandVal<T> {
+        let Aim { goes_on, over, .. } = self.stepping().aim(progress, first, val(self.span[1]));
+        let so_far = self.stepping().outcome(progress, [lit(true); 2]);
+        StandVal { progress, so_far, goes_on, end: over.end, length: over.length }
+    }
+
+    /// Where the attempt from `start` ends, and how things then stand. `f` gives the slope at a node of the step.
+    fn attempt(
+        &self,
+        start: &Point<E, R>,
+        now: impl Fn() -> StandVal<T>,
+        first: T,
+        f: impl Fn(f64, &Array<E, R>) -> Array<E, R>,
+    ) -> Result<(Point<E, R>, Array<Stand<T>, 0>)> {
+        let ([y, slope], length) = (start, || now().length);
+        let (mut stages, mut next) = (vec![slope.clone()], y.clone());
+        for (node, weights) in self.tableau.rows() {
+            next = Self::combine(Some(y), &length, weights, &stages);
+            stages.push(f(node, &next).store()?);
+        }
+        let next = next.store()?;
+        let evidence = self.evidence([y, &next], &length, &stages);
+        let stand = self.dev.full([], ()).map::<StandVal<T>, _>(|()| {
+            let aim = self.stepping().aim(now().progress, val(first), val(self.span[1]));
+            self.stand(self.stepping().judge(now().progress, aim, evidence()).1, val(first))
+        });
+        Ok(([next, stages.swap_remove(stages.len() - 1)], stand))
+    }
+
+    fn run_on_host(&self, mut point: Point<E, R>, mut now: Stand<T>) -> Result<(Point<E, R>, Stand<T>)> {
+        let first = now.progress.h;
+        while now.goes_on {
+            let Stand { progress, end, length, .. } = now;
+            let time = |node: f64| if node == 1.0 { end } else { length.mul_add(T::of(node), progress.t) };
+            let (next, stand) = self.attempt(&point, || val(now), first, |node, y| (self.f)(time(node), y))?;
+            now = stand.get()?;
+            point = if now.progress.steps > progress.steps { next } else { point };
+        }
+        Ok((point, now))
+    }
+
+    fn run_on_device(
+        &self,
+        point: Point<E, R>,
+        now: Stand<T>,
+        f: &DeviceSlope<T, E, R>,
+    ) -> Result<(Point<E, R>, Stand<T>)> {
+        let (first, mut traced) = (now.progress.h, Ok(()));
+        let most = if now.goes_on { usize::MAX } else { 0 };
+        let ((point, now), _) = evolve_until(most, (point, self.dev.full([], now)), |_, (point, now)| {
+            let time = |node: f64| {
+                now.map(|now| if node == 1.0 { now.end } else { now.length.mul_add(T::of(node), now.progress.t) })
+            };
+            let attempt = self.attempt(&point, || now.val(), first, |node, y| f(&time(node), y));
+            let (next, stand) = attempt.map_err(|error| traced = Err(error)).unwrap_or((point.clone(), now.clone()));
+            let is_accepted = || stand.val().progress.steps.gt(now.val().progress.steps);
+            let chosen = |k: usize| {
+                zip(&next[k], &point[k]).map::<E::Val, _>(|(new, old)| select::<E::Val>(is_accepted(), new, old))
+            };
+            (([chosen(0), chosen(1)], stand.clone()), stand.map(|stand| !stand.goes_on))
+        });
+        let (point, now) = traced.and_then(|()| eval((point, now)))?;
+        Ok((point, now.get()?))
+    }
+
+    fn integrate(
+        &self,
+        y: Array<E, R>,
+        slope: Array<E, R>,
+        on_device: Option<&DeviceSlope<T, E, R>>,
+    ) -> Result<Solution<T, Array<E, R>>> {
         let ([t0, t1], zero) = (self.span, T::of(0.0));
         let without_a_step =
             |t, y, status| Ok(Solution { t, y, status, steps: 0, rejected: 0, next_step: zero, fired: 0 });
@@ -169,37 +289,16 @@ impl<T: Float, E: Element<Val: Components<T>>, const R: usize> System<'_, T, E, 
         if !zip(&y, &slope).map(|start| all_finite::<T>(&start.components())).all().get()? {
             return without_a_step(t0, y, Status::NotFinite);
         }
-        let stepping = || Stepping::new(*self.solver, self.span.map(val));
-        let stand = |progress: ProgressVal<T>, first: Val<T>| {
-            let Aim { goes_on, over, .. } = stepping().aim(progress, first, val(t1));
-            let so_far = stepping().outcome(progress, [lit(true); 2]);
-            StandVal { progress, so_far, goes_on, end: over.end, length: over.length }
-        };
         let length = self.first_length(&y, &slope)?;
-        let mut now: Stand<T> = self.scalar(|| {
-            let start = stepping().start(val(length), lit(true));
-            stand(start, start.h)
+        let start: Stand<T> = self.scalar(|| {
+            let start = self.stepping().start(val(length), lit(true));
+            self.stand(start, start.h)
         })?;
-        let first = now.progress.h;
-        while now.goes_on {
-            let Stand { progress, end, length, .. } = now;
-            let (mut stages, mut next) = (vec![slope.clone()], y.clone());
-            for (node, weights) in self.tableau.rows() {
-                next = Self::combine(Some(&y), length, weights, &stages);
-                let t = if node == 1.0 { end } else { length.mul_add(T::of(node), progress.t) };
-                stages.push((self.f)(t, &next).store()?);
-            }
-            let next = next.store()?;
-            let evidence = self.evidence([&y, &next], length, &stages);
-            now = self.scalar(|| {
-                let aim = stepping().aim(val(progress), val(first), val(t1));
-                stand(stepping().judge(val(progress), aim, evidence()).1, val(first))
-            })?;
-            if now.progress.steps > progress.steps {
-                (y, slope) = (next, stages.swap_remove(stages.len() - 1));
-            }
-        }
-        let Solution { t, y: (), status, steps, rejected, next_step, fired } = now.so_far;
+        let ([y, _], end) = match on_device {
+            Some(f) => self.run_on_device([y, slope], start, f)?,
+            None => self.run_on_host([y, slope], start)?,
+        };
+        let Solution { t, y: (), status, steps, rejected, next_step, fired } = end.so_far;
         Ok(Solution { t, y, status, steps, rejected, next_step, fired })
     }
 }

@@ -68,7 +68,8 @@ impl<T: Float, const D: usize> Grid<T, D> {
 }
 
 impl<E: Element, T: Float, const D: usize> CellList<E, T, D> {
-    /// Arranges `items`, each at its `position`, for searches within `radius`. It waits for the device.
+    /// Arranges `items`, each at its `position`, for searches within `radius`. It waits for the device, unless it is in
+    /// the step of an [`evolve`](foldwork::evolve).
     ///
     /// The grid covers `bounds`. Items outside them are found too, but share the cells at the edge. Nothing wraps around.
     #[track_caller]

@@ -6,7 +6,7 @@ mod sph;
 
 pub use cells::CellList;
 use foldwork::{Element, Float, Val};
-pub use nbody::{gravity, leapfrog, pair_sums, source_sums};
+pub use nbody::{gravity, leapfrog, leapfrog_step, pair_sums, source_sums};
 pub use sph::Fluid;
 
 /// A point mass in `D` dimensions.

@@ -101,8 +101,8 @@ pub fn gravity<T: Float, const D: usize>(softening: T) -> impl Fn(BodyVal<T, D>,
 }
 
 /// The bodies after `steps` drift-kick-drift steps of length `dt`. The method is symplectic and of order 2, if the
-/// accelerations do not depend on the velocities. They must come in the order of the bodies. It does not wait for a
-/// GPU.
+/// accelerations do not depend on the velocities. They must come in the order of the bodies. It calls
+/// `accelerations` in each step, and does not wait for a GPU.
 ///
 /// ```
 /// # use foldwork::particles::{Body, gravity, leapfrog, pair_sums};
@@ -119,19 +119,59 @@ pub fn leapfrog<T: Float, const D: usize>(
     steps: usize,
     accelerations: impl Fn(&Array<Body<T, D>>) -> Array<[T; D]>,
 ) -> Result<Array<Body<T, D>>> {
-    if !dt.is_finite() {
-        return Err(Error::invalid_argument(format!("the time step is {dt:?}, but it must be finite")));
+    if let Some(cause) = bad_step(dt) {
+        return Err(Error::invalid_argument(cause));
     }
-    let drift = |body: BodyVal<T, D>| BodyVal {
-        position: advanced(body.position, val(dt * T::of(0.5)), body.velocity),
-        ..body
-    };
     let mut bodies = bodies.clone();
     for _ in 0..steps {
-        let midway = bodies.map(drift).store()?;
-        let kicked = zip(&midway, accelerations(&midway))
-            .map(|(body, acceleration)| BodyVal { velocity: advanced(body.velocity, val(dt), acceleration), ..body });
-        bodies = kicked.map(drift).store()?;
+        let midway = drifted(&bodies, dt).store()?;
+        bodies = kicked_and_drifted(&midway, accelerations(&midway), dt).store()?;
     }
     Ok(bodies)
+}
+
+/// One step of [`leapfrog`], as a lazy array. In an [`evolve`](foldwork::evolve), the host does no work for each step.
+///
+/// ```
+/// # use foldwork::particles::{Body, gravity, leapfrog_step, pair_sums};
+/// let star = |side: f32| Body { position: [side, 0.0], velocity: [0.0, 0.5 * side], mass: 1.0 };
+/// let (binary, dt) = (foldwork::device::best()?.array(&[star(1.0), star(-1.0)])?, std::f32::consts::TAU / 500.0);
+/// let later = foldwork::evolve(500, binary, |_, stars| leapfrog_step(&stars, dt, |stars| pair_sums(stars, gravity(0.0))));
+/// assert!((later.to_vec()?[0].position[0] + 1.0).abs() < 1e-3);
+/// # Ok::<(), foldwork::Error>(())
+/// ```
+#[track_caller]
+pub fn leapfrog_step<T: Float, const D: usize>(
+    bodies: &Array<Body<T, D>>,
+    dt: T,
+    accelerations: impl FnOnce(&Array<Body<T, D>>) -> Array<[T; D]>,
+) -> Array<Body<T, D>> {
+    let midway = drifted(bodies, dt);
+    // A later read meets any failure again.
+    let midway = midway.store().unwrap_or(midway);
+    kicked_and_drifted(&midway, accelerations(&midway), dt)
+}
+
+fn bad_step<T: Float>(dt: T) -> Option<String> {
+    (!dt.is_finite()).then(|| format!("the time step is {dt:?}, but it must be finite"))
+}
+
+/// The bodies after half of `dt`.
+#[track_caller]
+fn drifted<T: Float, const D: usize>(bodies: &Array<Body<T, D>>, dt: T) -> Array<Body<T, D>> {
+    bodies.map(|body| {
+        bad_step(dt).into_iter().for_each(invalid_argument);
+        BodyVal { position: advanced(body.position, val(dt * T::of(0.5)), body.velocity), ..body }
+    })
+}
+
+#[track_caller]
+fn kicked_and_drifted<T: Float, const D: usize>(
+    bodies: &Array<Body<T, D>>,
+    accelerations: Array<[T; D]>,
+    dt: T,
+) -> Array<Body<T, D>> {
+    let kicked = zip(bodies, accelerations)
+        .map(|(body, acceleration)| BodyVal { velocity: advanced(body.velocity, val(dt), acceleration), ..body });
+    drifted(&kicked, dt)
 }

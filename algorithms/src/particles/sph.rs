@@ -4,10 +4,13 @@
 //! artificial viscosity damps particles that close in on each other. Each wall is a mirror, along which the fluid slips
 //! freely, and a damped spring stops a lone particle, which has no pressure.
 
+use std::panic::Location;
+
 use foldwork::extend::invalid_argument;
-use foldwork::{Array, Device, Error, Float, Real, Result, Seq, Val, add, lit, mul, select, val, zip};
+use foldwork::{Array, Device, Error, Float, Real, Result, Seq, Val, add, evolve, lit, mul, select, val, zip};
 
 use super::{Body, BodyVal, CellList, Vector, advanced, difference, dot_onto};
+use crate::blamed;
 use crate::floats::{constant, epsilon, to_f64};
 use crate::units::is_normal;
 
@@ -197,10 +200,12 @@ impl<T: Float, const D: usize> Fluid<T, D> {
             )));
         }
         self.check(particles)?;
-        let mut now = particles.store()?;
-        for _ in 0..steps as u64 {
-            now = self.step(&now, T::of(duration / steps))?;
-        }
+        let (mut traced, caller) = (Ok(()), Location::caller());
+        let now = evolve(steps as usize, particles.store()?, |_, now| {
+            self.step(&now, T::of(duration / steps)).map_err(|error| traced = Err(error)).unwrap_or(now)
+        });
+        let now = if steps > 0.0 { traced.and_then(|()| now.store()) } else { now.store() };
+        let now = now.map_err(|error| blamed(error, caller))?;
         self.check(&now).map(|()| now)
     }
 

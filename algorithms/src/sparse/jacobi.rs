@@ -35,4 +35,8 @@ impl<T: Float> LinearMap<T> for Jacobi<T> {
             None => &self.inverse_diagonal * x,
         }
     }
+
+    fn is_pure(&self) -> bool {
+        true
+    }
 }

@@ -1,18 +1,20 @@
-//! Conjugate gradients and BiCGStab. An iteration is one plan, whose scalars stay on the device. The host reads only the
-//! length of the residual, to know when to stop.
+//! Conjugate gradients and BiCGStab. This file runs their [recurrences](super::recurrences), and judges the results.
 
 use std::panic::Location;
 
-use foldwork::{Array, Error, Float, Result, Val, eval, select, val, zip, zip3};
+use foldwork::{Array, Error, Float, Result, Val, eval, evolve_until, lit, select, store, val, zip, zip3};
 
 use super::LinearMap;
+use super::recurrences::{Carried, Method, advanced};
 use super::units::{Normalised, residual_unit};
 use crate::blamed;
 use crate::compiled::compiled_once;
 use crate::floats::{constant, epsilon, to_f64};
-use crate::random::Rng;
 
 /// Solves `A x = b` by iteration. The units of `A`, `b` and the preconditioner make no difference to how it converges.
+///
+/// If `A` and the preconditioner are [pure](LinearMap::is_pure), the iterations run on the device without the host. Otherwise the
+/// host applies them and waits in each iteration. The results are the same.
 #[derive(Clone)]
 #[must_use]
 pub struct Krylov<'a, T: Float> {
@@ -83,12 +85,13 @@ pub struct LinearSolution<T> {
     pub residual: f64,
 }
 
-/// Gives the next iterate, and the square of the length of its residual.
-type Iteration<'a, T> = Box<dyn FnMut() -> Result<(Array<T>, Array<T, 0>)> + 'a>;
-
-/// `y + factor x`, where `factor` reads scalars on the device.
-fn advanced<T: Float>(y: &Array<T>, factor: impl Fn() -> Val<T>, x: &Array<T>) -> Array<T> {
-    zip(y, x).map(|(y, x)| x.mul_add(factor(), y))
+/// How a method's run from zero has ended.
+struct Run<T> {
+    /// The iterate whose residual is least and the last that is finite, if there are any.
+    iterates: [Option<Array<T>>; 2],
+    count: usize,
+    /// The square of the length of the last residual.
+    square: T,
 }
 
 impl<'a, T: Float> Krylov<'a, T> {
@@ -122,103 +125,85 @@ impl<'a, T: Float> Krylov<'a, T> {
     #[track_caller]
     pub fn cg(&self, b: &Array<T>) -> Result<LinearSolution<T>> {
         let (krylov, caller) = (self, Location::caller());
-        compiled_once!(|krylov: &Krylov<T>, b: &Array<T>| -> Result<LinearSolution<T>> { krylov.by_cg(b) })
-            .map_err(|error| blamed(error, caller))
-    }
-
-    fn by_cg(&self, b: &Array<T>) -> Result<LinearSolution<T>> {
-        self.solve(b, 1, |system, mut r, zero, mut rho| {
-            let (mut x, mut p) = (zero.clone(), zero);
-            Box::new(move || {
-                let z = system.preconditioned(&r);
-                let next_rho = r.dot(&z);
-                let beta = &next_rho / &rho;
-                (p, rho) = (advanced(&z, || beta.val(), &p), next_rho);
-                let q = system.times(&p);
-                let alpha = &rho / p.dot(&q);
-                (x, r) = (advanced(&x, || alpha.val(), &p), advanced(&r, || -alpha.val(), &q));
-                let square = r.dot(&r);
-                eval(([&z, &p, &q, &x, &r].as_slice(), [&rho, &alpha, &beta, &square].as_slice()))?;
-                Ok((x.clone(), square))
-            })
+        compiled_once!(|krylov: &Krylov<T>, b: &Array<T>| -> Result<LinearSolution<T>> {
+            krylov.solve(b, Method::ConjugateGradients)
         })
+        .map_err(|error| blamed(error, caller))
     }
 
     /// Van der Vorst's BiCGStab, for a square matrix that need not be symmetric. An iteration takes two products with it.
     #[track_caller]
     pub fn bicgstab(&self, b: &Array<T>) -> Result<LinearSolution<T>> {
         let (krylov, caller) = (self, Location::caller());
-        compiled_once!(|krylov: &Krylov<T>, b: &Array<T>| -> Result<LinearSolution<T>> { krylov.by_bicgstab(b) })
-            .map_err(|error| blamed(error, caller))
-    }
-
-    fn by_bicgstab(&self, b: &Array<T>) -> Result<LinearSolution<T>> {
-        let mut seed = 0;
-        self.solve(b, 3, |system, mut r, zero, one| {
-            // With the residual itself for a shadow, many plain systems break down. A random one hardly ever does.
-            seed += 1;
-            let shadow = r.enumerate().map(|(i, _)| Rng::new(seed, i, 0).uniform::<T>() - constant::<T>(0.5));
-            let (mut x, mut p, mut v) = (zero.clone(), zero.clone(), zero);
-            let (mut rho, mut alpha, mut omega) = (one.clone(), one.clone(), one);
-            Box::new(move || {
-                let next_rho = shadow.dot(&r);
-                let beta = (&next_rho / &rho) * (&alpha / &omega);
-                (p, rho) = (advanced(&r, || beta.val(), &advanced(&p, || -omega.val(), &v)), next_rho);
-                let y = system.preconditioned(&p);
-                v = system.times(&y);
-                alpha = &rho / shadow.dot(&v);
-                let s = advanced(&r, || -alpha.val(), &v);
-                let z = system.preconditioned(&s);
-                let t = system.times(&z);
-                // The first half of the step may leave nothing to do.
-                omega =
-                    zip(t.dot(&s), t.norm()).map(|(ts, t)| select::<Val<T>>(t.eq(constant::<T>(0.0)), t, ts / t / t));
-                x = zip3(&x, &y, &z).map(|(x, y, z)| z.mul_add(omega.val(), y.mul_add(alpha.val(), x)));
-                r = advanced(&s, || -omega.val(), &t);
-                let square = r.dot(&r);
-                eval((
-                    [&shadow, &p, &y, &v, &s, &z, &t, &x, &r].as_slice(),
-                    [&rho, &alpha, &beta, &omega, &square].as_slice(),
-                ))?;
-                Ok((x.clone(), square))
-            })
+        compiled_once!(|krylov: &Krylov<T>, b: &Array<T>| -> Result<LinearSolution<T>> {
+            krylov.solve(b, Method::BiCgStab)
         })
+        .map_err(|error| blamed(error, caller))
     }
 
-    /// Iterates from zero, where the residual has the length 1. Returns the iterate whose residual is least and the last that
-    /// is finite, if there are any, and why it ended.
-    fn run(
-        &self,
-        mut iteration: Iteration<T>,
-        goal: f64,
-        count: &mut usize,
-    ) -> Result<([Option<Array<T>>; 2], KrylovStatus)> {
-        let (mut best, mut last, mut least) = (None, None, 1.0);
-        while *count < self.max_iterations {
-            let (x, square) = iteration()?;
-            let length = to_f64(square.get()?).sqrt();
-            *count += 1;
-            if !length.is_finite() {
-                return Ok(([best, last], KrylovStatus::Breakdown));
-            } else if length < least {
-                (best, least) = (Some(x.clone()), length);
+    /// Takes up to `most` iterations from `carried`, until the square of the residual's length is within `goal` or not finite.
+    /// The host reads that after each.
+    fn run_on_host(
+        method: Method,
+        system: &Normalised<T>,
+        mut carried: Carried<T>,
+        goal: T,
+        most: usize,
+    ) -> Result<Run<T>> {
+        let (mut run, mut least) = (Run { iterates: [None, None], count: 0, square: T::of(1.0) }, T::of(1.0));
+        while run.count < most {
+            [carried, _] = eval(method.next(system, &carried))?;
+            (run.count, run.square) = (run.count + 1, carried.1[0].get()?);
+            if run.square < least {
+                (run.iterates[0], least) = (Some(carried.0[0].clone()), run.square);
             }
-            last = Some(x);
-            if length <= goal.max(epsilon::<T>()) {
-                return Ok(([best, last], KrylovStatus::Stalled));
+            if !run.square.is_finite() {
+                break;
+            }
+            run.iterates[1] = Some(carried.0[0].clone());
+            if run.square <= goal {
+                break;
             }
         }
-        Ok(([best, last], KrylovStatus::IterationLimit))
+        Ok(run)
     }
 
-    /// A method's own residual drifts from the true one, so it starts again from that, until this many `attempts` have
-    /// not helped. `start` gets the system and a residual, both scaled to about 1, and a stored zero vector and a stored 1.
-    fn solve<'s>(
-        &'s self,
-        b: &Array<T>,
-        attempts: usize,
-        mut start: impl FnMut(Normalised<'s, T>, Array<T>, Array<T>, Array<T, 0>) -> Iteration<'s, T>,
-    ) -> Result<LinearSolution<T>> {
+    /// The same, as one loop on the device. Each iteration keeps the iterate before it, if that is the best so far.
+    fn run_on_device(
+        method: Method,
+        system: &Normalised<T>,
+        carried: Carried<T>,
+        goal: T,
+        most: usize,
+    ) -> Result<Run<T>> {
+        let (zero, one) = (carried.0[0].clone(), carried.1[0].map(|_| constant::<T>(1.0)));
+        let (state, count) =
+            evolve_until(most, (carried, [zero.clone(), zero], one), |number, (carried, [_, best], least)| {
+                let (x, square) = (&carried.0[0], &carried.1[0]);
+                let is_best = || number.val().gt(lit(0)) & square.val().lt(least.val());
+                let best = zip(x, best).map(|(x, best)| select::<Val<T>>(is_best(), x, best));
+                let [next, shared] = method.next(system, &carried);
+                // The loop reports any mistake in them.
+                let _ = store(shared);
+                let is_done = next.1[0].map(|square| square.le(goal) | !square.is_finite());
+                (
+                    (next, [x.clone(), best], least.map(|least| select::<Val<T>>(is_best(), square.val(), least))),
+                    is_done,
+                )
+            });
+        let (x, [before, best], scalars) = eval((&state.0.0[0], &state.1, zip3(count, &state.0.1[0], &state.2)))?;
+        let (count, square, least) = scalars.get()?;
+        let best = if count > 0 && square < least { Some(x.clone()) } else { (least < T::of(1.0)).then_some(best) };
+        let last = if square.is_finite() { (count > 0).then_some(x) } else { (count > 1).then_some(before) };
+        Ok(Run { iterates: [best, last], count, square })
+    }
+
+    /// A method's own residual drifts from the true one, so it starts again from that, until some attempts have not helped.
+    /// Each has the system and a residual scaled to about 1.
+    fn solve(&self, b: &Array<T>, method: Method) -> Result<LinearSolution<T>> {
+        let attempts = if method == Method::BiCgStab { 3 } else { 1 };
+        let is_traced = self.a.is_pure() && self.preconditioner.is_none_or(|map| map.is_pure());
+        let iterate = if is_traced { Self::run_on_device } else { Self::run_on_host };
         let (b, zero, one) = eval((b, b.map(|_| constant::<T>(0.0)), b.device().full([], T::of(1.0))))?;
         let mut x = self.guess.as_ref().unwrap_or(&zero).eval()?;
         let image = self.a.apply(&zero).eval()?;
@@ -247,14 +232,22 @@ impl<'a, T: Float> Krylov<'a, T> {
         let (mut r, mut length) = residual_of(&x)?;
         let mut last = x.clone();
         let mut iterations = 0;
-        let mut setbacks = 0;
+        let (mut starts, mut setbacks) = (0, 0);
         let mut failure = (!length.is_finite() || !size.is_finite()).then_some(KrylovStatus::Breakdown);
         while length > goal && failure.is_none() {
             let before = length;
             let direction = (&r / T::of(length)).store()?;
             let system = Normalised::new(self.a, self.preconditioner, &direction);
-            let iteration = start(system, direction, zero.clone(), one.clone());
-            let (corrections, mut end) = self.run(iteration, goal / length, &mut iterations)?;
+            starts += 1;
+            let (start, reach) = (method.start(direction, &zero, &one, starts), (goal / length).max(epsilon::<T>()));
+            let (goal_square, most) = (T::of(reach * reach), self.max_iterations - iterations);
+            let Run { iterates: corrections, count, square } = iterate(method, &system, start, goal_square, most)?;
+            iterations += count;
+            let mut end = match count > 0 {
+                true if !square.is_finite() => KrylovStatus::Breakdown,
+                true if square <= goal_square => KrylovStatus::Stalled,
+                _ => KrylovStatus::IterationLimit,
+            };
             let scale = T::of(length * system.factor());
             let corrected = |by: Array<T>| advanced(&x, || val(scale), &(by * T::of(unit)));
             let [best, latest] = corrections.map(|correction| correction.map(corrected));

@@ -91,6 +91,10 @@ impl<T: Float> LinearMap<T> for Matrix<T> {
             None => self.product.apply_for(x, Some(Location::caller())),
         }
     }
+
+    fn is_pure(&self) -> bool {
+        true
+    }
 }
 
 impl<T: Float, X: AsRef<Array<T>>> Mul<X> for &Matrix<T> {

@@ -23,18 +23,20 @@ mod long_rows;
 mod market;
 mod matrix;
 mod multigrid;
+mod recurrences;
 mod split;
 mod units;
 
 pub use csr::Csr;
-use foldwork::{Array, Float};
+use foldwork::{Array, Float, Prepared};
 pub use jacobi::Jacobi;
 pub use krylov::{Krylov, KrylovStatus, LinearSolution};
 pub use matrix::Matrix;
 pub use multigrid::Multigrid;
 pub use split::SplitMatrix;
 
-/// A linear function of a vector: a [`Matrix`], a preconditioner, or a closure such as a stencil.
+/// A linear function of a vector: a [`Matrix`], a preconditioner, or a closure such as a stencil, which may be
+/// [prepared](Array::prepare).
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a linear map of `{T}` vectors",
     note = "`upload` a `Csr` first; a closure needs the type of its argument written out, as in `|x: &Array<{T}>|`"
@@ -43,6 +45,23 @@ pub trait LinearMap<T: Float> {
     /// The image of `x`, as a lazy array.
     #[track_caller]
     fn apply(&self, x: &Array<T>) -> Array<T>;
+
+    /// Whether `apply` always builds the same pipeline, and reads nothing on the host. A solver may then trace it once, as the
+    /// step of an [`evolve`](foldwork::evolve). Foldwork's own maps and prepared ones are pure, and a closure is not.
+    fn is_pure(&self) -> bool {
+        false
+    }
+}
+
+impl<T: Float> LinearMap<T> for Prepared<T, 1, T, 1> {
+    #[track_caller]
+    fn apply(&self, x: &Array<T>) -> Array<T> {
+        Prepared::apply(self, x)
+    }
+
+    fn is_pure(&self) -> bool {
+        true
+    }
 }
 
 impl<T: Float, F: Fn(&Array<T>) -> Array<T>> LinearMap<T> for F {

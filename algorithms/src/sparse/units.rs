@@ -62,6 +62,10 @@ impl<'a, T: Float> Normalised<'a, T> {
         a.apply(x) * factor
     }
 
+    pub fn has_preconditioner(&self) -> bool {
+        self.preconditioner.is_some()
+    }
+
     pub fn preconditioned(&self, x: &Array<T>) -> Array<T> {
         self.preconditioner.map_or_else(|| x.clone(), |(factor, preconditioner)| preconditioner.apply(x) * factor)
     }

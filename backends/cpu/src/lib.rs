@@ -20,7 +20,9 @@ mod streaming;
 mod tape;
 mod tasks;
 
-use foldwork_core::internal::{Backend, Compiled, Description, HostBytes, Kernel, Memory, Span, show_kernel};
+use foldwork_core::internal::{
+    Backend, Compiled, Description, HostBytes, Kernel, Memory, Span, Steps, TileShape, Unfused, show_kernel,
+};
 use foldwork_core::{DeviceKind, Result};
 use lanes::InstructionSet;
 use memory::HostMemory;
@@ -118,6 +120,10 @@ impl Backend for Cpu {
 
     fn adopter(&self) -> Option<fn(Box<dyn HostBytes>) -> Box<Memory>> {
         Some(|bytes| Box::new(HostMemory::Adopted(bytes)))
+    }
+
+    fn tiles(&self, steps: &Steps, shape: [usize; 3], unfused: Unfused) -> Option<(TileShape, usize)> {
+        skeleton::steps::choose(steps, shape, unfused)
     }
 
     fn compile(&self, kernel: &Kernel) -> Result<Compiled> {

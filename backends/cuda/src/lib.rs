@@ -3,10 +3,12 @@
 mod blas;
 mod context;
 mod foreign;
+mod graph;
 mod memory;
 mod module;
 mod nvrtc;
 
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use blas::Blas;
@@ -16,7 +18,8 @@ use cudarc::driver::{result as cuda, sys};
 use foldwork_core::internal::ir::Ty;
 use foldwork_core::internal::{Blocks, Description, Span};
 use foldwork_core::{DeviceKind, Error, ErrorKind, Result};
-use foldwork_gpu::{Dialect, Driver, Gpu, Target};
+use foldwork_gpu::{Action, Dialect, Driver, Gpu, Linked, Target};
+use graph::Graph;
 pub use memory::Memory;
 use memory::Stage;
 use module::{Function, Module};
@@ -125,10 +128,10 @@ impl Driver for Cuda {
         self.wait()
     }
 
-    fn clear(&self, memory: &Memory, words: usize) -> Result<()> {
-        let stream = self.context.enter()?;
+    fn fill(&self, memory: &Memory, words: Range<usize>, value: u32) -> Result<()> {
+        let (stream, first) = (self.context.enter()?, memory.range(4 * words.start, 4 * words.len()));
         // SAFETY: the range is checked.
-        check("clear memory", unsafe { cuda::memset_d8_async(memory.range(0, 4 * words), 0, 4 * words, stream) })
+        check("clear memory", unsafe { sys::cuMemsetD32Async(first, value, words.len(), stream) }.result())
     }
 
     fn download(&self, from: &Memory, offset: usize, bytes: &mut [u8]) -> Result<()> {
@@ -194,6 +197,12 @@ impl Driver for Cuda {
         let args = buffers.iter().map(|buffer| &buffer.pointer).chain(words).map(|arg| std::ptr::from_ref(arg).cast());
         // SAFETY: the caller vouches for the arguments.
         unsafe { function.launch([groups as u32, 1, 1], [threads, 1, 1], args) }
+    }
+
+    unsafe fn link(&self, actions: &mut dyn Iterator<Item = Action<Self>>) -> Result<Option<Linked>> {
+        // SAFETY: the caller vouches for the actions.
+        let graph = unsafe { Graph::new(&self.context, actions) }?;
+        Ok(Some(Box::new(move || graph.launch())))
     }
 
     fn wait(&self) -> Result<()> {

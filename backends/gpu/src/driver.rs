@@ -1,11 +1,16 @@
 //! The few things that differ between GPU interfaces, and the back end made of them.
 
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use foldwork_core::internal::ir::Ty;
-use foldwork_core::internal::{Backend, Blocks, Compiled, Description, Kernel, Leg, Memory, Span, Teams};
+use foldwork_core::internal::{
+    Backend, Blocks, Command, Compiled, Description, Kernel, Leg, Memory, Replay, Span, Steps, Teams, TileShape,
+    Unfused,
+};
 use foldwork_core::{Error, ErrorKind, Result};
 
+use crate::replay::{Action, Linked, Recorded};
 use crate::staging::Staging;
 use crate::{DiskCache, program, skeleton};
 
@@ -36,7 +41,7 @@ pub struct Target {
 
 /// Allocates, copies, compiles, launches and waits, on one queue that runs its work in order.
 /// The methods that [`Backend`] also has mean the same here.
-pub trait Driver: Send + Sync + 'static {
+pub trait Driver: Sized + Send + Sync + 'static {
     type Memory: Send + Sync + 'static;
     /// Host memory that the device can copy to and from directly.
     type Stage: AsMut<[u8]> + Send + 'static;
@@ -47,7 +52,8 @@ pub trait Driver: Send + Sync + 'static {
     fn target(&self) -> Target;
     fn allocate(&self, bytes: usize) -> Result<Self::Memory>;
     fn upload(&self, to: &Self::Memory, bytes: &[u8]) -> Result<()>;
-    fn clear(&self, memory: &Self::Memory, words: usize) -> Result<()>;
+    /// Sets some of the `u32`s of a buffer to `value`, without waiting.
+    fn fill(&self, memory: &Self::Memory, words: Range<usize>, value: u32) -> Result<()>;
     fn download(&self, from: &Self::Memory, offset: usize, bytes: &mut [u8]) -> Result<()>;
 
     fn stage(&self, bytes: usize) -> Result<Self::Stage>;
@@ -86,6 +92,14 @@ pub trait Driver: Send + Sync + 'static {
         buffers: &[&Self::Memory],
         words: &[u64],
     ) -> Result<()>;
+
+    /// Joins `actions`, so that one call starts them all in order, if the driver can.
+    ///
+    /// # Safety
+    /// Each must be sound whenever the result is called.
+    unsafe fn link(&self, _actions: &mut dyn Iterator<Item = Action<Self>>) -> Result<Option<Linked>> {
+        Ok(None)
+    }
 
     fn wait(&self) -> Result<()>;
 
@@ -137,7 +151,7 @@ impl<D: Driver> Backend for Gpu<D> {
     }
 
     fn clear(&self, memory: &Memory, words: usize) -> Result<()> {
-        self.driver.clear(native::<D>(memory), words)
+        self.driver.fill(native::<D>(memory), 0..words, 0)
     }
 
     fn copy(&self, from: &Memory, to: &Memory, bytes: usize) -> Result<()> {
@@ -172,9 +186,25 @@ impl<D: Driver> Backend for Gpu<D> {
         skeleton::chain::is_possible(kernel, &self.target)
     }
 
+    fn keeps_state(&self, kernel: &Kernel) -> bool {
+        skeleton::resident::pays(kernel, &self.target)
+    }
+
+    fn tiles(&self, steps: &Steps, shape: [usize; 3], unfused: Unfused) -> Option<(TileShape, usize)> {
+        skeleton::steps::choose(steps, shape, unfused, &self.target)
+    }
+
     /// Only NVIDIA's compilers are known to. Oclgrind crashes on two builds at once.
     fn compiles_in_parallel(&self) -> bool {
         self.target.is_nvidia
+    }
+
+    fn replays(&self) -> bool {
+        true
+    }
+
+    fn replay(&self, commands: Vec<Command>) -> Result<Box<dyn Replay>> {
+        Ok(Box::new(Recorded::new(&self.driver, commands)?))
     }
 
     fn compile(&self, kernel: &Kernel) -> Result<Compiled> {

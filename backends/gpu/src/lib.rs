@@ -15,6 +15,7 @@ mod kernel;
 mod printer;
 mod probe;
 mod program;
+mod replay;
 mod scratch;
 mod signature;
 mod skeleton;
@@ -28,6 +29,7 @@ use foldwork_core::Result;
 use foldwork_core::internal::Kernel;
 pub use foreign::{Argument, Custom, Launcher, Parameter, SharedBuffer, refusal};
 pub use kernel::VECTOR_BYTES;
+pub use replay::{Action, Linked};
 pub use staging::await_copy;
 
 /// The C source of `kernel` for a device like `target`.

@@ -69,7 +69,12 @@ pub fn compile<D: Driver>(gpu: &Gpu<D>, kernel: &Kernel) -> Result<Compiled> {
             threads: entry.threads,
             interleaved: entry.interleaved.clone(),
         });
-        let program = Box::new(Loaded { driver, max_groups: target.max_groups, entries: entries.collect(), host_code });
+        let program = Box::new(Loaded {
+            driver,
+            max_groups: target.max_groups,
+            entries: entries.map(Arc::new).collect(),
+            host_code,
+        });
         return Ok(Compiled { program, was_cached });
     }
 }
@@ -77,14 +82,14 @@ pub fn compile<D: Driver>(gpu: &Gpu<D>, kernel: &Kernel) -> Result<Compiled> {
 struct Loaded<D: Driver> {
     driver: Arc<D>,
     max_groups: u64,
-    entries: Vec<CompiledEntry<D>>,
+    entries: Vec<Arc<CompiledEntry<D>>>,
     host_code: HostCode,
 }
 
-struct CompiledEntry<D: Driver> {
-    function: D::Function,
+pub struct CompiledEntry<D: Driver> {
+    pub function: D::Function,
     signature: Signature,
-    threads: u32,
+    pub threads: u32,
     interleaved: Vec<(Ty, u32)>,
 }
 
@@ -136,7 +141,11 @@ impl<D: Driver> Host for Running<'_, D> {
 
     fn start(&self, position: usize, groups: u64, given: &[u64], tables: &[&[Buffer]]) -> Result<()> {
         let (Loaded { driver, max_groups, entries, .. }, launch) = (self.program, self.launch);
-        let CompiledEntry { function, signature, threads, interleaved } = &entries[position];
+        let CompiledEntry { function, signature, threads, interleaved } = &*entries[position];
+        if let Some(recording) = launch.recording.filter(|_| signature.has_table) {
+            recording.spoil();
+            return Ok(());
+        }
         let batches = Batches::new(launch, interleaved, *threads, groups, *max_groups)?;
         let arguments = Arguments { launch, given, tables, scratch: &batches.buffers };
         let buffer = |global: Global| arguments.buffer(global);
@@ -151,12 +160,17 @@ impl<D: Driver> Host for Running<'_, D> {
                 table = Some(launch.device.upload(bytemuck::cast_slice(&std::mem::take(&mut words)))?);
             }
             let direct = signature.buffers[..signature.direct].iter().map(|used| buffer(used.global));
+            let count = (groups - first_group).min(batches.groups);
+            if let Some(recording) = launch.recording {
+                recording.start(entries[position].clone(), count, direct, words);
+                continue;
+            }
             let buffers = direct.chain(&table).chain(arena.iter().map(|arena| &arena.buffer));
             let buffers: Vec<&D::Memory> = buffers.map(|buffer| native::<D>(buffer.memory())).collect();
             launch.device.count_launch();
             // SAFETY: the arguments follow the signature from which the function was printed. The planner vouches
             // for the lengths of the launch's buffers, and the host code for those of its tables.
-            unsafe { driver.launch(function, (groups - first_group).min(batches.groups), *threads, &buffers, &words) }?;
+            unsafe { driver.launch(function, count, *threads, &buffers, &words) }?;
         }
         arena.map_or(Ok(()), |arena| arena.unpack(&**driver))
     }
@@ -172,6 +186,10 @@ struct LibraryProduct<D> {
 
 impl<D: Driver> Program for LibraryProduct<D> {
     fn run(&self, launch: &Launch) -> Result<()> {
+        if let Some(recording) = launch.recording {
+            recording.spoil();
+            return Ok(());
+        }
         let [left, right] = self.operands.map(|input| &launch.inputs[input]);
         launch.device.count_launch();
         self.driver.multiply(

@@ -91,7 +91,7 @@ impl Batches {
         let bytes: usize = interleaved.iter().map(each).sum();
         let room = (description.memory / MEMORY_SHARE).min(description.largest_buffer) / (bytes * threads as usize);
         let groups = groups.min(max_groups).min(MAX_BATCH_THREADS / u64::from(threads)).min(room as u64).max(1);
-        let allocate = |array| launch.device.allocate(each(array) * threads as usize * groups as usize);
+        let allocate = |array| launch.allocate(each(array) * threads as usize * groups as usize);
         let explained = |error: Error| match error.kind() {
             ErrorKind::OutOfMemory => {
                 let cause = format!(

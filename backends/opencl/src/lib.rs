@@ -6,6 +6,7 @@ mod memory;
 mod queue;
 
 use std::hash::{BuildHasher, RandomState};
+use std::ops::Range;
 use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -97,11 +98,11 @@ impl Driver for OpenCl {
         })
     }
 
-    fn clear(&self, memory: &Memory, words: usize) -> Result<()> {
-        let zero = [0u8; 4];
+    fn fill(&self, memory: &Memory, words: Range<usize>, value: u32) -> Result<()> {
+        let (pattern, offset, bytes) = ((&raw const value).cast(), 4 * words.start, 4 * words.len());
         // SAFETY: the driver copies the pattern before it returns, and checks the range.
         self.queue.submit("clear memory", |queue| unsafe {
-            commands::enqueue_fill_buffer(queue, memory.handle(), zero.as_ptr().cast(), 4, 0, 4 * words, 0, ptr::null())
+            commands::enqueue_fill_buffer(queue, memory.handle(), pattern, 4, offset, bytes, 0, ptr::null())
         })
     }
 

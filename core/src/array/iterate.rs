@@ -106,7 +106,7 @@ fn run<S: Arrays<Owned = S>, T: Element, const R: usize, const N: usize>(
         Some(records) => records.slice(steps(0..taken)),
         None => {
             let no_state = || Error::new(ErrorKind::InvalidArgument, "the state of a loop has no array").at(caller);
-            super::read::device_of(&state).ok_or_else(no_state)?.full([0; N], T::zeroed_element())
+            super::read::nodes_of(&state).first().ok_or_else(no_state)?.device.full([0; N], T::zeroed_element())
         }
     };
     eval((state, records))

@@ -6,12 +6,11 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Array;
-use super::origin::map_recipe;
 use crate::error::Caller;
 use crate::graph::{Lines, Op};
-use crate::runtime::{Node, Recipe, State};
+use crate::runtime::{Node, Recipe};
 use crate::scalar::types_of;
-use crate::{Element, Error, ErrorKind, trace};
+use crate::{Element, Error, ErrorKind};
 
 /// A pipeline from an `Array<T, R>` to an `Array<U, N>` whose closures are traced already. See [`Array::prepare`].
 #[derive(Clone, Debug)]
@@ -29,19 +28,18 @@ struct Steps {
     _fixed: Vec<Arc<Node>>,
 }
 
-fn recipe_of(node: &Node) -> Option<Arc<Recipe>> {
-    match &*node.state.as_ref().ok()?.lock() {
-        State::Lazy(recipe) => Some(recipe.clone()),
-        State::Stored(_) => None,
-    }
-}
-
 /// Whether the operation is surely stored by its first read, so that what it reads is not wanted again.
 fn leaves_a_result(op: &Op) -> bool {
     matches!(op, Op::Fold(Lines::Along { shape, axis }) if axis + 1 == shape.len())
         || matches!(
             op,
-            Op::Update(_) | Op::Scan { .. } | Op::Scatter(_) | Op::Count(_) | Op::Sort(_) | Op::Collect { .. }
+            Op::Update(_)
+                | Op::Scan { .. }
+                | Op::Scatter(_)
+                | Op::Count(_)
+                | Op::Sort(_)
+                | Op::Collect { .. }
+                | Op::Loop(_)
         )
 }
 
@@ -54,27 +52,20 @@ impl std::fmt::Debug for Steps {
 impl Steps {
     fn between(input: &Arc<Node>, output: &Arc<Node>) -> Self {
         let mut depends = FxHashSet::from_iter([Arc::as_ptr(input)]);
-        let (mut seen, mut steps) = (FxHashMap::from_iter([(Arc::as_ptr(input), input.clone())]), Vec::new());
-        // A node comes up a second time, with its recipe, once its sources are done.
-        let mut pending: Vec<(Arc<Node>, Option<Arc<Recipe>>)> = vec![(output.clone(), None)];
-        while let Some((node, recipe)) = pending.pop() {
-            if let Some(recipe) = recipe {
-                if recipe.operands.iter().any(|source| depends.contains(&Arc::as_ptr(source))) {
-                    depends.insert(Arc::as_ptr(&node));
-                    steps.push((node, recipe));
-                }
-            } else if seen.insert(Arc::as_ptr(&node), node.clone()).is_none()
-                && let Some(recipe) = recipe_of(&node)
-            {
-                pending.push((node, Some(recipe.clone())));
-                pending.extend(recipe.operands.iter().map(|source| (source.clone(), None)));
+        let mut steps = Vec::new();
+        for (node, recipe) in Node::producers_first(&[output]) {
+            let reads_input =
+                |recipe: &Arc<Recipe>| recipe.operands.iter().any(|own| depends.contains(&Arc::as_ptr(own)));
+            if let Some(recipe) = recipe.filter(reads_input) {
+                depends.insert(Arc::as_ptr(&node));
+                steps.push((node, recipe));
             }
         }
         let mut unseen: Vec<Arc<Node>> = steps.iter().flat_map(|(_, recipe)| recipe.operands.iter().cloned()).collect();
         let mut fixed = Vec::new();
         while let Some(node) = unseen.pop() {
             if depends.insert(Arc::as_ptr(&node)) {
-                let map = recipe_of(&node).filter(|recipe| !leaves_a_result(&recipe.op));
+                let map = node.recipe().filter(|recipe| !leaves_a_result(&recipe.op));
                 unseen.extend(map.iter().flat_map(|recipe| recipe.operands.iter().cloned()));
                 fixed.push(node);
             }
@@ -86,19 +77,7 @@ impl Steps {
     fn repeat(&self, input: &Arc<Node>, actual: &Arc<Node>, output: &Arc<Node>, caller: Option<Caller>) -> Arc<Node> {
         let mut copies = FxHashMap::from_iter([(Arc::as_ptr(input), actual.clone())]);
         for (node, recipe) in &self.nodes {
-            let mut recipe = Recipe::clone(recipe);
-            for source in &mut recipe.operands {
-                *source = copies.get(&Arc::as_ptr(source)).unwrap_or(source).clone();
-            }
-            let copy = Node::lazy(
-                &node.device,
-                &node.shape,
-                node.types.clone(),
-                caller.unwrap_or(node.caller),
-                recipe,
-                Ok(()),
-            );
-            copies.insert(Arc::as_ptr(node), Arc::new(copy));
+            copies.insert(Arc::as_ptr(node), node.copied(recipe, &copies, caller.unwrap_or(node.caller)));
         }
         copies.get(&Arc::as_ptr(output)).unwrap_or(output).clone()
     }
@@ -124,11 +103,10 @@ impl<T: Element, const R: usize> Array<T, R> {
         &self,
         pipeline: impl FnOnce(&Self) -> Array<U, N>,
     ) -> Prepared<T, R, U, N> {
-        let zeros = map_recipe(&[], &mut |_, _| trace::zeros(&types_of::<T>()));
-        let mut stand_in = Node::lazy(self.device(), &self.shape(), types_of::<T>(), Location::caller(), zeros, Ok(()));
-        stand_in.is_stand_in = true;
-        stand_in.lacks_data = true;
-        let input = Self::new(Arc::new(stand_in), self.shape());
+        let cause =
+            "the input of a pipeline that is being prepared has no data, so nothing can read, store or filter it";
+        let stand_in = Node::stand_in(self.device(), &self.shape(), types_of::<T>(), Location::caller(), cause);
+        let input = Self::new(stand_in, self.shape());
         let output = pipeline(&input);
         Prepared { steps: Steps::between(input.node(), output.node()), input, output }
     }

@@ -108,6 +108,8 @@ impl<T: Element, const R: usize> Array<T, R> {
 
     /// Starts computing the array, and returns without waiting for a GPU. A fault that the work meets, such as an
     /// index out of bounds, is reported by the first read that depends on it.
+    ///
+    /// In the step of an [`evolve`](crate::evolve), this and [`eval`](Self::eval) only ask that each step store the array.
     #[track_caller]
     pub fn store(&self) -> Result<Self> {
         store(self)
@@ -152,7 +154,7 @@ fn compute<A: Arrays>(arrays: A, faults: Faults, caller: Caller) -> Result<A::Ow
 
 /// Starts the work on `roots`, and waits for it if `faults` are to be checked.
 fn run(roots: &[Root], faults: Faults, caller: Caller) -> Result<()> {
-    let nodes: Vec<_> = roots.iter().map(|root| &root.0).collect();
+    let nodes: Vec<_> = roots.iter().map(|root| &root.0).filter(|node| !node.pin()).collect();
     let Some(first) = nodes.first() else { return Ok(()) };
     let waits = matches!(faults, Faults::Check);
     blame(caller, || {
@@ -186,10 +188,10 @@ pub(crate) fn store_for<A: Arrays>(arrays: A, caller: Caller) -> Result<A::Owned
     compute(arrays, Faults::Defer, caller)
 }
 
-pub(super) fn device_of(arrays: &impl Arrays) -> Option<Device> {
+pub(super) fn nodes_of(arrays: &impl Arrays) -> Vec<Arc<Node>> {
     let mut roots = Vec::new();
     arrays.roots(&mut roots);
-    roots.first().map(|root| root.0.device.clone())
+    roots.into_iter().map(|root| root.0).collect()
 }
 
 /// Computes several arrays in one plan, waits until they are finished, and returns them, stored on their device.
@@ -212,7 +214,9 @@ pub(crate) fn eval_for<A: Arrays>(arrays: A, caller: Caller) -> Result<A::Owned>
 }
 
 /// A node, as [`Arrays`] hands it over. Users cannot name this type, which seals that trait.
-pub struct Root(Arc<Node>);
+pub struct Root(pub(super) Arc<Node>);
+
+type Replace<'a> = dyn FnMut(Root, &[usize]) -> Root + 'a;
 
 /// What [`eval`] takes: an array, or references, tuples, fixed arrays, slices and `Vec`s of them.
 #[diagnostic::on_unimplemented(message = "`{Self}` is not an `Array`, or a tuple or a list of them")]
@@ -222,6 +226,10 @@ pub trait Arrays {
 
     #[doc(hidden)]
     fn roots(&self, roots: &mut Vec<Root>) -> Self::Owned;
+
+    /// Arrays of the same shapes, whose nodes are `f` of these ones' nodes and shapes.
+    #[doc(hidden)]
+    fn replaced(&self, f: &mut Replace) -> Self::Owned;
 }
 
 impl<T: Element, const R: usize> Arrays for Array<T, R> {
@@ -231,6 +239,10 @@ impl<T: Element, const R: usize> Arrays for Array<T, R> {
         roots.push(Root(self.node().clone()));
         self.clone()
     }
+
+    fn replaced(&self, f: &mut Replace) -> Self {
+        Self::new(f(Root(self.node().clone()), &self.shape()).0, self.shape())
+    }
 }
 
 impl<A: Arrays + ?Sized> Arrays for &A {
@@ -238,6 +250,10 @@ impl<A: Arrays + ?Sized> Arrays for &A {
 
     fn roots(&self, roots: &mut Vec<Root>) -> A::Owned {
         A::roots(self, roots)
+    }
+
+    fn replaced(&self, f: &mut Replace) -> A::Owned {
+        A::replaced(self, f)
     }
 }
 
@@ -247,6 +263,10 @@ impl<A: Arrays> Arrays for [A] {
     fn roots(&self, roots: &mut Vec<Root>) -> Self::Owned {
         self.iter().map(|arrays| arrays.roots(roots)).collect()
     }
+
+    fn replaced(&self, f: &mut Replace) -> Self::Owned {
+        self.iter().map(|arrays| arrays.replaced(f)).collect()
+    }
 }
 
 impl<A: Arrays, const N: usize> Arrays for [A; N] {
@@ -255,6 +275,10 @@ impl<A: Arrays, const N: usize> Arrays for [A; N] {
     fn roots(&self, roots: &mut Vec<Root>) -> Self::Owned {
         self.each_ref().map(|arrays| arrays.roots(roots))
     }
+
+    fn replaced(&self, f: &mut Replace) -> Self::Owned {
+        self.each_ref().map(|arrays| arrays.replaced(f))
+    }
 }
 
 impl<A: Arrays> Arrays for Vec<A> {
@@ -262,6 +286,10 @@ impl<A: Arrays> Arrays for Vec<A> {
 
     fn roots(&self, roots: &mut Vec<Root>) -> Self::Owned {
         self[..].roots(roots)
+    }
+
+    fn replaced(&self, f: &mut Replace) -> Self::Owned {
+        self[..].replaced(f)
     }
 }
 
@@ -272,6 +300,10 @@ macro_rules! tuples {
 
             fn roots(&self, roots: &mut Vec<Root>) -> Self::Owned {
                 ($(self.$k.roots(roots),)*)
+            }
+
+            fn replaced(&self, f: &mut Replace) -> Self::Owned {
+                ($(self.$k.replaced(f),)*)
             }
         }
     )*};

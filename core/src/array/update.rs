@@ -10,13 +10,13 @@ use crate::{Element, Error, ErrorKind, Result};
 impl<T: Element, const R: usize> Array<T, R> {
     /// The array after the changes of `recipe`, whose first input it is, unless `check` has found a mistake.
     #[track_caller]
-    fn changed(self, recipe: impl FnOnce(&Self) -> Recipe, check: Result<()>) -> Self {
+    pub(super) fn changed(self, recipe: impl FnOnce(&Self) -> Recipe, check: Result<()>) -> Self {
         // While the result is lazy, any thread may read it, so only now can a stored array be given up safely.
         let is_spare = self.is_only_handle() && self.node().is_stored();
         let updated: Self = self.derived_unless(check, self.shape(), recipe(&self));
         // A pipeline that is being prepared needs it again each time.
         let is_spent = is_spare && !updated.node().lacks_data;
-        match is_spent.then(|| runtime::run_spending(&[updated.node()], Faults::Defer, Some(self.node()))) {
+        match is_spent.then(|| runtime::run_with(&[updated.node()], Faults::Defer, Some(self.node()), None)) {
             Some(Err(error)) => self.refused(self.shape(), error),
             _ => updated,
         }

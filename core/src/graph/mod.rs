@@ -5,6 +5,7 @@
 
 mod op;
 mod print;
+mod time_loop;
 mod verify;
 mod view;
 
@@ -13,6 +14,7 @@ use std::sync::Arc;
 pub use op::Parts;
 pub(crate) use op::{Collision, Edge, Grid, Lines, Op, Order, Product, Ranks, Strays, Summation, Window};
 use smallvec::SmallVec;
+pub(crate) use time_loop::Loop;
 pub use view::ALIGNMENT;
 pub(crate) use view::{Axis, View};
 

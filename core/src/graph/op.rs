@@ -1,10 +1,11 @@
 //! The operations on arrays. Each states its inputs and its closures, in order.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{Axes, View};
+use super::{Axes, Loop, View};
 
 /// The last parameters of an *operator* or a *step*, one for each column, are its `init`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -50,6 +51,13 @@ pub(crate) enum Op {
     /// The closure takes what a map's does, and writes every cell of the result. The first `width` columns have
     /// `capacity` cells for each element, and the others one.
     Collect { capacity: usize, width: usize },
+    /// The inputs are the arrays of a state, and then those that the step only reads. The result has the columns of the last
+    /// state, and if the loop may stop, last a column that holds only the number of its steps.
+    Loop(Arc<Loop>),
+    /// In a loop's step, its number. The input is the clock.
+    StepNumber,
+    /// In a loop's step, its input, which says whether the loop ends there.
+    Stop,
 }
 
 /// Where the parts of `[T; N]` elements lie in an array of `T`: those of a row of `stride` elements make `count` rows.
@@ -77,6 +85,8 @@ pub(crate) enum Collision {
     /// Floats are added to the old element exactly, and the sum is rounded once.
     ExactSum,
     KeepLast,
+    /// There are none, and the positions are in bounds.
+    Never,
 }
 
 /// What a count does with a position beyond the result.
@@ -201,6 +211,6 @@ impl Grid {
 impl Op {
     /// Whether the columns are not those of one element, and have lengths of their own. Such a node is only taken apart.
     pub fn is_uneven(&self) -> bool {
-        matches!(self, Self::Filter | Self::Collect { .. })
+        matches!(self, Self::Filter | Self::Collect { .. } | Self::Loop(_))
     }
 }

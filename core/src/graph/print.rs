@@ -49,6 +49,7 @@ impl Display for Node {
             Op::Scatter(Collision::Fold) => write!(f, "scatter into {shape:?}"),
             Op::Scatter(Collision::ExactSum) => write!(f, "exact sums into {shape:?}"),
             Op::Scatter(Collision::KeepLast) => write!(f, "update of {shape:?} at indices"),
+            Op::Scatter(Collision::Never) => write!(f, "update of a slice of {shape:?}"),
             Op::Count(_) => write!(f, "count into {shape:?}"),
             Op::Filter => write!(f, "filter to at most {shape:?}"),
             Op::Sort(Order::Key) => write!(f, "sort of {shape:?} by key"),
@@ -61,6 +62,10 @@ impl Display for Node {
             }
             &Op::Contract(Product { k, .. }) => write!(f, "matrix product over {k} to {shape:?}"),
             Op::Collect { capacity, .. } => write!(f, "rows of {capacity} from {shape:?}"),
+            Op::Loop(of) if of.stop.is_some() => write!(f, "loop until a stop over {shape:?}"),
+            Op::Loop(_) => write!(f, "loop over {shape:?}"),
+            Op::StepNumber => f.write_str("step number"),
+            Op::Stop => f.write_str("stop"),
         }
     }
 }
@@ -82,6 +87,9 @@ impl Display for Graph {
                 usage if usage.is_root => writeln!(f, "; root")?,
                 usage if usage.is_held => writeln!(f, "; held")?,
                 _ => writeln!(f)?,
+            }
+            if let Op::Loop(of) = &node.op {
+                of.step.to_string().lines().try_for_each(|line| writeln!(f, "  {line}"))?;
             }
         }
         Ok(())

@@ -128,6 +128,16 @@ fn signatures(node: &Node, inputs: &[&Node]) -> Option<Vec<Signature>> {
             let is_even = |input: &Node| input.len().wrapping_mul(ranks.count(width)) == len.wrapping_mul(width);
             rule(exist && matches!(inputs, [input] if has_my_types(input) && is_even(input)), [(own, None)])
         }
+        Op::Loop(of) => {
+            let nodes = &of.step.nodes;
+            let are_alike = |(a, b): (&Node, &&Node)| a.types == b.types && a.len() == b.len();
+            let state: Vec<Ty> = nodes[of.state()].iter().flat_map(|array| array.types.clone()).collect();
+            let fit = nodes[1..].iter().zip(inputs).all(are_alike)
+                && of.next.iter().map(|&next| &nodes[next]).zip(inputs).all(are_alike)
+                && own == Vec::from_iter(state.into_iter().chain(of.stop.map(|_| Ty::U64)));
+            rule(fit && of.step.verify().is_ok(), [])
+        }
+        Op::StepNumber | Op::Stop => rule(matches!(inputs, [input] if is_like_me(input)) && len == 1, []),
         &Op::Contract(Product { batch, m, k, n, .. }) => {
             let [left, right] = inputs else { return None };
             let lens = [[batch, m, k], [batch, k, n], [batch, m, n]].map(|shape| product(&shape));

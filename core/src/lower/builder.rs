@@ -92,7 +92,8 @@ impl Callee {
 struct Import {
     first_param: usize,
     first_site: usize,
-    closure: Closure,
+    params: Vec<Word>,
+    sites: Vec<Blame>,
 }
 
 pub(super) struct Builder {
@@ -119,9 +120,9 @@ impl Builder {
         let mut params: Vec<Word> = captures.params.into_iter().map(Word::Fixed).collect();
         let mut sites: Vec<Blame> =
             captures.sites.iter().map(|site| Blame::Operation(site.fault, self.origin.get())).collect();
-        for Import { first_param, first_site, closure } in self.imports.take() {
-            params[first_param..][..closure.params.len()].copy_from_slice(&closure.params);
-            sites[first_site..][..closure.sites.len()].copy_from_slice(&closure.sites);
+        for import in self.imports.take() {
+            params[import.first_param..][..import.params.len()].copy_from_slice(&import.params);
+            sites[import.first_site..][..import.sites.len()].copy_from_slice(&import.sites);
         }
         let operand = |array: Captured| (array.downcast().expect("a lowering reads only operands"), false);
         Callee {
@@ -132,6 +133,11 @@ impl Builder {
 
     /// Inside a closure, a way to apply `callee`.
     pub fn import(&self, callee: &Callee) -> impl Fn(&[Handle]) -> Item + use<> {
+        self.import_knowing(callee, Vec::new())
+    }
+
+    /// The same, where the only element of some of the arrays that it has captured is `known`.
+    pub fn import_knowing(&self, callee: &Callee, known: Vec<Option<Item>>) -> impl Fn(&[Handle]) -> Item + use<> {
         let (first_param, first_site) = trace::binding_counts();
         // These hold the places of the real bindings until the trace ends.
         let captures = Captures {
@@ -140,18 +146,22 @@ impl Builder {
             arrays: callee.arrays.iter().map(|(array, _)| array.clone() as Captured).collect(),
             ..Captures::default()
         };
-        self.imports.borrow_mut().push(Import { first_param, first_site, closure: callee.closure.clone() });
-        trace::Closure { routine: callee.closure.routine.clone(), captures }.import()
+        let Closure { routine, params, sites } = callee.closure.clone();
+        self.imports.borrow_mut().push(Import { first_param, first_site, params, sites });
+        trace::Closure { routine, captures }.import_knowing(known)
     }
 
     /// Inside a closure, the `init` of an operator.
     pub fn init_of(&self, op: &Callee) -> Item {
         let types = op.result_types();
-        let params = op.closure.params[op.closure.params.len() - types.len()..].to_vec();
+        self.words(&types, &op.closure.params[op.closure.params.len() - types.len()..])
+    }
+
+    /// Inside a closure, the values of these `words`.
+    pub fn words(&self, types: &[Ty], words: &[Word]) -> Item {
         let (first_param, first_site) = trace::binding_counts();
-        let closure = Closure { routine: op.closure.routine.clone(), params, sites: Vec::new() };
-        self.imports.borrow_mut().push(Import { first_param, first_site, closure });
-        types.into_iter().map(|ty| trace::param(ty, 0)).collect()
+        self.imports.borrow_mut().push(Import { first_param, first_site, params: words.to_vec(), sites: Vec::new() });
+        types.iter().map(|&ty| trace::param(ty, 0)).collect()
     }
 
     /// Appends a node.

@@ -16,6 +16,8 @@ mod rank;
 mod scatter;
 #[allow(missing_docs, reason = "the back ends' interface is not for users")]
 mod simple;
+mod tiles;
+mod time_loop;
 mod wanted;
 mod window;
 
@@ -25,7 +27,8 @@ use builder::{Builder, Callee, Operand};
 pub use large_window::padded_shape;
 pub use rank::sortable_row;
 pub use simple::Blocks;
-pub(crate) use simple::{Binding, Blame, Cells, Kind, Node, Simple, Word};
+pub(crate) use simple::{Binding, Blame, Cells, Kind, Node, Simple, Turn, Word};
+pub(crate) use tiles::{PLACE_ARGS, Wiring, lower_tiled};
 
 use crate::graph::{self, Collision, Graph, Op, Order};
 use crate::trace;
@@ -51,23 +54,33 @@ pub(crate) fn lower(graph: &Graph, target: Target) -> Simple {
     let mut results: Vec<Operand> = Vec::with_capacity(graph.nodes.len());
     let wanted = wanted::positions(graph);
     for (number, node) in graph.nodes.iter().enumerate() {
-        builder.origin.set(number);
-        let first = builder.nodes.borrow().len();
-        let inputs: smallvec::SmallVec<[&Operand; 4]> = node.inputs().iter().map(|&input| &results[input]).collect();
-        let closures = (0..node.closures.len()).map(|position| Callee::of(node, number, position, &results)).collect();
-        // A read may be asked for inside `fast_math`.
-        let mut result = trace::with_fast(false, || operation(&builder, node, &inputs, closures, &wanted[number]));
-        if result.id < first {
-            result = builder.columns(result.len, &[&result], 0..result.types.len());
-        }
-        debug_assert!(result.len == node.len() && result.types == node.types, "{node} is lowered to another array");
-        let nodes = &mut *builder.nodes.borrow_mut();
-        nodes[first..].iter_mut().for_each(|part| part.usage.was_computed = node.usage.was_computed);
-        nodes[result.id].usage = node.usage;
-        drop(inputs);
-        results.push(result);
+        results.push(lower_node(&builder, node, number, &results, &wanted[number]));
     }
     Simple { nodes: builder.nodes.take(), results: results.iter().map(|result| result.id).collect() }
+}
+
+/// Lowers the `node` of this `number`. `results` has each earlier one.
+fn lower_node(
+    builder: &Builder,
+    node: &graph::Node,
+    number: usize,
+    results: &[Operand],
+    wanted: &Range<usize>,
+) -> Operand {
+    builder.origin.set(number);
+    let first = builder.nodes.borrow().len();
+    let inputs: smallvec::SmallVec<[&Operand; 4]> = node.inputs().iter().map(|&input| &results[input]).collect();
+    let closures = (0..node.closures.len()).map(|position| Callee::of(node, number, position, results)).collect();
+    // A read may be asked for inside `fast_math`.
+    let mut result = trace::with_fast(false, || operation(builder, node, &inputs, closures, wanted));
+    if result.id < first {
+        result = builder.columns(result.len, &[&result], 0..result.types.len());
+    }
+    debug_assert!(result.len == node.len() && result.types == node.types, "{node} is lowered to another array");
+    let nodes = &mut *builder.nodes.borrow_mut();
+    nodes[first..].iter_mut().for_each(|part| part.usage.was_computed = node.usage.was_computed);
+    nodes[result.id].usage = node.usage;
+    result
 }
 
 /// The rule of each operation. Elements beyond those that are `wanted` may be anything.
@@ -87,7 +100,7 @@ fn operation(
         &Op::Concatenate { axis, split } => {
             moves::concatenate(builder, [inputs[0], inputs[1]], &node.shape, axis, split)
         }
-        Op::Update(view) => moves::update(builder, inputs[0], view, inputs[1]),
+        Op::Update(view) => moves::place(builder, inputs[0], &builder.positions(view), inputs[1]),
         &Op::Chunks(parts) => moves::chunks(builder, inputs[0], parts),
         &Op::Flatten(parts) => moves::flatten(builder, inputs[0], parts, types),
         Op::Window(window) if large_window::suits(builder, window, len) => {
@@ -100,6 +113,10 @@ fn operation(
         Op::Scatter(Collision::Fold) => scatter::fold_into(builder, inputs[0], inputs[1], inputs[2], &closures[0]),
         Op::Scatter(Collision::ExactSum) => exact_sum::add_into(builder, inputs[0], inputs[1], inputs[2]),
         Op::Scatter(Collision::KeepLast) => scatter::replace(builder, inputs[0], inputs[1], inputs[2]),
+        Op::Scatter(Collision::Never) => moves::place(builder, inputs[0], inputs[1], inputs[2]),
+        Op::Loop(_) => builder.push(Kind::Loop, len, types, inputs, None),
+        Op::StepNumber => time_loop::number(builder, inputs[0]),
+        Op::Stop => time_loop::stop(builder, inputs[0]),
         &Op::Count(strays) => scatter::count(builder, inputs[0], len, strays),
         Op::Filter => builder.push(Kind::Filter, len, types, inputs, None),
         Op::Sort(Order::Key) => rank::sort(builder, inputs[0], &closures[0], wanted.clone()),

@@ -1,5 +1,7 @@
 //! Operations that only move elements about.
 
+use rustc_hash::FxHashSet;
+
 use super::builder::{Builder, Operand, Usize};
 use super::simple::{Cells, Kind, Read};
 use crate::graph::{Axis, Parts, View, product};
@@ -51,8 +53,28 @@ pub(super) fn concatenate(
     builder.apply(Kind::Move(None), product(shape), &inputs, callee.reading_once(&[a, b]))
 }
 
-pub(super) fn update(builder: &Builder, base: &Operand, view: &View, values: &Operand) -> Operand {
-    let placed = builder.zip(&builder.positions(view), values);
+/// Whether the kernel that computes `values` may read `base`.
+fn may_read(builder: &Builder, values: &Operand, base: &Operand) -> bool {
+    let (nodes, mut unseen, mut seen) = (builder.nodes.borrow(), vec![values.id], FxHashSet::default());
+    while let Some(node) = unseen.pop() {
+        if node == base.id {
+            return true;
+        } else if node > base.id && nodes[node].is_map() && seen.insert(node) {
+            unseen.extend(nodes[node].sources());
+        }
+    }
+    false
+}
+
+/// `base` with `values` at `positions`, which differ and are in bounds. Values that are made of the base are stored first, so
+/// that it need not be copied.
+pub(super) fn place(builder: &Builder, base: &Operand, positions: &Operand, values: &Operand) -> Operand {
+    let mut values = values.clone();
+    if may_read(builder, &values, base) {
+        values = builder.columns(values.len, &[&values], 0..values.types.len());
+        builder.nodes.borrow_mut()[values.id].usage.is_root = true;
+    }
+    let placed = builder.zip(positions, &values);
     builder.overwrite(base, &placed, |_, placed| trace::write(0, placed[0], &placed[1..]))
 }
 

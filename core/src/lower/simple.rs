@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use super::Wiring;
 use crate::graph::{Grid, NodeIds, Parts, Product, Usage, View};
 use crate::scalar::Types;
 use crate::trace::{Fault, Routine};
@@ -74,6 +75,14 @@ pub(crate) enum Kind {
     Slide(Grid),
     /// With blocks, each of those has a batch of results to itself.
     Contract(Product, Option<Blocks>),
+    /// A loop of the user's, which has plans of its own. Its inputs are stored.
+    Loop,
+    /// Several steps of a loop over a grid. The input is the fields, and the columns have these lengths.
+    Steps {
+        wiring: Arc<Wiring>,
+        shape: [usize; 3],
+        lens: Vec<usize>,
+    },
 }
 
 /// Consecutive stretches of a contraction's shared axis. The last may be cut short by its end.
@@ -129,6 +138,18 @@ pub(crate) enum Word {
     /// The offset of a view, to which this node of the user's graph adds its shift.
     Shifted(u64, u32),
     Bound(Binding),
+    Turn(Turn),
+}
+
+/// A number that a loop gives to each run of its step.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Turn {
+    /// How far the step's number is ahead of the clock. It wraps.
+    Ahead,
+    /// How many steps the run takes.
+    Depth,
+    /// Whether a stop is a fault.
+    IsArmed,
 }
 
 /// Where a site comes from.
@@ -153,7 +174,7 @@ impl Node {
     }
 
     pub fn is_uneven(&self) -> bool {
-        matches!(self.kind, Kind::Filter | Kind::Write(Cells::Uneven(_)))
+        matches!(self.kind, Kind::Filter | Kind::Write(Cells::Uneven(_)) | Kind::Loop | Kind::Steps { .. })
     }
 
     /// Whether it depends on no other node.

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use super::fusion::{Body, Fusion, Outline, Place};
 use super::inline::{Draft, Inliner};
 use super::slots::{Columns, Interface};
-use super::{Contraction, Feed, Form, Index, Interior, Kernel, Operator, Slide, Slot};
+use super::{Contraction, Feed, Form, Index, Interior, Kernel, Operator, Slide, Slot, Steps};
 use crate::cache::Cache;
 use crate::ir::{Builder, Expr, Function, Id, Ty, keep};
 
@@ -280,6 +280,15 @@ impl<'a> Fuser<'a> {
                     unreachable!("a tally has an operator")
                 };
                 Form::Tally(routine.function.componentwise().expect("a tally's operator is simple"))
+            }
+            Outline::Steps(ref wiring) => {
+                self.keep_whole(heads[0]);
+                let Body::Closure { routine, .. } = &terms[heads[0]].body else { unreachable!("a step is a closure") };
+                let mut inliner = Inliner::new(self.fusion);
+                let args =
+                    Vec::from_iter(routine.function.arg_types().into_iter().map(|ty| inliner.builder.function_arg(ty)));
+                let results = inliner.call(heads[0], &args);
+                Form::Steps(Box::new(Steps::new(&self.interface.function(inliner.finish(results)), wiring)))
             }
             Outline::SortRows => Form::SortRows { finish: self.finish() },
             Outline::Slide { radius } => {

@@ -14,7 +14,7 @@ use super::schedule::Pass;
 use super::slots::Columns;
 use super::{ALIGNMENT, Index, Leg, Rows, Sizes, Slot, Strides, Teams};
 use crate::graph::{Grid, NodeIds, Parts, View};
-use crate::lower::{Blame, Cells, Kind, Node, Word};
+use crate::lower::{Blame, Cells, Kind, Node, Wiring, Word};
 use crate::scalar::Types;
 use crate::trace::Routine;
 
@@ -99,6 +99,7 @@ pub(super) enum Outline {
         radius: [u32; 3],
     },
     Contract(Sizes),
+    Steps(Arc<Wiring>),
 }
 
 /// The views whose positions the skeleton gives to one feed.
@@ -245,6 +246,8 @@ impl Cut {
             Kind::SortRows { .. } => Outline::SortRows,
             Kind::Slide(Grid { radius, .. }) => Outline::Slide { radius },
             Kind::Contract(product, blocks) => Outline::Contract(Sizes::of(product, blocks)),
+            Kind::Steps { ref wiring, .. } => Outline::Steps(wiring.clone()),
+            Kind::Loop => unreachable!("a loop is not fused"),
             Kind::Stored | Kind::Map | Kind::Move(_) | Kind::Columns(_) | Kind::View(_) | Kind::Window(_) => {
                 unreachable!("a map is no head")
             }

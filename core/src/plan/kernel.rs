@@ -1,6 +1,6 @@
 //! What the planner asks of a back end: one fused pass, as plain data.
 
-use super::{ALIGNMENT, Blocks, Chain, Strides};
+use super::{ALIGNMENT, Blocks, Chain, Resident, Steps, Strides};
 use crate::graph::{Parts, Product, Summation};
 use crate::ir::{Binary, Function, Ty};
 
@@ -82,13 +82,19 @@ pub enum Form {
     Slide(Box<Slide>),
     /// The kernel's feed gives `[batch, m, k]` items, and the right one `[batch, k, n]`.
     Contract(Box<Contraction>),
+    /// Several steps of a loop over a grid.
+    Steps(Box<Steps>),
+    /// All the steps of a small loop.
+    Resident(Box<Resident>),
+    /// A loop, whose step has plans of its own. The kernel is empty, and no back end sees it.
+    Loop,
 }
 
 /// The lengths that a form needs for a launch, beside the number of indices.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Extent {
     None,
-    /// The three axes of a map with an interior, or of a slide.
+    /// The three axes of a map with an interior, of a slide, or of steps.
     Grid([usize; 3]),
     /// What a fold folds, or a scan of rows scans. The elements of a row lie `stride` apart, and that many rows are interleaved.
     Rows {
@@ -298,6 +304,8 @@ impl Form {
             Self::Tally(_) => "tally",
             Self::Distribute { .. } | Self::SortRows { .. } => "sort",
             Self::Contract(_) => "contract",
+            Self::Steps(_) | Self::Resident(_) => "steps",
+            Self::Loop => "loop",
         }
     }
 }
@@ -311,13 +319,15 @@ impl Kernel {
     /// The types of the outputs: the stored columns, then the form's.
     pub fn outputs(&self) -> Vec<Ty> {
         let own = match &self.form {
-            Form::Map(_) => Vec::new(),
+            Form::Map(_) | Form::Loop => Vec::new(),
             Form::Fold { finish, .. }
             | Form::Scan { finish, .. }
             | Form::Distribute { finish, .. }
             | Form::SortRows { finish } => finish.result_types(),
             Form::Slide(slide) => slide.finish.result_types(),
             Form::Chain(chain) => chain.outputs.clone(),
+            Form::Resident(resident) => resident.outputs(),
+            Form::Steps(steps) => self.item()[..steps.kept].to_vec(),
             Form::Contract(contraction) => contraction.finish.result_types(),
             Form::Filter => [&self.item()[1..], &[Ty::U64]].concat(),
             Form::Write(types)
@@ -341,10 +351,12 @@ impl Kernel {
             Form::Handover { then: only, .. } | Form::SortRows { finish: only } | Form::List { elements: only, .. } => {
                 vec![only]
             }
+            Form::Resident(resident) => resident.phases.iter().flat_map(|phase| phase.functions()).collect(),
+            Form::Steps(steps) => steps.sweeps.iter().flat_map(|sweep| [&sweep.inside, &sweep.anywhere]).collect(),
             Form::Relay { then, .. } => then.iter().collect(),
             Form::Slide(s) => vec![&s.cells.function, &s.weights.function, &s.step, &s.finish],
             Form::Chain(chain) => chain.stages.iter().flat_map(|stage| stage.functions()).collect(),
-            Form::Filter | Form::Write(_) | Form::Spread(_) | Form::Tally(_) => Vec::new(),
+            Form::Filter | Form::Write(_) | Form::Spread(_) | Form::Tally(_) | Form::Loop => Vec::new(),
         };
         [&self.feed.function].into_iter().chain(own)
     }

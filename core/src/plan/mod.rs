@@ -13,11 +13,16 @@ mod handover;
 mod inline;
 #[allow(missing_docs, reason = "the back ends' interface is not for users")]
 mod kernel;
+#[allow(missing_docs, reason = "the back ends' interface is not for users")]
+mod resident;
 mod schedule;
 mod slots;
+#[allow(missing_docs, reason = "the back ends' interface is not for users")]
+mod steps;
 mod storage;
 #[allow(missing_docs, reason = "the back ends' interface is not for users")]
 mod strides;
+mod time_loop;
 
 use std::sync::Arc;
 
@@ -26,15 +31,18 @@ use fusion::Cut;
 pub use kernel::{
     Contraction, Extent, Feed, Form, Index, Interior, Kernel, Leg, Operator, Results, Rows, Sizes, Slide, Teams,
 };
+pub use resident::{Phase, Resident};
 use schedule::Pass;
 use slots::Columns;
+pub use steps::{Cover, Steps, Sweep, TileShape, Unfused};
 pub(crate) use storage::is_affordable;
 pub use strides::{Crossing, HostView, Step, Strided, Strides};
+pub(crate) use time_loop::{LoopPlan, StepPlan};
 
 use crate::graph::Graph;
 pub use crate::graph::{ALIGNMENT, Parts};
 use crate::ir::Ty;
-use crate::lower::{Blame, Cells, Kind, Node, Target, Word, lower};
+use crate::lower::{Blame, Cells, Kind, Node, Simple, Target, Word, lower};
 pub use crate::lower::{Blocks, padded_shape, sortable_row};
 
 /// All that the planner may ask of a device.
@@ -49,6 +57,12 @@ pub(crate) trait Abilities {
 
     /// Whether it runs `kernel`, which is a [chain](Form::Chain), with each row on the chip.
     fn keeps_rows(&self, kernel: &Kernel) -> bool;
+
+    /// Whether it runs `kernel`, which is [resident](Form::Resident), and that beats a launch for each phase.
+    fn keeps_state(&self, kernel: &Kernel) -> bool;
+
+    /// The tile for `steps` over a grid of this `shape`, and how many it takes at once, if that beats `unfused` ones.
+    fn tiles(&self, steps: &Steps, shape: [usize; 3], unfused: Unfused) -> Option<(TileShape, usize)>;
 }
 
 /// A column of data while a plan runs. The columns of the stored nodes come first, in the graph's order.
@@ -66,6 +80,7 @@ pub(crate) struct Plan {
 }
 
 /// One run of a kernel.
+#[derive(Clone)]
 pub(crate) struct Task {
     pub kernel: Arc<Kernel>,
     /// The number of indices.
@@ -89,7 +104,11 @@ pub(crate) struct Task {
 impl Plan {
     pub fn new(graph: &Graph, device: &dyn Abilities) -> Self {
         debug_assert_eq!(graph.verify(), Ok(()), "{graph}");
-        let simple = lower(graph, device.target());
+        Self::of_simple(&lower(graph, device.target()), graph.nodes.len(), graph.may_have_faulted, device)
+    }
+
+    /// The plan of a lowered graph that has this many nodes of the user's.
+    fn of_simple(simple: &Simple, origins: usize, mut may_have_faulted: bool, device: &dyn Abilities) -> Self {
         let nodes = &simple.nodes[..];
         let mut storage = storage::Storage::decide(nodes, device.target().memory);
         let mut passes = schedule::schedule(nodes, &storage);
@@ -102,7 +121,7 @@ impl Plan {
         for (number, node) in nodes.iter().enumerate().filter(|(_, node)| node.is_stored()) {
             columns.assign_fresh(number, node.types.len());
         }
-        let (mut tasks, mut may_have_faulted) = (Vec::new(), graph.may_have_faulted);
+        let mut tasks = Vec::new();
         for pass in &passes {
             let task = Task::of(nodes, pass, &mut columns, may_have_faulted);
             may_have_faulted |= task.as_ref().is_some_and(|task| !task.sites.is_empty());
@@ -115,18 +134,19 @@ impl Plan {
             Some((number, columns.of(result).filter(|_| is_wanted)?.to_vec()))
         };
         let results = simple.results.iter().enumerate().filter_map(kept).collect();
-        let mut can_fault = vec![false; graph.nodes.len()];
+        let mut can_fault = vec![false; origins];
         nodes.iter().for_each(|node| can_fault[node.origin] |= node.cost().has_checks);
-        let has_loops = nodes.iter().any(|node| node.cost().has_loops);
+        let has_loops = nodes.iter().any(|node| node.cost().has_loops || node.kind == Kind::Loop);
         let mut plan = Self { slots: columns.count(), tasks, results, can_fault, has_loops };
         plan.join_chains(device);
-        plan.release_after_last_use();
+        let mut is_kept = vec![false; plan.slots];
+        plan.results.iter().flat_map(|(_, slots)| slots).for_each(|&slot| is_kept[slot as usize] = true);
+        plan.release_after_last_use(is_kept);
         plan
     }
 
-    fn release_after_last_use(&mut self) {
-        let mut needed = vec![false; self.slots];
-        self.results.iter().flat_map(|(_, slots)| slots).for_each(|&slot| needed[slot as usize] = true);
+    /// `needed` has the slots that are wanted after the last task.
+    fn release_after_last_use(&mut self, mut needed: Vec<bool>) {
         for task in self.tasks.iter_mut().rev() {
             let used = task.inputs.iter().chain(&task.base).copied().chain(task.outputs.iter().map(|&(slot, _)| slot));
             task.release = used.filter(|&slot| !std::mem::replace(&mut needed[slot as usize], true)).collect();
@@ -135,8 +155,31 @@ impl Plan {
 }
 
 impl Task {
+    /// A loop makes its own outputs.
+    fn of_loop(nodes: &[Node], node: usize, columns: &mut Columns) -> Self {
+        let Node { inputs, types, len, origin, .. } = &nodes[node];
+        let (params, feed, form) = (Vec::new(), Feed::default(), Form::Loop);
+        let stored = |&input: &usize| columns.of(input).expect("a loop's inputs are stored");
+        Self {
+            kernel: Arc::new(Kernel { params, inputs: Vec::new(), feed, stores: 0, form, guarded: false }),
+            len: *len,
+            extent: Extent::None,
+            lead: *origin,
+            nodes: vec![*origin],
+            params: Vec::new(),
+            sites: Vec::new(),
+            inputs: inputs.iter().flat_map(stored).copied().collect(),
+            base: Vec::new(),
+            outputs: columns.assign_fresh(node, types.len()).into_iter().map(|slot| (slot, 0)).collect(),
+            release: Vec::new(),
+        }
+    }
+
     /// The task that runs `pass`, or `None` if all its columns exist already. Either way its nodes get their slots.
     fn of(nodes: &[Node], pass: &Pass, columns: &mut Columns, may_have_faulted: bool) -> Option<Self> {
+        if nodes[pass.lead()].kind == Kind::Loop {
+            return Some(Self::of_loop(nodes, pass.lead(), columns));
+        }
         let (fusion, cut) = Cut::out(nodes, pass, columns, may_have_faulted);
         let fused = fuse::fused(fusion);
         // The slots of the fusion's stored terms are followed by new ones.
@@ -149,7 +192,7 @@ impl Task {
         let lead = &nodes[pass.lead()];
         let cells = |position: usize| match &lead.kind {
             _ if position < kernel.stores => pass.len,
-            Kind::Write(Cells::Uneven(lens)) => lens[position],
+            Kind::Write(Cells::Uneven(lens)) | Kind::Steps { lens, .. } => lens[position],
             Kind::Filter if position + 1 == fused.outputs.len() => 1,
             _ => lead.len,
         };

@@ -53,6 +53,7 @@ impl Pass {
         let lead = &nodes[self.lead()];
         match lead.kind {
             Kind::Window(grid) | Kind::Slide(grid) => Extent::Grid(grid.shape),
+            Kind::Steps { shape, .. } => Extent::Grid(shape),
             Kind::SortRows { width, count } => Extent::Sorted { width, count },
             Kind::Fold { width, stride } => Extent::Rows { count: lead.len, width: width.unwrap_or(self.len), stride },
             Kind::Scan { width: Some(width), .. } => Extent::Rows { count: lead.len / width, width, stride: 1 },

@@ -95,6 +95,7 @@ fn allowances_of(node: &Node) -> impl Iterator<Item = (usize, Weight)> {
             uses if uses <= USES_TO_STORE => (input, up_to(WORK_TO_REREAD)),
             _ => (input, in_rows),
         },
+        Kind::Loop => (input, Weight::default()),
         Kind::Slide(_) if side == 1 => (input, Weight::default()),
         Kind::SortRows { .. } | Kind::Slide(_) => (input, up_to(WORK_TO_RISK)),
         // These may compute each element twice.

@@ -5,10 +5,10 @@
 
 use std::any::Any;
 
-use super::{Buffer, Device};
+use super::{Buffer, Command, Device, Recording, Replay};
 use crate::Result;
 use crate::ir::Ty;
-use crate::plan::{Extent, Kernel, Leg, Teams};
+use crate::plan::{Extent, Kernel, Leg, Steps, Teams, TileShape, Unfused};
 use crate::scalar::HostBytes;
 
 /// A back end's own record of an allocation. Dropping it frees the memory once earlier work is done with it.
@@ -115,9 +115,28 @@ pub trait Backend: Any + Send + Sync {
         false
     }
 
+    /// Whether it runs `kernel`, which is [resident](crate::plan::Form::Resident), and that beats a launch for each phase.
+    fn keeps_state(&self, _kernel: &Kernel) -> bool {
+        false
+    }
+
+    /// The tile for `steps` over a grid of this `shape`, and how many it takes at once, if that beats `unfused` ones.
+    fn tiles(&self, _steps: &Steps, _shape: [usize; 3], _unfused: Unfused) -> Option<(TileShape, usize)> {
+        None
+    }
+
     /// Whether its compiles are slow, and gain from running side by side.
     fn compiles_in_parallel(&self) -> bool {
         false
+    }
+
+    /// Whether its programs can be [recorded](Launch::recording), and [`replay`](Self::replay) works.
+    fn replays(&self) -> bool {
+        false
+    }
+
+    fn replay(&self, _commands: Vec<Command>) -> Result<Box<dyn Replay>> {
+        unreachable!("this back end records nothing")
     }
 
     fn compile(&self, kernel: &Kernel) -> Result<Compiled>;
@@ -149,7 +168,7 @@ pub trait Program: Send + Sync {
 /// kernel's types, that they are as long as the kernel's form says, and that nothing else uses the outputs.
 #[non_exhaustive]
 pub struct Launch<'a> {
-    /// For scratch memory and for counting launches.
+    /// For counting launches.
     pub device: &'a Device,
     /// The number of indices. It is zero only for a fold or a tally.
     pub len: usize,
@@ -160,4 +179,20 @@ pub struct Launch<'a> {
     /// For a guarded kernel, a `u32` cell and the code of site 0. A fault sets the cell to its site's code, unless
     /// it is set already.
     pub faults: Option<(&'a Buffer, u32)>,
+    /// It takes all the work instead of the device.
+    pub recording: Option<&'a Recording>,
+}
+
+impl Launch<'_> {
+    /// Scratch memory with arbitrary contents.
+    pub fn allocate(&self, bytes: usize) -> Result<Buffer> {
+        self.recording.map_or_else(|| self.device.allocate(bytes), |recording| recording.allocate(bytes))
+    }
+
+    /// Zeroes the first `words` `u32`s of scratch memory.
+    pub fn clear(&self, buffer: &Buffer, words: usize) -> Result<()> {
+        let Some(recording) = self.recording else { return self.device.backend().clear(buffer.memory(), words) };
+        recording.clear(buffer, words);
+        Ok(())
+    }
 }

@@ -6,12 +6,12 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::pool::Pool;
 use super::run::Executable;
-use super::{Backend, Buffer, Description, DeviceKind, Program, profile};
+use super::{Backend, Buffer, Description, DeviceKind, Program, profile, time_loop};
 use crate::cache::Cache;
-use crate::graph::Graph;
+use crate::graph::{Graph, Loop};
 use crate::ir::Ty;
 use crate::lower::Target;
-use crate::plan::{Abilities, Kernel, Leg, Teams};
+use crate::plan::{Abilities, Kernel, Leg, Steps, Teams, TileShape, Unfused};
 use crate::{Element, Error, ErrorKind, Result};
 
 /// A place where arrays live and pipelines run: the CPU, a CUDA GPU or an OpenCL device.
@@ -24,6 +24,7 @@ pub(super) struct Shared {
     backend: Arc<dyn Backend>,
     pub pool: Arc<Pool>,
     plans: Cache<Graph, Arc<Executable>>,
+    loops: Cache<Arc<Loop>, Arc<time_loop::Executable>>,
     programs: Cache<Arc<Kernel>, Arc<dyn Program>>,
     pub recorders: profile::Recorders,
     compiles: AtomicU64,
@@ -61,6 +62,7 @@ impl Device {
             pool: Arc::new(Pool::new(backend.clone())),
             backend,
             plans: Cache::new(1024),
+            loops: Cache::new(256),
             programs: Cache::new(1024),
             recorders: Default::default(),
             compiles: AtomicU64::new(0),
@@ -141,6 +143,12 @@ impl Device {
         Ok(buffer)
     }
 
+    /// A buffer of this many `u32`s that are zero.
+    pub(super) fn zeroed(&self, words: usize) -> Result<Buffer> {
+        let buffer = self.allocate(words * size_of::<u32>())?;
+        self.0.backend.clear(buffer.memory(), words).map(|()| buffer)
+    }
+
     /// A copy of the first `bytes` of `buffer`.
     pub(crate) fn duplicate(&self, buffer: &Buffer, bytes: usize) -> Result<Buffer> {
         let copy = self.allocate(bytes)?;
@@ -152,7 +160,7 @@ impl Device {
 
     #[doc(hidden)]
     pub fn count_launch(&self) {
-        self.0.launches.fetch_add(1, Relaxed);
+        self.count_launches(1);
     }
 
     #[doc(hidden)]
@@ -160,8 +168,12 @@ impl Device {
         self.0.compiles.fetch_add(1, Relaxed);
     }
 
-    pub(crate) fn count_pass(&self) {
-        self.0.passes.fetch_add(1, Relaxed);
+    pub(super) fn count_passes(&self, count: u64) {
+        self.0.passes.fetch_add(count, Relaxed);
+    }
+
+    pub(super) fn count_launches(&self, count: u64) {
+        self.0.launches.fetch_add(count, Relaxed);
     }
 
     pub(crate) fn download(&self, buffer: &Buffer, offset: usize, bytes: &mut [u8]) -> Result<()> {
@@ -174,6 +186,10 @@ impl Device {
 
     pub(super) fn plans(&self) -> &Cache<Graph, Arc<Executable>> {
         &self.0.plans
+    }
+
+    pub(super) fn loops(&self) -> &Cache<Arc<Loop>, Arc<time_loop::Executable>> {
+        &self.0.loops
     }
 
     pub(super) fn compiled(&self) -> &Cache<Arc<Kernel>, Arc<dyn Program>> {
@@ -221,6 +237,14 @@ impl Abilities for Device {
 
     fn keeps_rows(&self, kernel: &Kernel) -> bool {
         self.0.backend.keeps_rows(kernel)
+    }
+
+    fn keeps_state(&self, kernel: &Kernel) -> bool {
+        self.0.backend.keeps_state(kernel)
+    }
+
+    fn tiles(&self, steps: &Steps, shape: [usize; 3], unfused: Unfused) -> Option<(TileShape, usize)> {
+        self.0.backend.tiles(steps, shape, unfused)
     }
 }
 

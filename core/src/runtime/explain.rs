@@ -4,10 +4,12 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 use super::snapshot::Snapshot;
-use super::{Buffer, Node};
+use super::time_loop::Executable;
+use super::{Buffer, Device, Node};
 use crate::Result;
+use crate::graph::Op;
 use crate::ir::Ty;
-use crate::plan::{Plan, Slot};
+use crate::plan::{Form, Plan, Slot, Task};
 
 fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
@@ -24,16 +26,34 @@ pub(crate) fn print_graph(root: &Arc<Node>) -> Result<String> {
 pub(crate) fn explain(root: &Arc<Node>) -> Result<String> {
     let snapshot = Snapshot::new(&[root])?;
     let plan = Plan::new(&snapshot.graph, &root.device);
+    let (text, [read, written]) = describe(&snapshot, &plan, &root.device);
+    let loops = plan.tasks.iter().filter(|task| task.kernel.form == Form::Loop).count();
+    let (kernels, device) = (counted(plan.tasks.len() - loops, "kernel"), root.device.name());
+    let loops = if loops > 0 { format!(" and {}", counted(loops, "loop")) } else { String::new() };
+    Ok(format!("{kernels}{loops} on {device}: {read} bytes read, {written} written{text}"))
+}
 
+/// Some lines for each task, and the bytes that the kernels read and write.
+fn describe(snapshot: &Snapshot, plan: &Plan, device: &Device) -> (String, [usize; 2]) {
     let mut bytes = Vec::new();
     for (node, stored) in snapshot.entries.iter().filter_map(|entry| Some((&entry.node, entry.stored()?))) {
         // The buffers of a filter have room to spare.
-        let size = |(column, ty): (&Buffer, &Ty)| if node.is_uneven { column.bytes() } else { node.len * ty.size() };
-        bytes.extend(stored.columns.iter().zip(&node.types).map(size));
+        let size = |(k, ty): (usize, &Ty)| {
+            stored.columns.get(k).filter(|_| node.is_uneven).map_or(node.len * ty.size(), Buffer::bytes)
+        };
+        bytes.extend(node.types.iter().enumerate().map(size));
     }
     bytes.resize(plan.slots, 0);
     let (mut text, mut all_read, mut all_written) = (String::new(), 0usize, 0usize);
     for (number, task) in (1..).zip(&plan.tasks) {
+        if task.kernel.form == Form::Loop {
+            task.outputs
+                .iter()
+                .zip(&task.inputs)
+                .for_each(|(&(to, _), &from)| bytes[to as usize] = bytes[from as usize]);
+            let _ = write!(text, "\n{number}. {}", describe_loop(snapshot, task, device).replace('\n', "\n   "));
+            continue;
+        }
         task.outputs.iter().for_each(|&(slot, size)| bytes[slot as usize] = size);
         let total = |slots: &mut dyn Iterator<Item = Slot>| {
             slots.fold(0usize, |sum, slot| sum.saturating_add(bytes[slot as usize]))
@@ -54,6 +74,26 @@ pub(crate) fn explain(root: &Arc<Node>) -> Result<String> {
         }
         text.extend(lines);
     }
-    let (kernels, device) = (counted(plan.tasks.len(), "kernel"), root.device.name());
-    Ok(format!("{kernels} on {device}: {all_read} bytes read, {all_written} written{text}"))
+    (text, [all_read, all_written])
+}
+
+fn describe_loop(outer: &Snapshot, task: &Task, device: &Device) -> String {
+    let Op::Loop(of) = &outer.graph.nodes[task.lead].op else { unreachable!("only a loop has this form") };
+    let (entry, executable) = (&outer.entries[task.lead], Executable::of(of, device));
+    let (body, step) = (entry.body(), executable.plan.fused.as_ref().unwrap_or(&executable.plan.single));
+    let how = match step.repeated().last().map(|task| (&task.kernel.form, task.extent)) {
+        Some((Form::Steps(steps), extent)) => match steps.cover(steps.tile, extent.grid(), step.depth) {
+            Some(covers) if covers.iter().all(|cover| cover.count == 1) => {
+                format!("on the chip, up to {} at once", step.depth)
+            }
+            _ => format!("fused, up to {} at once on tiles of {:?}", step.depth, steps.tile.lengths()),
+        },
+        Some((Form::Resident(_), _)) => format!("on the chip, up to {} at once", step.depth),
+        _ => "replayed".into(),
+    };
+    let hoisted = if step.hoisted > 0 { format!(", after {} that run once", step.hoisted) } else { String::new() };
+    let (limit, steps) = (if of.stop.is_some() { "up to " } else { "" }, counted(body.count.steps, "step"));
+    let (kernels, (tasks, _)) =
+        (counted(step.repeated().len(), "kernel"), describe(&body.snapshot, &step.plan, device));
+    format!("loop of {limit}{steps} from {}\n{how}: {kernels}{hoisted}{tasks}", entry.node.caller)
 }

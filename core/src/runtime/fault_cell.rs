@@ -24,10 +24,7 @@ impl FaultCell {
     pub fn new(device: &Device, sites: Vec<Site>, follows: Option<&Arc<FaultCell>>) -> Result<Self> {
         let buffer = match follows {
             Some(earlier) => device.duplicate(&earlier.buffer, size_of::<u32>())?,
-            None => {
-                let cell = device.allocate(size_of::<u32>())?;
-                device.backend().clear(cell.memory(), 1).map(|()| cell)?
-            }
+            None => device.zeroed(1)?,
         };
         let first_code = follows.map_or(1, |earlier| earlier.first_code + earlier.sites.len() as u32);
         Ok(Self {

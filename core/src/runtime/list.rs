@@ -22,6 +22,10 @@ impl List {
 
 impl Program for List {
     fn run(&self, launch: &Launch) -> Result<()> {
+        if let Some(recording) = launch.recording {
+            recording.spoil();
+            return Ok(());
+        }
         let bindings = Bindings { params: launch.params, read: &|_, _, _| None };
         let words = interpret(&self.elements, &[], &bindings, 0).expect("a list has no reads, checks or loops");
         self.types.iter().zip(launch.outputs).enumerate().try_for_each(|(column, (ty, output))| {

@@ -15,8 +15,12 @@ mod pool;
 #[allow(missing_docs, reason = "the back ends' interface is not for users")]
 mod profile;
 mod recipe;
+#[allow(missing_docs, reason = "the back ends' interface is not for users")]
+mod recording;
 mod run;
+mod runner;
 mod snapshot;
+mod time_loop;
 mod transfer;
 
 pub use backend::{Backend, Compiled, Description, DeviceKind, Launch, Memory, Program, Span, show_kernel};
@@ -27,5 +31,7 @@ pub(crate) use node::{Node, State, Stored};
 pub use pool::Buffer;
 pub use profile::{Activity, Profile, ProfileRow};
 pub(crate) use recipe::Recipe;
-pub(crate) use run::{Faults, run, run_spending};
+pub use recording::{Command, Recording, Replay};
+pub(crate) use run::{Faults, run, run_with};
+pub(crate) use time_loop::{Count, StandIns};
 pub use transfer::{Columns, PIECE_BYTES};

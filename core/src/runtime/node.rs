@@ -1,15 +1,16 @@
 //! The live nodes behind arrays, which are shared between threads and become stored as they are read.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::Mutex;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::{Columns, Device, FaultCell, Recipe};
 use crate::Result;
 use crate::error::Caller;
-use crate::graph::{Axes, product};
+use crate::graph::{Axes, Op, product};
 use crate::scalar::{Item, Types};
 use crate::trace::{self, Captured, Handle};
 
@@ -26,8 +27,10 @@ pub(crate) struct Node {
     pub state: Result<Mutex<State>>,
     /// Whether an earlier read has computed the node without storing it.
     pub computed: AtomicBool,
-    /// Whether it only stands for the input of a prepared pipeline, and so cannot be read.
-    pub is_stand_in: bool,
+    /// In the step of a loop, whether it is to be stored. For a stand-in, whether its step is still being traced.
+    pub is_pinned: AtomicBool,
+    /// If it only stands for the input of a prepared pipeline or of a loop's step, why it cannot be read.
+    pub stand_in: Option<&'static str>,
     /// Whether it is a stand-in or depends on one.
     pub lacks_data: bool,
 }
@@ -57,7 +60,8 @@ impl Node {
             is_uneven: false,
             state: state.map(Mutex::new).map_err(|error| error.at(caller)),
             computed: AtomicBool::new(false),
-            is_stand_in: false,
+            is_pinned: AtomicBool::new(false),
+            stand_in: None,
             lacks_data: false,
         }
     }
@@ -80,6 +84,61 @@ impl Node {
         node
     }
 
+    /// A node without data. Reading it is an error with this `cause`.
+    pub fn stand_in(device: &Device, shape: &[usize], types: Types, caller: Caller, cause: &'static str) -> Arc<Self> {
+        let mut node = Self::lazy(device, shape, types, caller, Recipe::new(Op::Stored, &[]), Ok(()));
+        (node.stand_in, node.lacks_data) = (Some(cause), true);
+        Arc::new(node)
+    }
+
+    pub fn recipe(&self) -> Option<Arc<Recipe>> {
+        match &*self.state.as_ref().ok()?.lock() {
+            State::Lazy(recipe) => Some(recipe.clone()),
+            State::Stored(_) => None,
+        }
+    }
+
+    /// `roots` and all that they depend on, each with its recipe if it is lazy.
+    pub fn producers_first(roots: &[&Arc<Self>]) -> Vec<(Arc<Self>, Option<Arc<Recipe>>)> {
+        let (mut order, mut seen) = (Vec::new(), FxHashSet::default());
+        // A node comes up a second time, with its recipe, once its operands are done.
+        let mut pending = Vec::from_iter(roots.iter().rev().map(|&root| (root.clone(), None)));
+        while let Some((node, recipe)) = pending.pop() {
+            if recipe.is_some() {
+                order.push((node, recipe));
+            } else if seen.insert(Arc::as_ptr(&node)) {
+                let Some(recipe) = node.recipe() else {
+                    order.push((node, None));
+                    continue;
+                };
+                pending.push((node, Some(recipe.clone())));
+                pending.extend(recipe.operands.iter().rev().map(|operand| (operand.clone(), None)));
+            }
+        }
+        order
+    }
+
+    /// A node like this one, for the line `caller`. Its `recipe` takes any of the `copies` in place of their originals.
+    pub fn copied(&self, recipe: &Recipe, copies: &FxHashMap<*const Self, Arc<Self>>, caller: Caller) -> Arc<Self> {
+        let mut recipe = recipe.clone();
+        for operand in &mut recipe.operands {
+            *operand = copies.get(&Arc::as_ptr(operand)).unwrap_or(operand).clone();
+        }
+        let copy = Self::lazy(&self.device, &self.shape, self.types.clone(), caller, recipe, Ok(()));
+        copy.is_pinned.store(self.is_pinned.load(Relaxed), Relaxed);
+        Arc::new(copy)
+    }
+
+    /// If the node is part of a step that is being traced, has each step store it, and returns true.
+    pub fn pin(self: &Arc<Self>) -> bool {
+        let is_open = |node: &Self| node.stand_in.is_some() && node.is_pinned.load(Relaxed);
+        let is_in_step = self.lacks_data && Self::producers_first(&[self]).iter().any(|(node, _)| is_open(node));
+        if is_in_step && self.stand_in.is_none() {
+            self.is_pinned.store(true, Relaxed);
+        }
+        is_in_step
+    }
+
     /// The node that a closure of the user's has read.
     pub fn of_captured(array: Captured) -> Arc<Self> {
         array.downcast().expect("a user's closure reads only nodes")
@@ -100,7 +159,7 @@ impl Node {
     /// Whether the node is lazy, and depends on nothing but its index.
     pub fn is_source(&self) -> bool {
         let is_source = |state: &State| matches!(state, State::Lazy(recipe) if recipe.operands.is_empty());
-        !self.is_stand_in && self.state.as_ref().is_ok_and(|state| is_source(&state.lock()))
+        self.stand_in.is_none() && self.state.as_ref().is_ok_and(|state| is_source(&state.lock()))
     }
 
     pub fn is_stored(&self) -> bool {

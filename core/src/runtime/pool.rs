@@ -38,6 +38,15 @@ impl Buffer {
         Arc::get_mut(&mut self.0).is_some_and(|lease| lease.pool.is_some())
     }
 
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    /// How many there are on its memory.
+    pub(crate) fn handles(&self) -> usize {
+        Arc::strong_count(&self.0)
+    }
+
     /// The size asked for. The memory itself has room for at least one cell.
     pub fn bytes(&self) -> usize {
         self.0.bytes

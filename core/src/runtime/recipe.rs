@@ -5,6 +5,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::Node;
+use super::time_loop::Body;
 use crate::graph::{Closures, Code, Op};
 use crate::trace::{Captures, Closure, Site};
 use crate::{Error, Result};
@@ -17,6 +18,8 @@ pub(crate) struct Recipe {
     pub operands: SmallVec<[Arc<Node>; 2]>,
     /// One for each closure.
     pub bindings: SmallVec<[Bindings; 1]>,
+    /// The bindings of a loop.
+    pub body: Option<Arc<Body>>,
     /// The first mistake made in a closure.
     mistake: Option<Error>,
 }
@@ -31,7 +34,7 @@ pub(crate) struct Bindings {
 impl Recipe {
     pub fn new(op: Op, inputs: &[&Arc<Node>]) -> Self {
         let operands = inputs.iter().copied().cloned().collect();
-        Self { op, closures: Closures::new(), operands, bindings: SmallVec::new(), mistake: None }
+        Self { op, closures: Closures::new(), operands, bindings: SmallVec::new(), body: None, mistake: None }
     }
 
     /// Adds the operation's next closure.

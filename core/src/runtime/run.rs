@@ -1,13 +1,15 @@
 //! Runs a graph's plan on its bindings, and lets the nodes keep their results.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, OnceLock};
 
 use smallvec::SmallVec;
 
+use super::runner::{Programs, Runner};
 use super::snapshot::Snapshot;
-use super::{Activity, Buffer, Device, FaultCell, Launch, Node, Program, State, Stored};
-use crate::plan::{Form, Plan, Slot, Task};
+use super::time_loop::Progress;
+use super::{Device, FaultCell, Node, State, Stored};
+use crate::plan::{Plan, Slot};
 use crate::{Result, trace};
 
 /// Deferred checks pile up to this number before a run waits for them.
@@ -27,39 +29,32 @@ pub(crate) enum Faults {
 /// A plan, and from its first run on the program of each task.
 pub(super) struct Executable {
     plan: Plan,
-    programs: OnceLock<Vec<Arc<dyn Program>>>,
+    programs: Programs,
 }
 
 impl Executable {
     fn of(snapshot: &Snapshot, device: &Device) -> Arc<Self> {
         let graph = &snapshot.graph;
-        let new = || Arc::new(Self { plan: Plan::new(graph, device), programs: OnceLock::new() });
+        let new = || Arc::new(Self { plan: Plan::new(graph, device), programs: Programs::default() });
         if graph.nodes.len() > MAX_CACHED_NODES {
             return new();
         }
         device.plans().get(graph).unwrap_or_else(|| device.plans().insert(graph.clone(), new()))
     }
-
-    fn programs(&self, snapshot: &Snapshot, device: &Device) -> Result<&[Arc<dyn Program>]> {
-        if let Some(programs) = self.programs.get() {
-            return Ok(programs);
-        }
-        let kernels = self.plan.tasks.iter().map(|task| (&task.kernel, snapshot.entries[task.lead].node.caller));
-        let programs = device.programs(&kernels.collect::<Vec<_>>())?;
-        Ok(self.programs.get_or_init(|| programs))
-    }
 }
 
 /// Starts whatever work `roots` need, which must share a device, and returns their columns.
 pub(crate) fn run(roots: &[&Arc<Node>], faults: Faults) -> Result<SmallVec<[Stored; 1]>> {
-    run_spending(roots, faults, None)
+    run_with(roots, faults, None, None)
 }
 
-/// [`run`], taking the buffers of a stored node that is never used again, so that they can be written in place.
-pub(crate) fn run_spending(
+/// [`run`], taking the buffers of a stored node that is never used again, so that they can be written in place. Its
+/// loops report their `progress`.
+pub(crate) fn run_with(
     roots: &[&Arc<Node>],
     faults: Faults,
     spent: Option<&Node>,
+    progress: Option<&Progress>,
 ) -> Result<SmallVec<[Stored; 1]>> {
     // Skeletons are traced too, and must be exact.
     trace::while_waiting(|| {
@@ -74,7 +69,7 @@ pub(crate) fn run_spending(
         if faults == Faults::Defer && !snapshot.roots_share_fate(&executable.plan) {
             drop(snapshot);
             // A failed check changes nothing, so each root can then meet its own fate.
-            return run_spending(roots, Faults::Check, spent)
+            return run_with(roots, Faults::Check, spent, progress)
                 .or_else(|_| roots.iter().map(|&root| Ok(run(&[root], Faults::Defer)?.remove(0))).collect());
         }
         // A loop may never end on garbage, and a kernel can look at only one cell to see whether it has any.
@@ -83,7 +78,7 @@ pub(crate) fn run_spending(
             snapshot.check_earlier_runs(device)?;
             executable = Executable::of(&snapshot, device);
         }
-        run_plan(snapshot, &executable, device, faults, spent)
+        run_plan(snapshot, &executable, device, faults, spent, progress)
     })
 }
 
@@ -93,8 +88,10 @@ fn run_plan(
     device: &Device,
     faults: Faults,
     spent: Option<&Node>,
+    progress: Option<&Progress>,
 ) -> Result<SmallVec<[Stored; 1]>> {
-    let (plan, programs) = (&executable.plan, executable.programs(&snapshot, device)?);
+    let plan = &executable.plan;
+    executable.programs.of(&plan.tasks, &snapshot, device)?;
     let mut unchecked = snapshot.unchecked.clone();
 
     let mut slots = Vec::with_capacity(plan.slots);
@@ -108,8 +105,8 @@ fn run_plan(
         stored.columns.clear();
     }
 
-    let mut runner = Runner { snapshot: &snapshot, device, slots };
-    match (runner.launch_all(plan, programs, unchecked.last())?, faults) {
+    let mut runner = Runner::new(&snapshot, device, slots);
+    match (launch_all(&mut runner, executable, unchecked.last(), progress)?, faults) {
         (Some(cell), Faults::Check) => cell.check(device)?,
         (cell, _) => unchecked.extend(cell.map(Arc::new)),
     }
@@ -139,70 +136,16 @@ fn run_plan(
     Ok(snapshot.roots.iter().map(result).collect())
 }
 
-struct Runner<'a> {
-    snapshot: &'a Snapshot,
-    device: &'a Device,
-    slots: Vec<Option<Buffer>>,
-}
-
-impl Runner<'_> {
-    fn buffers<C: FromIterator<Buffer>>(&self, slots: &[Slot]) -> C {
-        slots.iter().map(|&slot| self.slots[slot as usize].clone().expect("a slot is filled before its use")).collect()
-    }
-
-    /// Returns the run's fault cell, if any of its tasks can fault. It `follows` a run that has not been checked.
-    fn launch_all(
-        &mut self,
-        plan: &Plan,
-        programs: &[Arc<dyn Program>],
-        follows: Option<&Arc<FaultCell>>,
-    ) -> Result<Option<FaultCell>> {
-        let sites: Vec<_> =
-            plan.tasks.iter().flat_map(|task| &task.sites).map(|&site| self.snapshot.site(site)).collect();
-        let own = if sites.is_empty() { None } else { Some(FaultCell::new(self.device, sites, follows)?) };
-        let guard = own.as_ref().or(follows.map(Arc::as_ref));
-        let mut first_code = guard.map_or(0, |cell| cell.first_code);
-        for (task, program) in plan.tasks.iter().zip(programs) {
-            let faults = guard.filter(|_| task.kernel.guarded).map(|cell| (&cell.buffer, first_code));
-            self.launch(task, &**program, faults)
-                .map_err(|error| error.at(self.snapshot.entries[task.lead].node.caller))?;
-            first_code += task.sites.len() as u32;
-            task.release.iter().for_each(|&slot| self.slots[slot as usize] = None);
-        }
-        Ok(own)
-    }
-
-    /// A buffer that starts as the one in `slot`: that buffer itself, if nothing else wants it.
-    fn inherit(&mut self, task: &Task, slot: Slot) -> Result<Buffer> {
-        let uses = task.inputs.iter().chain(&task.base).filter(|&&used| used == slot).count();
-        let is_free = |buffer: &mut Buffer| uses == 1 && task.release.contains(&slot) && buffer.is_unique();
-        if let Some(buffer) = self.slots[slot as usize].take_if(is_free) {
-            return Ok(buffer);
-        }
-        let original = self.slots[slot as usize].as_ref().expect("a slot is filled before its use");
-        self.device.duplicate(original, original.bytes())
-    }
-
-    fn launch(&mut self, task: &Task, program: &dyn Program, faults: Option<(&Buffer, u32)>) -> Result<()> {
-        let mut outputs = SmallVec::<[Buffer; 8]>::new();
-        for (position, &(slot, bytes)) in task.outputs.iter().enumerate() {
-            let buffer = match task.base.get(position) {
-                Some(&base) => self.inherit(task, base)?,
-                None => self.device.allocate(bytes)?,
-            };
-            self.slots[slot as usize] = Some(buffer.clone());
-            outputs.push(buffer);
-        }
-        let form = &task.kernel.form;
-        if task.len == 0 && !matches!(form, Form::Fold { .. } | Form::Tally(_)) {
-            return Ok(());
-        }
-        let params: SmallVec<[u64; 16]> = task.params.iter().map(|&word| self.snapshot.param(word)).collect();
-        let inputs: SmallVec<[Buffer; 8]> = self.buffers(&task.inputs);
-        self.device.count_pass();
-        let (device, params, inputs, outputs) = (self.device, &params[..], &inputs[..], &outputs[..]);
-        let launch = Launch { device, len: task.len, extent: task.extent, params, inputs, outputs, faults };
-        device
-            .observe(Activity::Run(form.name()), self.snapshot.entries[task.lead].node.caller, || program.run(&launch))
-    }
+/// Returns the run's fault cell, if any of its tasks can fault. It `follows` a run that has not been checked.
+fn launch_all(
+    runner: &mut Runner,
+    executable: &Executable,
+    follows: Option<&Arc<FaultCell>>,
+    progress: Option<&Progress>,
+) -> Result<Option<FaultCell>> {
+    let (tasks, &mut Runner { snapshot, device, .. }) = (&executable.plan.tasks, &mut *runner);
+    let sites: Vec<_> = tasks.iter().flat_map(|task| &task.sites).map(|&site| snapshot.site(site)).collect();
+    let own = if sites.is_empty() { None } else { Some(FaultCell::new(device, sites, follows)?) };
+    let guard = own.as_ref().or(follows.map(Arc::as_ref)).map(|cell| (&cell.buffer, cell.first_code));
+    runner.launch_all(tasks, executable.programs.of(tasks, snapshot, device)?, guard, progress).map(|()| own)
 }

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::time_loop::Body;
 use super::{FaultCell, Node, State, Stored};
 use crate::graph::{self, Graph, NodeIds, Op, Usage};
 use crate::lower::{Binding, Blame, Word};
@@ -31,9 +32,7 @@ pub(super) struct Entry {
 
 impl Entry {
     fn of(node: &Arc<Node>) -> Result<Self> {
-        if node.is_stand_in {
-            let cause =
-                "the input of a pipeline that is being prepared has no data, so nothing can read, store or filter it";
+        if let Some(cause) = node.stand_in {
             return Err(Error::new(ErrorKind::InvalidArgument, cause).at(node.caller));
         }
         Ok(Self { node: node.clone(), state: node.state.as_ref().map_err(Error::clone)?.lock().clone(), shift: 0 })
@@ -44,6 +43,12 @@ impl Entry {
             State::Lazy(_) => None,
             State::Stored(stored) => Some(stored),
         }
+    }
+
+    /// The bindings of a loop.
+    pub fn body(&self) -> &Body {
+        let State::Lazy(recipe) = &self.state else { unreachable!("a stored node is not run") };
+        recipe.body.as_ref().expect("it is a loop")
     }
 
     fn operand(&self, position: usize) -> Option<&Arc<Node>> {
@@ -72,9 +77,25 @@ impl Entry {
 
 impl Snapshot {
     pub fn new(roots: &[&Arc<Node>]) -> Result<Self> {
+        let mut snapshot = Self::of_step(&[], roots)?;
+        snapshot.find_held();
+        snapshot.unchecked = snapshot.unchecked_runs();
+        snapshot.graph.may_have_faulted = !snapshot.unchecked.is_empty();
+        Ok(snapshot)
+    }
+
+    /// The graph from the stand-ins `leaves`, which come first and count as stored, to `roots`.
+    pub fn of_step(leaves: &[Arc<Node>], roots: &[&Arc<Node>]) -> Result<Self> {
         let (mut nodes, mut entries) = (Vec::with_capacity(4), Vec::<Entry>::with_capacity(8));
         let mut positions = FxHashMap::with_capacity_and_hasher(8, Default::default());
         let mut path = SmallVec::<[(Entry, NodeIds); 4]>::new();
+        for leaf in leaves {
+            let state = State::Stored(Stored { columns: SmallVec::new(), unchecked: Vec::new() });
+            let mut entry = Entry { node: leaf.clone(), state, shift: 0 };
+            positions.insert(Arc::as_ptr(leaf), nodes.len());
+            nodes.push(entry.in_graph(NodeIds::new(), &nodes));
+            entries.push(entry);
+        }
         for root in roots {
             if !positions.contains_key(&Arc::as_ptr(root)) {
                 path.push((Entry::of(root)?, NodeIds::new()));
@@ -96,24 +117,22 @@ impl Snapshot {
                 }
             }
         }
-        let roots = roots.iter().map(|&root| positions[&Arc::as_ptr(root)]).collect();
-        let mut snapshot =
-            Self { graph: Graph { nodes, may_have_faulted: false }, entries, roots, unchecked: Vec::new() };
-        snapshot.find_usage();
-        snapshot.unchecked = snapshot.unchecked_runs();
-        snapshot.graph.may_have_faulted = !snapshot.unchecked.is_empty();
-        Ok(snapshot)
+        for (node, entry) in nodes.iter_mut().zip(&entries).skip(leaves.len()).filter(|_| !leaves.is_empty()) {
+            node.usage.is_root = entry.node.is_pinned.load(Relaxed);
+        }
+        let roots: NodeIds = roots.iter().map(|&root| positions[&Arc::as_ptr(root)]).collect();
+        roots.iter().for_each(|&root| nodes[root].usage.is_root = true);
+        Ok(Self { graph: Graph { nodes, may_have_faulted: false }, entries, roots, unchecked: Vec::new() })
     }
 
     /// Other threads may change the counts meanwhile. That can only alter what is stored, never a result.
-    fn find_usage(&mut self) {
+    fn find_held(&mut self) {
         let nodes = &mut self.graph.nodes;
         let mut consumers: SmallVec<[usize; 16]> = smallvec::smallvec![0; nodes.len()];
         nodes.iter().flat_map(|node| &node.operands).for_each(|&operand| consumers[operand] += 1);
         for ((node, entry), consumers) in nodes.iter_mut().zip(&self.entries).zip(consumers) {
             node.usage.is_held = entry.stored().is_none() && Arc::strong_count(&entry.node) > 1 + consumers;
         }
-        self.roots.iter().for_each(|&root| nodes[root].usage.is_root = true);
     }
 
     fn bindings(&self, binding: Binding) -> &super::recipe::Bindings {
@@ -121,9 +140,10 @@ impl Snapshot {
         &recipe.bindings[binding.closure as usize]
     }
 
-    pub fn param(&self, word: Word) -> u64 {
+    pub fn param(&self, word: Word, turn: [u64; 3]) -> u64 {
         match word {
             Word::Fixed(word) => word,
+            Word::Turn(which) => turn[which as usize],
             Word::Shifted(offset, node) => offset + self.entries[node as usize].shift as u64,
             Word::Bound(binding) => self.bindings(binding).params[binding.position as usize],
         }

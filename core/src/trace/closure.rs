@@ -94,6 +94,11 @@ impl Closure {
 
     /// Adds the closure's bindings to the running trace, and returns a way to apply it there.
     pub fn import(&self) -> impl Fn(&[Handle]) -> Vec<Handle> + use<> {
+        self.import_knowing(Vec::new())
+    }
+
+    /// The same, where the only element of some of the arrays that it has captured is `known`.
+    pub fn import_knowing(&self, known: Vec<Option<Vec<Handle>>>) -> impl Fn(&[Handle]) -> Vec<Handle> + use<> {
         let (first_param, first_site, arrays) = within([], |trace| {
             let arrays: Vec<u32> = self.captures.arrays.iter().map(|array| trace.capture(array.clone())).collect();
             let (own, host) = (&self.captures, &mut trace.captures);
@@ -106,7 +111,10 @@ impl Closure {
         let rebound = move |expr| match expr {
             Expr::Param(ty, position) => Expr::Param(ty, first_param + position),
             Expr::Check { ok, value, site } => Expr::Check { ok, value, site: first_site + site },
-            Expr::Read { ty, array, column, index } => Expr::Read { ty, array: arrays[array as usize], column, index },
+            Expr::Read { ty, array, column, index } => match known.get(array as usize) {
+                Some(Some(element)) => Expr::After(element[column as usize].id, index),
+                _ => Expr::Read { ty, array: arrays[array as usize], column, index },
+            },
             _ => expr,
         };
         let routine = self.routine.clone();

@@ -17,6 +17,8 @@ pub(crate) enum Fault {
         limit: usize,
     },
     Empty,
+    /// A loop over arrays has come to its end, which is no error.
+    Stop,
     /// An argument has no meaning, for this reason.
     Invalid(&'static str),
 }
@@ -54,6 +56,7 @@ fn explain(fault: Fault) -> Error {
             format!("a loop passed its iteration limit of {limit} steps; if it does end, raise its `limit`"),
         ),
         Fault::Invalid(cause) => (ErrorKind::InvalidArgument, cause.to_owned()),
+        Fault::Stop => unreachable!("a loop deals with its own stop"),
         Fault::Empty => (ErrorKind::InvalidArgument, "a value was taken from an empty `Seq` or `Maybe`".to_owned()),
     };
     Error::new(kind, cause)

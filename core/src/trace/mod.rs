@@ -293,6 +293,11 @@ impl Handle {
         within([], |trace| trace.handle(id))
     }
 
+    /// The value in its trace's function, for a rewrite that runs while it is in scope.
+    pub fn id(self) -> Id {
+        self.id
+    }
+
     /// The word, if the value is baked.
     #[track_caller]
     pub(crate) fn literal(self) -> Option<u64> {

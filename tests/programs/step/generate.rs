@@ -2,7 +2,7 @@
 
 use foldwork::__derive::Ty;
 
-use super::{Edge, Handling, Operation, Shape, Step, sliced};
+use super::{Edge, Handling, Loop, Operation, Shape, Step, sliced};
 use crate::choices::Choices;
 use crate::closure::{Closure, Generator};
 use crate::table::{Kind, Table};
@@ -60,6 +60,13 @@ impl<'b> Maker<'_, 'b> {
         })
     }
 
+    /// Ranges, and now and then an axis that is the only one to be cut.
+    fn cut(&mut self, shape: Shape) -> ([[usize; 3]; 3], Option<usize>) {
+        let (ranges, moving) = (self.ranges(shape), self.choices.one_in(4).then(|| self.choices.below(3)));
+        let only = |axis| [0, 1, 2].map(|k| if k == axis { [ranges[k][0], ranges[k][1], 1] } else { [0, shape[k], 1] });
+        (moving.map_or(ranges, only), moving)
+    }
+
     fn source(&mut self) -> Operation {
         // Arrays of one length can be zipped.
         let len = if self.arrays.is_empty() || self.choices.one_in(2) { self.choices.length() } else { self.len };
@@ -89,7 +96,7 @@ impl<'b> Maker<'_, 'b> {
         self.closure(4 * self.len, &[self.own], key)
     }
 
-    fn sliding_map(&mut self, shape: Shape) -> Operation {
+    fn sliding_map(&mut self, shape: Shape, calls: usize) -> Operation {
         let reach = |axis: usize| {
             if shape[axis] == 1 {
                 1
@@ -103,7 +110,7 @@ impl<'b> Maker<'_, 'b> {
         let edges = self.edges(shape, window);
         let cells: Vec<usize> =
             (0..1 + self.choices.below(3)).map(|_| self.choices.below(window.iter().product())).collect();
-        let map = self.closure(self.len, &vec![self.own; cells.len()], self.own);
+        let map = self.closure(calls, &vec![self.own; cells.len()], self.own);
         Operation::SlidingMap { shape, window, edges, cells, map }
     }
 
@@ -136,8 +143,11 @@ impl<'b> Maker<'_, 'b> {
             22 => {
                 Operation::ScanByKey { key: self.index(len, &[own], 2), inclusive: flag, init, op: self.operator(len) }
             }
-            23..26 => self.sliding_map(shape),
-            26 | 27 => Operation::Slice { shape, ranges: self.ranges(shape) },
+            23..26 => self.sliding_map(shape, len),
+            26 | 27 => {
+                let (ranges, moving) = self.cut(shape);
+                Operation::Slice { shape, ranges, moving }
+            }
             28 => Operation::Permute {
                 shape,
                 order: self.choices.pick(&[[0, 2, 1], [1, 0, 2], [2, 1, 0], [1, 2, 0], [2, 0, 1]]),
@@ -180,10 +190,10 @@ impl<'b> Maker<'_, 'b> {
                 Operation::Bincount { bins, index: self.index(len, &[own], bins) }
             }
             42 => {
-                let ranges = self.ranges(shape);
+                let (ranges, moving) = self.cut(shape);
                 let other =
                     self.other(|other| other.kind == own && other.rows.len() >= sliced(ranges).iter().product())?;
-                Operation::WithSlice { other, shape, ranges }
+                Operation::WithSlice { other, shape, ranges, moving }
             }
             43 if len > 0 => {
                 let other = self.other(|other| other.kind == own)?;
@@ -258,18 +268,51 @@ impl<'b> Maker<'_, 'b> {
             },
             60 if len < 3000 => Operation::Iterate { next: self.closure(5 * len, &[own], own) },
             61 if len > 0 && own.types() == [Ty::F64] => Operation::Product { depth: 16 + self.choices.below(30) },
+            62 => Operation::Evolve(Box::new(Loop::generate(self.choices, self.arrays, own, len, self.is_risky)?)),
             _ => return None,
         })
     }
 }
 
 impl Step {
+    /// A loop on the last of the `arrays`, if it is not too long.
+    pub fn looping(choices: &mut Choices, arrays: &[Table], is_risky: bool) -> Option<Self> {
+        let (operand, Table { kind, rows }) = (arrays.len().checked_sub(1)?, arrays.last()?);
+        let operation = Operation::Evolve(Box::new(Loop::generate(choices, arrays, *kind, rows.len(), is_risky)?));
+        Some(Self { operand, operation, kind: *kind, handling: Handling::Lazy })
+    }
+
+    /// A map or a window of one of the `arrays` from `first` on, which keeps its kind and its `shape`. Its closure has no loops,
+    /// and reads only arrays before those.
+    pub(super) fn local(choices: &mut Choices, arrays: &[Table], first: usize, shape: Shape, is_risky: bool) -> Self {
+        let operand = arrays.len() - 1 - choices.below(2 * (arrays.len() - first)).saturating_sub(arrays.len() - first);
+        let own = arrays[operand].kind;
+        let mut maker = Maker { choices, arrays: &arrays[..first], is_risky, len: MAX_LEN, own, kind: own };
+        let operation = match maker.choices.below(6) {
+            0 => Operation::Enumerate(maker.closure(MAX_LEN, &[Kind::U64, own], own)),
+            1 | 2 => {
+                let alike =
+                    Vec::from_iter((0..arrays.len()).filter(|&k| arrays[k].rows.len() == arrays[operand].rows.len()));
+                let other = maker.choices.pick(&alike);
+                Operation::Zip { other, map: maker.closure(MAX_LEN, &[own, arrays[other].kind], own) }
+            }
+            _ => {
+                maker.len = shape.iter().product();
+                let mut window = maker.sliding_map(shape, MAX_LEN);
+                let Operation::SlidingMap { edges, .. } = &mut window else { unreachable!("it is a window") };
+                *edges = edges.map(|edge| if edge == Edge::Valid { Edge::Clamp } else { edge });
+                window
+            }
+        };
+        Self { operand, operation, kind: own, handling: Handling::Lazy }
+    }
+
     pub fn generate(choices: &mut Choices, arrays: &[Table], is_risky: bool) -> Self {
         // It is mostly the last array, which makes chains. Any other makes a diamond.
         let back = choices.below(2 * arrays.len()).saturating_sub(arrays.len());
         let operand = arrays.len().saturating_sub(1 + back);
         let (len, own) = arrays.get(operand).map_or((0, Kind(0)), |operand| (operand.rows.len(), operand.kind));
-        let (number, handling) = (choices.below(62), choices.below(10));
+        let (number, handling) = (choices.below(63), choices.below(10));
         let handling =
             [Handling::Held, Handling::Stored, Handling::Peeked].get(9 - handling).copied().unwrap_or(Handling::Lazy);
         let mut maker = Maker { choices, arrays, is_risky, len, own, kind: own };

@@ -1,9 +1,11 @@
 //! One array operation of a program. Arrays are kept flat, and an operation that has axes first reshapes its operand.
 
 mod generate;
+mod looping;
 mod on_device;
 mod on_host;
 
+use looping::Loop;
 pub use on_device::{Arrays, Stored};
 
 use crate::closure::Closure;
@@ -109,10 +111,11 @@ pub enum Operation {
         init: Row,
         step: Closure,
     },
-    /// Each axis has a start, an end and a step.
+    /// Each axis has a start, an end and a step. If one is `moving`, only that is cut, from a start on the device.
     Slice {
         shape: Shape,
         ranges: [[usize; 3]; 3],
+        moving: Option<usize>,
     },
     Permute {
         shape: Shape,
@@ -203,7 +206,9 @@ pub enum Operation {
         other: usize,
         shape: Shape,
         ranges: [[usize; 3]; 3],
+        moving: Option<usize>,
     },
+    Evolve(Box<Loop>),
     WithIndices {
         other: usize,
         index: Closure,
@@ -253,6 +258,7 @@ impl Step {
     pub fn others(&self) -> Vec<usize> {
         use Operation::*;
         let (other, closures): (Option<&usize>, Vec<&Closure>) = match &self.operation {
+            Evolve(body) => return body.captured(),
             Data { .. } | Full { .. } | Slice { .. } | Permute { .. } | Reverse { .. } | Broadcast { .. } | Sort => {
                 (None, vec![])
             }

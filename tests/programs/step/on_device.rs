@@ -16,6 +16,10 @@ use crate::table::{Kind, Row, element, row, with_element};
 pub struct Stored(pub Kind, Rc<dyn Any>);
 
 impl Stored {
+    pub fn new<T: Element>(kind: Kind, array: Array<T>) -> Self {
+        Self(kind, Rc::new(array))
+    }
+
     pub fn typed<T: Element>(&self) -> &Array<T> {
         self.1.downcast_ref().expect("it is of that kind")
     }
@@ -56,7 +60,7 @@ impl Arrays {
         self.0[array].as_ref().expect("it is still wanted")
     }
 
-    fn call<V: Traced>(&self, closure: &Closure, args: impl Traced) -> V {
+    pub fn call<V: Traced>(&self, closure: &Closure, args: impl Traced) -> V {
         self.call_on(closure, &handles(args))
     }
 
@@ -190,7 +194,11 @@ impl Step {
                         .fold(lit(element::<T>(*init)), |sum, (k, &cell)| arrays.call(step, (sum, cell, val(k))))
                 }))
             }
-            Operation::Slice { shape, ranges } => flat(a.reshape(*shape).slice(slices(*ranges))),
+            &Operation::Slice { shape, ranges, moving: Some(axis) } => {
+                flat(a.reshape(shape).slice_at(axis, dev.full([], ranges[axis][0]), sliced(ranges)[axis]))
+            }
+            Operation::Evolve(body) => body.on_device(self.kind, a, arrays),
+            Operation::Slice { shape, ranges, .. } => flat(a.reshape(*shape).slice(slices(*ranges))),
             Operation::Permute { shape, order } => flat(a.reshape(*shape).permute(*order)),
             Operation::Reverse { shape, axis } => flat(a.reshape(*shape).reverse(*axis)),
             Operation::Broadcast { shape, to } => flat(a.reshape(*shape).broadcast(*to)),
@@ -248,11 +256,15 @@ impl Step {
                 a.sort_by(|x, y| arrays.call::<Val<u64>>(key, x).lt(arrays.call::<Val<u64>>(key, y)))
             }
             Operation::Scatter { other, index, op } => a.scatter(positions(other, index), theirs(other), operator(op)),
-            Operation::WithSlice { other, shape, ranges } => {
+            Operation::WithSlice { other, shape, ranges, moving } => {
                 let (values, base) =
                     (theirs(other).slice(..sliced(*ranges).iter().product::<usize>()), a.reshape(*shape));
                 drop(a);
-                flat(base.with_slice(slices(*ranges), values.reshape(sliced(*ranges))))
+                let values = values.reshape(sliced(*ranges));
+                flat(match *moving {
+                    Some(axis) => base.with_slice_at(axis, dev.full([], ranges[axis][0]), values),
+                    None => base.with_slice(slices(*ranges), values),
+                })
             }
             Operation::WithIndices { other, index } => a.with_indices(positions(other, index), theirs(other)),
             Operation::Contract { other, shape, columns, is_transposed, init, step } => {

@@ -186,7 +186,7 @@ impl Step {
                     cells.clone().fold(*init, |sum, k| f(&[&sum[..width], &cell(k)[..width], &[k as u64]].concat()))
                 })
             }
-            &Operation::Slice { shape, ranges } => {
+            &Operation::Slice { shape, ranges, .. } => {
                 view(shape, sliced(ranges), &|index| [0, 1, 2].map(|k| ranges[k][0] + index[k] * ranges[k][2]))
             }
             &Operation::Permute { shape, order } => view(shape, order.map(|axis| shape[axis]), &|index| {
@@ -304,7 +304,8 @@ impl Step {
                     .for_each(|bin| counts[bin][0] += 1);
                 counts
             }
-            &Operation::WithSlice { other, shape, ranges } => {
+            Operation::Evolve(body) => body.on_host(self.operand, host),
+            &Operation::WithSlice { other, shape, ranges, .. } => {
                 let mut all = rows.to_vec();
                 for (index, &value) in indices(sliced(ranges)).zip(theirs(&other)) {
                     all[flat([0, 1, 2].map(|k| ranges[k][0] + index[k] * ranges[k][2]), shape)] = value;

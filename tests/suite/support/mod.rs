@@ -1,6 +1,7 @@
 //! What the tests share: the devices, awkward data, and comparison by bits.
 
 mod backends;
+mod ways;
 
 use std::fmt::Debug;
 
@@ -10,6 +11,7 @@ pub use foldwork::testing::{awkward_vec as awkward, fold as tree_fold, lengths, 
 use foldwork::{Device, Element, Error, ErrorKind, Result, Seq, Val, assume_associative};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
+pub use ways::each_way;
 
 /// Runs `test` on each device.
 pub fn each_device(test: impl Fn(&Device) -> Result<()>) {

@@ -116,4 +116,8 @@ impl<T: Float> LinearMap<T> for Multigrid<T> {
             None => self.cycle.apply_for(x, Some(std::panic::Location::caller())),
         }
     }
+
+    fn is_pure(&self) -> bool {
+        true
+    }
 }

@@ -11,6 +11,7 @@ mod fold;
 mod map;
 mod scan;
 mod sort_rows;
+pub mod steps;
 mod tally;
 mod tree;
 
@@ -112,9 +113,16 @@ impl Lowered {
             Form::Scan { operator, finish, inclusive, .. } => {
                 Box::new(scan::Scan::new(operator, finish, *inclusive, set))
             }
-            Form::Handover { .. } | Form::Relay { .. } | Form::Chain(_) | Form::List { .. } | Form::Slide(_) => {
+            Form::Handover { .. }
+            | Form::Relay { .. }
+            | Form::Chain(_)
+            | Form::List { .. }
+            | Form::Slide(_)
+            | Form::Resident(_)
+            | Form::Loop => {
                 unreachable!("the CPU does not offer this form")
             }
+            Form::Steps(steps) => Box::new(steps::Tiles::new(steps, set)),
             Form::Filter => Box::new(filter::Filter::new(kernel, set)),
             Form::Tally(ops) => Box::new(tally::Tally(ops.clone())),
             Form::Distribute { digit, finish, .. } => Box::new(distribute::Distribute::new(digit, finish, set)),

@@ -15,7 +15,8 @@ use std::sync::Arc;
 use code::Code;
 use foldwork_core::internal::ir::Ty;
 use foldwork_core::internal::{
-    Backend, Buffer, Compiled, Description, Kernel, Launch, Leg, Memory, Program, Span, Teams,
+    Backend, Buffer, Compiled, Description, Kernel, Launch, Leg, Memory, Program, Span, Steps, Teams, TileShape,
+    Unfused,
 };
 use foldwork_core::{DeviceKind, Error, ErrorKind, Result};
 use memory::Bytes;
@@ -120,6 +121,14 @@ impl Backend for Emulator {
 
     fn keeps_rows(&self, kernel: &Kernel) -> bool {
         skeleton::chain::is_possible(kernel, &self.target)
+    }
+
+    fn keeps_state(&self, kernel: &Kernel) -> bool {
+        skeleton::resident::pays(kernel, &self.target)
+    }
+
+    fn tiles(&self, steps: &Steps, shape: [usize; 3], unfused: Unfused) -> Option<(TileShape, usize)> {
+        skeleton::steps::choose(steps, shape, unfused, &self.target)
     }
 
     fn compiles_in_parallel(&self) -> bool {

@@ -52,7 +52,7 @@ pub fn table(host: &dyn Host, types: &[Ty], tiles: u64) -> Result<(Vec<Buffer>, 
     }
     let room = 2 * tiles.next_multiple_of(WARP.into());
     let table = host.table(&[Ty::U64], room * words_in(types) as u64)?;
-    host.launch().device.backend().clear(table[0].memory(), table[0].bytes() / 4).map(|()| (table, room))
+    host.launch().clear(&table[0], table[0].bytes() / 4).map(|()| (table, room))
 }
 
 fn to_words(item: &Item) -> Vec<Val<u32>> {

@@ -15,6 +15,7 @@ mod map;
 mod pieces;
 mod refill;
 pub mod relay;
+pub mod resident;
 mod scan;
 mod scan_rows;
 mod shared_loop;
@@ -22,6 +23,7 @@ mod slide;
 mod sort_rows;
 mod source;
 mod spread;
+pub mod steps;
 mod sweep;
 mod tally;
 mod tiling;
@@ -50,11 +52,16 @@ pub trait Host {
 
     /// A table of `len` rows with arbitrary contents.
     fn table(&self, types: &[Ty], len: u64) -> Result<Vec<Buffer>> {
-        types.iter().map(|ty| self.launch().device.allocate(ty.size().saturating_mul(len as usize))).collect()
+        types.iter().map(|ty| self.launch().allocate(ty.size().saturating_mul(len as usize))).collect()
     }
 
     fn len(&self) -> u64 {
         self.launch().len as u64
+    }
+
+    /// The steps that a kernel of a loop takes, which are at least one.
+    fn depth(&self) -> u64 {
+        self.launch().params[self.launch().params.len() - 1]
     }
 
     fn extent(&self) -> Extent {
@@ -93,11 +100,13 @@ impl Skeleton {
                 Some(rows) => scan_rows::skeleton(kernel, operator, finish, *inclusive, rows, target),
                 None => scan::skeleton(kernel, operator, finish, *inclusive, target),
             },
-            Form::List { .. } => unreachable!("the host works out a list"),
+            Form::List { .. } | Form::Loop => unreachable!("the host runs lists and loops"),
             Form::Filter => filter::skeleton(kernel, target),
             Form::Tally(ops) => tally::skeleton(kernel, ops, target),
             Form::Distribute { bits, digit, finish } => distribute::skeleton(kernel, 1 << bits, digit, finish, target),
             Form::SortRows { finish } => sort_rows::skeleton(kernel, finish, target),
+            Form::Resident(resident) => resident::skeleton(kernel, resident, target),
+            Form::Steps(steps) => steps::skeleton(kernel, steps, target),
             Form::Slide(slide) => slide::skeleton(kernel, slide, target),
             Form::Contract(contraction) => contract::skeleton(kernel, contraction, target),
         };
@@ -176,6 +185,22 @@ fn fold_over<I: Integer>(
         [vec![(position + step).handle()], body(position, state)].concat()
     });
     last.split_off(1)
+}
+
+/// Folds `body` over the numbers up to and with `last`, for as long as `goes_on` holds of the state. That must be so at first, for
+/// all to see: where a loop with barriers might be skipped, PoCL 3.1 can lose the values of some threads.
+fn fold_through(
+    last: Val<u64>,
+    init: Item,
+    goes_on: impl FnOnce(&[Handle]) -> Val<bool>,
+    body: impl FnOnce(Val<u64>, Item) -> Item,
+) -> (Val<u64>, Item) {
+    let mut state = trace::repeat(&[vec![lit(0u32).handle()], init].concat(), |mut state| {
+        let number = Val::<u32>::from_handle(state.remove(0));
+        trace::proceed_while((number.le(last.cast::<u32>()) & goes_on(&state)).handle());
+        [vec![(number + lit(1)).handle()], body(number.cast(), state)].concat()
+    });
+    (Val::<u32>::from_handle(state.remove(0)).cast(), state)
 }
 
 /// Runs `body` on `start`, `start + step`, ... while they are below `end`.

@@ -197,7 +197,7 @@ pub fn skeleton(kernel: &Kernel, target: &Target) -> Option<Skeleton> {
     });
     Some(Skeleton::new(vec![entry], move |host| {
         let counter = host.table(&[Ty::U64], 1)?;
-        host.launch().device.backend().clear(counter[0].memory(), 2)?;
+        host.launch().clear(&counter[0], 2)?;
         host.start(0, host.len().div_ceil(THREADS.into()).min(MAX_GROUPS), &[host.len()], &[&counter])
     }))
 }

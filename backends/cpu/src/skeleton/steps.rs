@@ -1,0 +1,280 @@
+//! The skeleton for several steps of a loop in one pass.
+//!
+//! A task copies a tile to columns of its own, which stay in the cache. A sweep runs over them from end to end, with each
+//! neighbour at a fixed distance. The cells within the grid's margins, which are the tile's *frame*, are then done again.
+
+use foldwork_core::internal::ir::Ty;
+use foldwork_core::internal::{Cover, Steps, TileShape, Unfused};
+
+use super::feed::Feeder;
+use super::{Pass, Skeleton, Stop};
+use crate::lanes::{CHUNK, InstructionSet};
+use crate::machine::{Arg, Fault, Machine};
+use crate::memory::{Column, Table, copy_rows, from_row, with_width};
+use crate::tape::Tape;
+use crate::tasks::for_each;
+
+/// What a sweep takes before its cells.
+const PLACE: [Ty; 5] = [Ty::Bool, Ty::U64, Ty::U64, Ty::U64, Ty::U64];
+
+/// The columns of a tile should fit in this much of a core's cache, and a grid that fits in that much is cached anyway.
+const TILE_BYTES: usize = 768 << 10;
+const CACHED_BYTES: f64 = (1 << 20) as f64;
+/// A core's nanoseconds: for a byte of an operation, for one of the cache and of memory, to gather a cell, to start a row or a
+/// tape, and for a launch.
+const OPERATION: f64 = 0.012;
+const CACHE: f64 = 0.03;
+const MEMORY: f64 = 0.12;
+const GATHER: f64 = 1.5;
+const START: f64 = 100.0;
+const LAUNCH: f64 = 5000.0;
+const DEPTHS: [usize; 10] = [2, 3, 4, 6, 8, 16, 32, 64, 256, 1024];
+
+/// The tile and the depth for a grid of this `shape`, if they beat steps that are `unfused`.
+pub fn choose(steps: &Steps, shape: [usize; 3], unfused: Unfused) -> Option<(TileShape, usize)> {
+    let (len, threads) = (shape.iter().product::<usize>() as f64, rayon::current_num_threads() as f64);
+    let widest = steps.columns.iter().map(|(ty, _)| ty.size()).max().unwrap_or(1) as f64;
+    let [inside, anywhere] = steps.work().map(|work| work as f64 * OPERATION);
+    let all_bytes = steps.columns.iter().map(|(ty, _)| ty.size()).sum::<usize>();
+    let gathered = steps.sweeps.iter().map(|sweep| sweep.cells.len() + 1).sum::<usize>() as f64;
+    let (cell, framed) = (inside * widest + all_bytes as f64 * CACHE / 2.0, anywhere * 8.0 + gathered * GATHER);
+    let byte = if len * unfused.bytes as f64 <= CACHED_BYTES * threads { CACHE } else { MEMORY };
+    let frame = (0..3).map(|axis| 2.0 * f64::from(steps.margin[axis]) / shape[axis] as f64).sum::<f64>().min(1.0);
+    let nanoseconds = |tile: TileShape, depth: usize| {
+        let tiles = steps.cover(tile, shape, depth)?.iter().map(|cover| cover.count as f64).product::<f64>();
+        let (cells, width) = (tile.lengths().iter().product::<usize>() as f64, tile.lengths()[2] as f64);
+        let moving = cells * ((steps.bytes(steps.next.len()) + steps.bytes(steps.kept)) as f64 * byte + START / width);
+        let own = cells * (cell + frame * framed) + 2.0 * START * steps.sweeps.len() as f64 + moving / depth as f64;
+        Some((tiles / threads).ceil() * own + LAUNCH / depth as f64)
+    };
+    let rows = len / shape[2] as f64 * unfused.passes as f64;
+    let plain = len * (inside * widest + unfused.bytes as f64 * byte + frame * framed) + 3.0 * START * rows;
+    let (mut least, mut best) = (plain / threads + LAUNCH / 2.0 * unfused.passes as f64, None);
+    for depth in DEPTHS {
+        // Each length cuts its axis into a power of two of tiles.
+        let lengths = |axis: usize| {
+            let (len, halo) = (shape[axis], steps.reach[axis].iter().sum::<u32>() as usize * depth);
+            let length =
+                move |power: u32| len.div_ceil(1 << power) + if power > 0 || steps.wraps[axis] { halo } else { 0 };
+            (0..=len.ilog2()).map(length).filter(|&len| len <= TILE_BYTES).map(|len| len as u32)
+        };
+        let patches = lengths(0).flat_map(|z| lengths(1).flat_map(move |y| lengths(2).map(move |x| [z, y, x])));
+        for patch in
+            patches.filter(|patch| patch.iter().map(|&len| len as usize).product::<usize>() <= TILE_BYTES / all_bytes)
+        {
+            let tile = TileShape { threads: [1; 3], patch, run: 1, is_torus: false };
+            if let Some(time) = nanoseconds(tile, depth).filter(|&time| time < least) {
+                (least, best) = (time, Some((tile, depth)));
+            }
+        }
+    }
+    if let Ok(text) = std::env::var("X_TILE") {
+        let n: Vec<u32> = text.split(',').map(|k| k.parse().unwrap()).collect();
+        if n.len() < 4 {
+            eprintln!("model {best:?} {least} plain {}", plain / threads);
+            return best.filter(|_| n[0] > 0);
+        }
+        return Some((
+            TileShape { threads: [1; 3], patch: [n[0], n[1], n[2]], run: 1, is_torus: false },
+            n[3] as usize,
+        ));
+    }
+    best
+}
+
+pub struct Tiles {
+    steps: Steps,
+    /// For each sweep, the tape for the inside and that for the frame.
+    tapes: Vec<[Tape; 2]>,
+    lengths: [usize; 3],
+    /// The cells before a column and after it that a sweep may read.
+    padding: usize,
+}
+
+impl Tiles {
+    pub fn new(steps: &Steps, set: InstructionSet) -> Self {
+        let tapes = steps.sweeps.iter().map(|sweep| [&sweep.inside, &sweep.anywhere].map(|f| Tape::new(f, &[], set)));
+        let mut tiles =
+            Self { steps: steps.clone(), tapes: tapes.collect(), lengths: steps.tile.lengths(), padding: 0 };
+        let offsets = steps.sweeps.iter().flat_map(|sweep| &sweep.cells).map(|&(_, offset)| tiles.distance(offset));
+        tiles.padding = offsets.map(isize::unsigned_abs).max().unwrap_or(0).next_multiple_of(CHUNK);
+        tiles
+    }
+
+    fn len(&self) -> usize {
+        self.lengths.iter().product()
+    }
+
+    fn distance(&self, offset: [i32; 3]) -> isize {
+        (0..3).fold(0, |flat, axis| flat * self.lengths[axis] as isize + offset[axis] as isize)
+    }
+}
+
+/// One thread's room for a tile.
+struct Worker<'a> {
+    tiles: &'a Tiles,
+    pass: &'a Pass<'a>,
+    feeder: Feeder<'a>,
+    machines: Vec<[Machine<'a>; 2]>,
+    table: Table,
+    /// Where in the table each column is now.
+    homes: Vec<usize>,
+    /// What the tapes take before the cells, for the tile and for its frame.
+    places: [Table; 2],
+    frame: Vec<usize>,
+    /// For each sweep, its cells and then its results in the frame.
+    framed: Vec<Table>,
+}
+
+impl<'a> Worker<'a> {
+    fn new(tiles: &'a Tiles, pass: &'a Pass<'a>) -> Self {
+        let (steps, len) = (&tiles.steps, tiles.len());
+        let types = Vec::from_iter(steps.columns.iter().map(|&(ty, _)| ty));
+        let is_placed = tiles.tapes.iter().any(|[inside, _]| inside.args[..PLACE.len()].iter().any(Option::is_some));
+        Self {
+            tiles,
+            pass,
+            feeder: pass.feed.start(pass),
+            machines: tiles.tapes.iter().map(|tapes| tapes.each_ref().map(|tape| pass.machine(tape))).collect(),
+            table: Table::local(&types, len.next_multiple_of(CHUNK) + 2 * tiles.padding),
+            homes: Vec::new(),
+            places: [if is_placed { len } else { 0 }, 0].map(|len| Table::local(&PLACE, len)),
+            frame: Vec::new(),
+            framed: Vec::new(),
+        }
+    }
+
+    /// A column, from the cell that lies `distance` after its first.
+    fn column(&self, column: usize, distance: isize) -> Column {
+        self.table[self.homes[column]].from(self.tiles.padding.wrapping_add_signed(distance))
+    }
+
+    /// Copies in the tile whose cells have these positions along each axis, and says whether it owns them.
+    fn load(&mut self, along: &[Vec<(usize, bool)>; 3]) -> Result<(), Fault> {
+        let (Tiles { steps, lengths, .. }, shape) = (self.tiles, self.pass.extent.grid());
+        self.homes = (0..steps.next.len()).collect();
+        let fields = Vec::from_iter((0..steps.next.len()).map(|field| self.column(field, 0)));
+        let is_near =
+            |axis: usize, position: usize| position.min(shape[axis] - 1 - position) < steps.margin[axis] as usize;
+        let near_ends = Vec::from_iter((0..lengths[2]).filter(|&k| is_near(2, along[2][k].0)));
+        let row = |line: usize| (along[0][line / lengths[1]], along[1][line % lengths[1]]);
+        self.frame.clear();
+        for line in 0..lengths[0] * lengths[1] {
+            let (((z, _), (y, _)), first, mut done) = (row(line), line * lengths[2], 0);
+            while let Some(&(x, _)) = along[2].get(done) {
+                let count = (lengths[2] - done).min(shape[2] - x);
+                self.feeder.run((z * shape[1] + y) * shape[2] + x, count, from_row(&fields, first + done))?;
+                done += count;
+            }
+            match is_near(0, z) || is_near(1, y) {
+                true => self.frame.extend(first..first + lengths[2]),
+                false => self.frame.extend(near_ends.iter().map(|k| first + k)),
+            }
+        }
+
+        let put = |places: &Table, to: usize, [(z, a), (y, b), (x, c)]: [(usize, bool); 3]| {
+            places[0].set(to, u8::from(a && b && c));
+            let words = [(z * shape[1] + y) * shape[2] + x, z, y, x];
+            places[1..].iter().zip(words).for_each(|(column, word)| column.set(to, word));
+        };
+        if !self.places[1][0].has(self.frame.len()) || self.framed.is_empty() {
+            self.places[1] = Table::local(&PLACE, self.frame.len());
+            let types = |sweep: &foldwork_core::internal::Sweep| {
+                [&sweep.anywhere.arg_types()[PLACE.len()..], &sweep.anywhere.result_types()].concat()
+            };
+            self.framed = steps.sweeps.iter().map(|sweep| Table::local(&types(sweep), self.frame.len())).collect();
+        }
+        for (to, &cell) in self.frame.iter().enumerate() {
+            let (plane, line) = row(cell / lengths[2]);
+            put(&self.places[1], to, [plane, line, along[2][cell % lengths[2]]]);
+        }
+        if self.places[0][0].has(self.tiles.len()) {
+            for (line, (plane, own)) in (0..lengths[0] * lengths[1]).map(row).enumerate() {
+                (line * lengths[2]..).zip(&along[2]).for_each(|(to, &x)| put(&self.places[0], to, [plane, own, x]));
+            }
+            self.frame.iter().for_each(|&cell| self.places[0][0].set(cell, 0u8));
+        }
+        Ok(())
+    }
+
+    fn sweep(&mut self, number: usize) -> Result<(), Fault> {
+        let (tiles, first) = (self.tiles, self.homes.len());
+        let (columns, sweep) = (&tiles.steps.columns, &tiles.steps.sweeps[number]);
+        for &(ty, _) in &columns[first..first + sweep.inside.body.results.len()] {
+            let is_free = |home: &usize| columns[*home].0 == ty && !self.homes.contains(home);
+            self.homes.push((0..columns.len()).find(is_free).expect("the table has room for every column"));
+        }
+        let Self { machines, table, homes, places, frame, framed, .. } = self;
+        let column = |column: usize, distance| table[homes[column]].from(tiles.padding.wrapping_add_signed(distance));
+        let cells = sweep.cells.iter().map(|&(k, offset)| column(k as usize, tiles.distance(offset)));
+        let made = (first..homes.len()).map(|k| column(k, 0));
+        let [inside, anywhere] = &mut machines[number];
+        inside.run(tiles.len(), places[0].iter().copied().chain(cells.clone()).map(Arg::Lanes), made.clone())?;
+        if frame.is_empty() {
+            return Ok(());
+        }
+        let (gathered, results) = framed[number].split_at(sweep.cells.len());
+        for (to, from) in gathered.iter().zip(cells) {
+            with_width!(to.size, T => frame.iter().enumerate().for_each(|(k, &cell)| to.set(k, from.padded::<T>(cell))));
+        }
+        anywhere.run(
+            frame.len(),
+            places[1].iter().chain(gathered).copied().map(Arg::Lanes),
+            results.iter().copied(),
+        )?;
+        for (to, from) in made.zip(results) {
+            with_width!(to.size, T => frame.iter().zip(from.iter::<T>(frame.len())).for_each(|(&cell, x)| to.set(cell, x)));
+        }
+        Ok(())
+    }
+
+    /// Takes the tile of this `number` through `depth` steps.
+    fn run(&mut self, covers: [Cover; 3], number: usize, depth: usize) -> Result<(), Fault> {
+        let (Tiles { steps, lengths, .. }, shape) = (self.tiles, self.pass.extent.grid());
+        let tile = [
+            number / covers[2].count / covers[1].count,
+            number / covers[2].count % covers[1].count,
+            number % covers[2].count,
+        ];
+        let start = [0, 1, 2].map(|axis| tile[axis] * covers[axis].owned);
+        let owned = [0, 1, 2].map(|axis| covers[axis].owned.min(shape[axis] - start[axis]));
+        self.load(&[0, 1, 2].map(|axis| {
+            let (lead, len) = (covers[axis].lead, shape[axis]);
+            let positions = (0..len).cycle().skip((start[axis] + len - lead % len) % len);
+            positions.zip((0..lengths[axis]).map(|k| k.wrapping_sub(lead) < owned[axis])).collect()
+        }))?;
+        for _ in 0..depth {
+            if steps.stop.is_some_and(|stop| self.column(stop, 0).word(0) != 0) {
+                break;
+            }
+            (0..steps.sweeps.len()).try_for_each(|sweep| self.sweep(sweep))?;
+            let count = self.homes.len();
+            steps.next.iter().for_each(|&column| self.homes.push(self.homes[column as usize]));
+            self.homes.drain(..count);
+        }
+        for (field, &output) in self.pass.results().iter().enumerate() {
+            let from = self.column(field, 0);
+            if steps.columns[field].1 {
+                copy_rows([output], [from], usize::from(number == 0));
+                continue;
+            }
+            for (z, y) in (0..owned[0]).flat_map(|z| (0..owned[1]).map(move |y| (z, y))) {
+                let own = ((z + covers[0].lead) * lengths[1] + y + covers[1].lead) * lengths[2] + covers[2].lead;
+                output
+                    .from(((start[0] + z) * shape[1] + start[1] + y) * shape[2] + start[2])
+                    .copy_from(from.from(own), owned[2]);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Skeleton for Tiles {
+    fn run(&self, pass: &Pass) -> Result<(), Stop> {
+        let depth = pass.bindings.params[pass.bindings.params.len() - 1] as usize;
+        let covers = self.steps.cover(self.steps.tile, pass.extent.grid(), depth);
+        let covers = covers.expect("a tile suits the depth that it was chosen for");
+        let count = covers.iter().map(|cover| cover.count).product();
+        Ok(for_each(count, 1, || Worker::new(self, pass), |worker, tiles| worker.run(covers, tiles.start, depth))?)
+    }
+}

@@ -1,0 +1,121 @@
+//! Chooses the tile, and the steps that it takes at once, by a model of a large GPU.
+
+use foldwork_core::internal::ir::Ty;
+use foldwork_core::internal::{ALIGNMENT, Steps, TileShape, Unfused};
+
+use super::{Exchange, RESIDENT_THREADS, indices};
+use crate::Target;
+use crate::kernel::{VECTOR_BYTES, VECTOR_LANES, WARP};
+
+const MULTIPROCESSORS: f64 = 128.0;
+/// In a nanosecond: the cycles, the instructions of warps on a multiprocessor, and the bytes from memory.
+const CYCLES: f64 = 1.7;
+const INSTRUCTIONS: f64 = 4.0 * CYCLES;
+const BYTES: f64 = 3500.0;
+/// The nanoseconds of a launch, and of one in a replay.
+const LAUNCH: f64 = 4000.0;
+const REPLAYED_LAUNCH: f64 = 1500.0;
+/// What a byte costs that another tile has just read.
+const REREAD: f64 = 0.5;
+
+/// What a thread may hold: cells, registers for their values, and code.
+const MAX_CELLS: u32 = 32;
+const MAX_REGISTERS: usize = 88;
+const MAX_SIZE: u64 = 4096;
+const MIN_THREADS: u32 = 64;
+const DEPTHS: [usize; 16] = [1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 128, 256, 1024, 4096];
+
+/// Each shape of powers of two that has at most `most` cells, and only one along the axes that `grid` lacks.
+fn shapes(most: u32, grid: [usize; 3]) -> impl Iterator<Item = [u32; 3]> {
+    let powers = indices(grid.map(|len| if len > 1 { most.ilog2() + 1 } else { 1 }));
+    powers.filter(move |powers| powers.iter().sum::<u32>() <= most.ilog2()).map(|powers| powers.map(|power| 1 << power))
+}
+
+/// What a thread with some patch does in a step, if it has neighbours all round.
+struct Load {
+    cells: f64,
+    exchanges: f64,
+    accesses: f64,
+    shared_bytes: usize,
+}
+
+impl Load {
+    fn of(steps: &Steps, patch: [u32; 3]) -> Option<Self> {
+        let cells = patch.iter().product::<u32>() as usize;
+        let size: u64 =
+            steps.sweeps.iter().map(|sweep| sweep.inside.cost().size + sweep.anywhere.cost().size / 2).sum();
+        let tile = TileShape { threads: [RESIDENT_THREADS; 3], patch, ..steps.tile };
+        let exchanges = Vec::from_iter(steps.sweeps.iter().map(|sweep| Exchange::new(steps, sweep, tile)));
+        let words = |&(ty, is_uniform): &(Ty, bool)| ty.size().div_ceil(4) * if is_uniform { 1 } else { cells };
+        let (fields, made) = steps.columns.split_at(steps.next.len());
+        let fetched = exchanges.iter().map(|exchange| exchange.fetched.len()).max().unwrap_or(0);
+        let registers = fields.iter().map(words).sum::<usize>() + (made.iter().map(words).sum::<usize>() + fetched) / 2;
+        (registers <= MAX_REGISTERS && size * cells as u64 <= MAX_SIZE).then(|| Self {
+            cells: cells as f64,
+            exchanges: exchanges.iter().filter(|exchange| !exchange.shown.is_empty()).count() as f64,
+            accesses: exchanges.iter().map(|exchange| exchange.shown.len() + exchange.fetched.len()).sum::<usize>()
+                as f64,
+            shared_bytes: Exchange::room(&exchanges).iter().map(|(ty, &len)| ty.size() * len as usize).sum(),
+        })
+    }
+}
+
+/// The tile and the depth for a grid of this `shape`, if they beat steps that are `unfused`.
+pub fn choose(steps: &Steps, shape: [usize; 3], unfused: Unfused, target: &Target) -> Option<(TileShape, usize)> {
+    let len = shape.iter().product::<usize>() as f64;
+    let widest = steps.columns.iter().filter(|(_, is_uniform)| !is_uniform).map(|(ty, _)| ty.size()).max().unwrap_or(1);
+    let [inside, anywhere] = steps.work().map(|work| work as f64 * widest.div_ceil(4) as f64);
+    let [read, written] = [steps.next.len(), steps.kept].map(|count| steps.bytes(count) as f64);
+    let lanes = if shape[2].is_multiple_of(ALIGNMENT) { VECTOR_LANES.min((VECTOR_BYTES / widest) as u32) } else { 1 };
+    let nanoseconds = |load: &Load, tile: TileShape, depth: usize| {
+        let counts = steps.cover(tile, shape, depth)?.map(|cover| cover.count as f64);
+        let (groups, threads) = (counts.iter().product::<f64>(), tile.threads.iter().product::<u32>());
+        let inner = |axis: usize| if steps.margin[axis] > 0 { (1.0 - 2.0 / counts[axis]).max(0.0) } else { 1.0 };
+        // The cells of a patch share most of the work on their positions.
+        let work = inside + (1.0 - (0..3).map(inner).product::<f64>()) * (anywhere - inside) / load.cells.cbrt() / 2.0;
+        let instructions = load.cells * work + 2.0 * load.accesses + 10.0 * load.exchanges + 4.0;
+        let warps = (groups / MULTIPROCESSORS).ceil() * f64::from(threads.div_ceil(WARP));
+        let computing =
+            (warps * instructions / INSTRUCTIONS).max((2.0 * instructions + 80.0 * load.exchanges) / CYCLES);
+        // A warp's access takes a turn for each line of the cache that it touches.
+        let row_bytes = f64::from(tile.threads[2].min(WARP) * tile.patch[2]) * widest as f64;
+        let lines = (row_bytes / 128.0).max(1.0) * f64::from(WARP.div_ceil(tile.threads[2]));
+        let accesses = load.cells / f64::from(tile.run) * (read + written) / widest as f64;
+        let moving =
+            (len * (read + written) + REREAD * (groups * f64::from(threads) * load.cells - len) * read) / BYTES;
+        let starting = warps * (150.0 + accesses * (8.0 + 4.0 * lines)) / INSTRUCTIONS;
+        Some(computing + (LAUNCH + moving + starting) / depth as f64)
+    };
+
+    let mut best = None;
+    let mut least = unfused.passes as f64 * REPLAYED_LAUNCH
+        + len * (unfused.bytes as f64 / BYTES + inside / f64::from(WARP) / MULTIPROCESSORS / INSTRUCTIONS);
+    let most = target.max_threads.min(RESIDENT_THREADS);
+    for (patch, load) in shapes(MAX_CELLS, shape).filter_map(|patch| Some((patch, Load::of(steps, patch)?))) {
+        for threads in shapes(most, shape) {
+            let count = threads.iter().product::<u32>();
+            let fits = load.shared_bytes * count.max(VECTOR_BYTES as u32) as usize <= target.shared_bytes;
+            if !fits || (count < MIN_THREADS.min(most) && len >= f64::from(MIN_THREADS)) {
+                continue;
+            }
+            let tile = TileShape { threads, patch, run: lanes.min(patch[2]), is_torus: true };
+            for (time, depth) in DEPTHS.into_iter().map_while(|depth| Some((nanoseconds(&load, tile, depth)?, depth))) {
+                if time < least {
+                    (least, best) = (time, Some((tile, depth)));
+                }
+            }
+        }
+    }
+    if let Ok(text) = std::env::var("X_TILE") {
+        let n: Vec<u32> = text.split(',').map(|k| k.parse().unwrap()).collect();
+        if n.len() < 7 {
+            eprintln!("model {best:?} {least}");
+            return best.filter(|_| n[0] > 0);
+        }
+        let tile =
+            TileShape { threads: [n[0], n[1], n[2]], patch: [n[3], n[4], n[5]], run: lanes.min(n[5]), is_torus: true };
+        eprintln!("model {:?}", Load::of(steps, tile.patch).and_then(|load| nanoseconds(&load, tile, n[6] as usize)));
+        return Some((tile, n[6] as usize));
+    }
+    best
+}
