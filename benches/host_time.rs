@@ -1,7 +1,8 @@
 //! The host's time for a warm step of a plain loop.
 //!
-//! `host_time [NAME...]` prints `name,own_us,device_us`. The first is on a driver that does nothing, so it is Foldwork's own
-//! work. The second is on the best device, or on that of `FOLDWORK_DEVICE`, with arrays so small that the host sets the pace.
+//! `host_time [--idle] [NAME...]` prints `name,own_us,device_us`. The first is on a driver that does nothing, so it is Foldwork's own
+//! work. The second is on the best device, or on that of `FOLDWORK_DEVICE`, with arrays so small that the host sets the pace;
+//! `--idle` leaves it out.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -139,7 +140,8 @@ fn main() -> Result<()> {
     let (idle, best) = (Device::new(Arc::new(Gpu::new(Idle(description)))), foldwork::device::best()?);
     for &(name, steps) in LOOPS.iter().filter(|(name, _)| names.is_empty() || names.iter().any(|wanted| wanted == name))
     {
-        println!("{name},{:.2},{:.2}", time(&idle, steps)?, time(&best, steps)?);
+        let on_device = if std::env::args().any(|arg| arg == "--idle") { f64::NAN } else { time(&best, steps)? };
+        println!("{name},{:.2},{on_device:.2}", time(&idle, steps)?);
     }
     Ok(())
 }

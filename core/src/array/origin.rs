@@ -19,8 +19,8 @@ pub(crate) type Body<'a> = dyn FnMut(Val<usize>, &[Handle]) -> Item + 'a;
 /// Traces the closure of a map over `inputs`.
 #[track_caller]
 pub(super) fn indexed(inputs: &[&Arc<Node>], body: &mut Body) -> Closure {
-    let args: Types =
-        [Ty::U64].into_iter().chain(inputs.iter().flat_map(|input| input.types.iter().copied())).collect();
+    let mut args = Types::from_slice(&[Ty::U64]);
+    inputs.iter().for_each(|input| args.extend_from_slice(&input.types));
     Closure::trace(&args, &mut |args| body(Val::from_handle(args[0]), &args[1..]))
 }
 

@@ -51,7 +51,7 @@ impl Content {
     fn viewed(&self, view: Result<View>, shape: &mut [usize], element: EachType) -> Self {
         match view {
             Ok(view) => {
-                shape.copy_from_slice(&view.shape());
+                shape.iter_mut().zip(&view.axes).for_each(|(len, axis)| *len = axis.len);
                 Self::lazy(self.device(), shape, element, Recipe::new(Op::View(view), &[self.node()]), Ok(()))
             }
             Err(error) => self.refused(shape, element, error),

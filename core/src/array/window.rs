@@ -1,11 +1,13 @@
 //! `sliding_map`: each cell's result is a function of a window around it.
 
 use super::boundary::{Boundaries, Boundary};
+use smallvec::SmallVec;
+
 use super::{Array, Content};
 use crate::graph::{Edge, Grid, Op, Window};
 use crate::ir::Ty;
 use crate::runtime::Recipe;
-use crate::scalar::{EachType, Item, assemble, flatten, pushing_to, taking_from};
+use crate::scalar::{EachType, Item, Types, assemble, flatten, pushing_to, taking_from};
 use crate::trace::{Closure, Handle};
 use crate::{Element, Error, ErrorKind, IntoVal, Result, Traced, Val};
 
@@ -18,7 +20,7 @@ type Index<const R: usize> = [Val<usize>; R];
 type Otherwise<'a, T, V, const R: usize> = &'a dyn Fn(Index<R>, <T as Element>::Val) -> V;
 
 fn flatten_all<V: Traced>(cells: &[V]) -> Vec<Handle> {
-    let mut handles = Vec::new();
+    let mut handles = Vec::with_capacity(size_of_val(cells) / size_of::<Handle>());
     for cell in cells {
         cell.each_handle(&mut pushing_to(&mut handles));
     }
@@ -79,9 +81,14 @@ impl Slide<'_> {
             Ok(grid) => grid,
             Err(error) => return array.refused(shape, element, error),
         };
-        let arg_types = |cells: usize| [vec![Ty::U64; rank], node.types.repeat(cells)].concat();
-        let centre =
-            |args: &[Handle]| -> Vec<Val<usize>> { args[..rank].iter().copied().map(Val::from_handle).collect() };
+        let arg_types = |cells: usize| {
+            let mut types = Types::from_elem(Ty::U64, rank);
+            (0..cells).for_each(|_| node.types.iter().for_each(|&ty| types.push(ty)));
+            types
+        };
+        let centre = |args: &[Handle]| {
+            SmallVec::<[Val<usize>; 3]>::from_iter(args[..rank].iter().copied().map(Val::from_handle))
+        };
 
         let window = Window { grid, edges: edges.iter().map(|&(own, _)| own).collect(), has_else: edge.is_some() };
         let of_window =
@@ -108,7 +115,7 @@ impl<T: Element, const R: usize> Array<T, R> {
         const AXES: &str = "a position for each axis";
         let mut shape = self.shape();
         let f = |centre: &[Val<usize>], columns: &[Handle], count: usize| {
-            let (mut next, mut cells) = (taking_from(columns), Vec::new());
+            let (mut next, mut cells) = (taking_from(columns), Vec::with_capacity(count));
             for _ in 0..count {
                 cells.push(T::Val::from_handles(&mut next));
             }

@@ -10,7 +10,7 @@ use super::{Axes, product};
 pub const ALIGNMENT: usize = 4;
 
 /// The element at an index lies at `offset` plus the sum of each position times its stride, in row-major order.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub(crate) struct View {
     pub offset: usize,
     /// The node of the graph that binds a number which is added to `offset`. Such a view is of stored data or of an
@@ -26,9 +26,18 @@ pub(crate) struct Axis {
     pub stride: isize,
 }
 
+/// Every warm call clones its views, and `SmallVec`'s own `clone` is slow.
+impl Clone for View {
+    fn clone(&self) -> Self {
+        Self { axes: SmallVec::from_slice(&self.axes), ..*self }
+    }
+}
+
 impl View {
     pub fn new(offset: usize, axes: impl IntoIterator<Item = Axis>) -> Self {
-        Self { offset, shifted_by: None, axes: axes.into_iter().collect() }
+        let mut view = Self { offset, shifted_by: None, axes: SmallVec::new() };
+        axes.into_iter().for_each(|axis| view.axes.push(axis));
+        view
     }
 
     /// All of an array of this `shape`.

@@ -47,16 +47,32 @@ fn depth(stmts: &[Stmt]) -> usize {
     stmts.iter().map(of).max().unwrap_or(0)
 }
 
-/// A function that has this many values is likely to grow on, and each regrowth of its tables is costly.
-const GROWING: usize = 48;
 /// The greatest tables that a thread keeps. Larger ones would take too long to clear for a small function.
 const MAX_SPARE: usize = 1 << 13;
 
-type Tables = (FxHashMap<Key, Id>, Vec<Option<Expr>>);
+/// 2^64 over the golden ratio.
+const MIXER: u64 = 0x9e37_79b9_7f4a_7c15;
+
+type Tables = (FxHashMap<Key, Id>, Vec<Option<Expr>>, Vec<bool>);
 
 thread_local! {
-    /// The emptied `known` and `definitions` of an earlier function. New ones would cost page faults at every warm call.
+    /// The emptied tables of an earlier builder, and the lists of a function that was [recycled](Function::recycle). New ones
+    /// would cost every warm call their growth and their page faults.
     static SPARE: Cell<Tables> = Cell::default();
+    static LISTS: Cell<(Vec<Ty>, Vec<Stmt>, Vec<Id>)> = Cell::default();
+}
+
+impl Function {
+    /// Leaves the function's memory to the next [`Builder::for_a_trace`] on this thread.
+    pub(crate) fn recycle(self) {
+        let Self { mut types, body: Region { mut stmts, mut args, .. } } = self;
+        if types.len() <= MAX_SPARE {
+            types.clear();
+            stmts.clear();
+            args.clear();
+            _ = LISTS.try_with(|lists| lists.set((types, stmts, args)));
+        }
+    }
 }
 
 /// A function under construction, with a stack of open regions.
@@ -69,23 +85,30 @@ pub struct Builder {
     current: Region,
     enclosing: Vec<Region>,
     deepest: usize,
+    fingerprint: u64,
 }
 
 impl Default for Builder {
     fn default() -> Self {
-        Self {
-            types: Vec::with_capacity(16),
-            definitions: Vec::with_capacity(16),
-            known: FxHashMap::with_capacity_and_hasher(16, Default::default()),
-            is_in_scope: Vec::with_capacity(16),
-            current: Region { stmts: Vec::with_capacity(16), ..Region::default() },
-            enclosing: Vec::new(),
-            deepest: 0,
-        }
+        let (known, definitions, is_in_scope) = SPARE.try_with(Cell::take).unwrap_or_default();
+        let (types, current, enclosing) = Default::default();
+        Self { types, definitions, known, is_in_scope, current, enclosing, deepest: 0, fingerprint: 0 }
     }
 }
 
 impl Builder {
+    /// A builder whose function is most likely known already, and will be recycled.
+    pub(crate) fn for_a_trace() -> Self {
+        let mut builder = Self::default();
+        (builder.types, builder.current.stmts, builder.current.args) = LISTS.try_with(Cell::take).unwrap_or_default();
+        builder
+    }
+
+    /// A hash of the expressions so far.
+    pub(crate) fn fingerprint(&self) -> u64 {
+        self.fingerprint
+    }
+
     pub fn ty(&self, id: Id) -> Ty {
         self.types[id.index()]
     }
@@ -121,23 +144,10 @@ impl Builder {
 
     #[inline(always)]
     fn fresh(&mut self, ty: Ty, definition: Option<Expr>) -> Id {
-        if self.types.len() == GROWING {
-            self.move_to_large_tables();
-        }
         self.types.push(ty);
         self.definitions.push(definition);
         self.is_in_scope.push(true);
         Id(self.types.len() as u32 - 1)
-    }
-
-    #[cold]
-    fn move_to_large_tables(&mut self) {
-        let (mut known, mut definitions) = SPARE.try_with(Cell::take).unwrap_or_default();
-        known.reserve(1024);
-        definitions.reserve(1024);
-        known.extend(self.known.drain());
-        definitions.append(&mut self.definitions);
-        (self.known, self.definitions) = (known, definitions);
     }
 
     fn fresh_like(&mut self, ids: &[Id]) -> Vec<Id> {
@@ -175,8 +185,19 @@ impl Builder {
                 return *known;
             }
             *known = id;
+            self.fingerprint = (self.fingerprint.rotate_left(23) ^ key.0 ^ key.1.rotate_left(11)).wrapping_mul(MIXER);
         }
-        self.fresh(ty, Some(expr));
+        self.define(ty, expr, fast)
+    }
+
+    /// The value of a parameter that nothing has named before.
+    pub(crate) fn new_param(&mut self, ty: Ty, position: u32) -> Id {
+        self.define(ty, Expr::Param(ty, position), false)
+    }
+
+    #[inline(always)]
+    fn define(&mut self, ty: Ty, expr: Expr, fast: bool) -> Id {
+        let id = self.fresh(ty, Some(expr));
         // `push` would build the statement on the stack in small stores and copy it in wide loads, which stall.
         self.current.stmts.extend(std::iter::once_with(|| Stmt::Let { id, expr, fast }));
         id
@@ -314,10 +335,11 @@ impl Builder {
 
     pub fn finish(mut self, results: Vec<Id>) -> Function {
         debug_assert!(self.enclosing.is_empty(), "a region is still open");
-        if (GROWING + 1..=MAX_SPARE).contains(&self.types.len()) {
+        if self.types.len() <= MAX_SPARE {
             self.known.clear();
             self.definitions.clear();
-            _ = SPARE.try_with(|spare| spare.set((self.known, self.definitions)));
+            self.is_in_scope.clear();
+            _ = SPARE.try_with(|spare| spare.set((self.known, self.definitions, self.is_in_scope)));
         }
         Function { types: self.types, body: Region { results, ..self.current } }
     }

@@ -53,7 +53,7 @@ impl Node {
     pub fn new(device: &Device, shape: &[usize], types: Types, caller: Caller, state: Result<State>) -> Self {
         Self {
             device: device.clone(),
-            shape: shape.into(),
+            shape: Axes::from_slice(shape),
             len: product(shape),
             types,
             caller,
@@ -172,7 +172,9 @@ impl Node {
             && let State::Lazy(recipe) = state.get_mut()
             && let Some(recipe) = Arc::get_mut(recipe)
         {
-            orphans.extend(recipe.operands.drain(..));
+            while let Some(operand) = recipe.operands.pop() {
+                orphans.push(operand);
+            }
         }
     }
 }

@@ -33,7 +33,8 @@ pub(crate) struct Bindings {
 
 impl Recipe {
     pub fn new(op: Op, inputs: &[&Arc<Node>]) -> Self {
-        let operands = inputs.iter().copied().cloned().collect();
+        let mut operands = SmallVec::new();
+        inputs.iter().for_each(|&input| operands.push(input.clone()));
         Self { op, closures: Closures::new(), operands, bindings: SmallVec::new(), body: None, mistake: None }
     }
 
@@ -41,7 +42,7 @@ impl Recipe {
     pub fn with(mut self, Closure { routine, captures }: Closure) -> Self {
         let Captures { params, arrays, sites, error, .. } = captures;
         self.closures.push(Code { routine, params: params.len(), sites: sites.len(), arrays: arrays.len() });
-        self.operands.extend(arrays.into_iter().map(Node::of_captured));
+        arrays.into_iter().for_each(|array| self.operands.push(Node::of_captured(array)));
         self.bindings.push(Bindings { params, sites });
         self.mistake = self.mistake.or(error);
         self

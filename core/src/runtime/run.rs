@@ -133,7 +133,10 @@ fn run_plan(
         Ok(position) => stored(&plan.results[position].1),
         Err(_) => snapshot.entries[root].stored().expect("a root without a result was stored").clone(),
     };
-    Ok(snapshot.roots.iter().map(result).collect())
+    let results = snapshot.roots.iter().map(result).collect();
+    drop(runner);
+    snapshot.recycle();
+    Ok(results)
 }
 
 /// Returns the run's fault cell, if any of its tasks can fault. It `follows` a run that has not been checked.

@@ -1,5 +1,6 @@
 //! The graph that a read needs, taken from the live nodes without recursion, together with its bindings.
 
+use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -8,7 +9,7 @@ use smallvec::SmallVec;
 
 use super::time_loop::Body;
 use super::{FaultCell, Node, State, Stored};
-use crate::graph::{self, Graph, NodeIds, Op, Usage};
+use crate::graph::{self, Closures, Graph, NodeIds, Op, Usage};
 use crate::lower::{Binding, Blame, Word};
 use crate::trace::Site;
 use crate::{Error, ErrorKind, Result};
@@ -58,11 +59,16 @@ impl Entry {
         }
     }
 
-    /// The node that follows the `earlier` ones.
-    fn in_graph(&mut self, operands: NodeIds, earlier: &[graph::Node]) -> graph::Node {
-        let (mut op, closures, was_computed) = match &self.state {
-            State::Lazy(recipe) => (recipe.op.clone(), recipe.closures.clone(), self.node.computed.load(Relaxed)),
-            State::Stored(_) => (Op::Stored, SmallVec::new(), false),
+    /// Appends the node that follows the `earlier` ones. `SmallVec`'s `clone` would be a large part of a warm call.
+    fn append(&mut self, operands: &[usize], earlier: &mut Vec<graph::Node>) {
+        let (mut closures, mut was_computed) = (Closures::new(), false);
+        let mut op = match &self.state {
+            State::Lazy(recipe) => {
+                recipe.closures.iter().for_each(|code| closures.push(code.clone()));
+                was_computed = self.node.computed.load(Relaxed);
+                recipe.op.clone()
+            }
+            State::Stored(_) => Op::Stored,
         };
         self.shift = match (&mut op, operands.first().map(|&operand| &earlier[operand])) {
             (Op::View(view), Some(whole @ graph::Node { op: Op::Stored, .. })) | (Op::Update(view), Some(whole)) => {
@@ -70,12 +76,37 @@ impl Entry {
             }
             _ => 0,
         };
-        let usage = Usage { was_computed, ..Usage::default() };
-        graph::Node { shape: self.node.shape.clone(), types: self.node.types.clone(), op, closures, operands, usage }
+        earlier.extend(std::iter::once_with(|| graph::Node {
+            shape: SmallVec::from_slice(&self.node.shape),
+            types: SmallVec::from_slice(&self.node.types),
+            op,
+            closures,
+            operands: SmallVec::from_slice(operands),
+            usage: Usage { was_computed, ..Usage::default() },
+        }));
     }
 }
 
+/// The greatest lists that a thread keeps.
+const MAX_SPARE: usize = 64;
+
+thread_local! {
+    /// The emptied lists of an earlier snapshot, and the table of positions that was used to take it.
+    static LISTS: Cell<(Vec<graph::Node>, Vec<Entry>)> = Cell::default();
+    static POSITIONS: Cell<FxHashMap<*const Node, usize>> = Cell::default();
+}
+
 impl Snapshot {
+    /// Leaves the snapshot's memory to the next on this thread.
+    pub fn recycle(self) {
+        let Self { graph: Graph { mut nodes, .. }, mut entries, .. } = self;
+        if nodes.len() <= MAX_SPARE {
+            nodes.clear();
+            entries.clear();
+            _ = LISTS.try_with(|lists| lists.set((nodes, entries)));
+        }
+    }
+
     pub fn new(roots: &[&Arc<Node>]) -> Result<Self> {
         let mut snapshot = Self::of_step(&[], roots)?;
         snapshot.find_held();
@@ -86,25 +117,29 @@ impl Snapshot {
 
     /// The graph from the stand-ins `leaves`, which come first and count as stored, to `roots`.
     pub fn of_step(leaves: &[Arc<Node>], roots: &[&Arc<Node>]) -> Result<Self> {
-        let (mut nodes, mut entries) = (Vec::with_capacity(4), Vec::<Entry>::with_capacity(8));
-        let mut positions = FxHashMap::with_capacity_and_hasher(8, Default::default());
-        let mut path = SmallVec::<[(Entry, NodeIds); 4]>::new();
+        let (mut nodes, mut entries) = LISTS.try_with(Cell::take).unwrap_or_default();
+        let mut positions = POSITIONS.try_with(Cell::take).unwrap_or_default();
+        // Each node on the path has its operands so far at the end of one list, from some start on.
+        let (mut path, mut operands) = (SmallVec::<[(Entry, usize); 8]>::new(), SmallVec::<[usize; 16]>::new());
         for leaf in leaves {
             let state = State::Stored(Stored { columns: SmallVec::new(), unchecked: Vec::new() });
             let mut entry = Entry { node: leaf.clone(), state, shift: 0 };
             positions.insert(Arc::as_ptr(leaf), nodes.len());
-            nodes.push(entry.in_graph(NodeIds::new(), &nodes));
+            entry.append(&[], &mut nodes);
             entries.push(entry);
         }
-        for root in roots {
-            if !positions.contains_key(&Arc::as_ptr(root)) {
-                path.push((Entry::of(root)?, NodeIds::new()));
+        for &root in roots {
+            match positions.get(&Arc::as_ptr(root)) {
+                Some(&position) => operands.push(position),
+                None => path.push((Entry::of(root)?, operands.len())),
             }
-            while let Some((entry, operands)) = path.last_mut() {
-                let Some(operand) = entry.operand(operands.len()) else {
-                    let (mut entry, operands) = path.pop().expect("it is the last");
+            while let Some((entry, start)) = path.last() {
+                let Some(operand) = entry.operand(operands.len() - start) else {
+                    let (mut entry, start) = path.pop().expect("it is the last");
                     positions.insert(Arc::as_ptr(&entry.node), nodes.len());
-                    nodes.push(entry.in_graph(operands, &nodes));
+                    entry.append(&operands[start..], &mut nodes);
+                    operands.truncate(start);
+                    operands.push(entries.len());
                     entries.push(entry);
                     continue;
                 };
@@ -112,15 +147,19 @@ impl Snapshot {
                     Some(&position) => operands.push(position),
                     None => {
                         let next = Entry::of(operand)?;
-                        path.push((next, NodeIds::new()));
+                        path.push((next, operands.len()));
                     }
                 }
             }
         }
+        if nodes.len() <= MAX_SPARE {
+            positions.clear();
+            _ = POSITIONS.try_with(|spare| spare.set(positions));
+        }
         for (node, entry) in nodes.iter_mut().zip(&entries).skip(leaves.len()).filter(|_| !leaves.is_empty()) {
             node.usage.is_root = entry.node.is_pinned.load(Relaxed);
         }
-        let roots: NodeIds = roots.iter().map(|&root| positions[&Arc::as_ptr(root)]).collect();
+        let roots = NodeIds::from_slice(&operands);
         roots.iter().for_each(|&root| nodes[root].usage.is_root = true);
         Ok(Self { graph: Graph { nodes, may_have_faulted: false }, entries, roots, unchecked: Vec::new() })
     }

@@ -1,10 +1,11 @@
 //! A traced closure: a function shared by every trace of the same structure, and this trace's bindings.
 
-use std::hash::{Hash, Hasher};
+use std::hash::{BuildHasher, Hash, Hasher};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock};
 
 use parking_lot::Mutex;
+use rustc_hash::FxBuildHasher;
 
 use super::{Body, Captures, Handle, inline, record, within};
 use crate::cache::Cache;
@@ -37,14 +38,25 @@ impl Hash for Routine {
     }
 }
 
+/// A function with a hash that is at hand already.
+#[derive(Clone, PartialEq, Eq)]
+struct Fingerprinted(u64, Function);
+
+impl Hash for Fingerprinted {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.0, self.1.types.len(), &self.1.body.results, self.1.types.first()).hash(state);
+    }
+}
+
 impl Routine {
     /// The routine that every equal function has.
-    pub fn of(traced: Function) -> Arc<Self> {
-        static ROUTINES: LazyLock<Cache<Function, Arc<Routine>>> = LazyLock::new(|| Cache::new(2048));
-        ROUTINES.get(&traced).unwrap_or_else(|| {
-            let routine = Arc::new(Self::new(&traced));
-            ROUTINES.insert(traced, routine)
-        })
+    pub fn of(function: Function) -> Arc<Self> {
+        Self::interned(&Fingerprinted(FxBuildHasher.hash_one(&function), function))
+    }
+
+    fn interned(key: &Fingerprinted) -> Arc<Self> {
+        static ROUTINES: LazyLock<Cache<Fingerprinted, Arc<Routine>>> = LazyLock::new(|| Cache::new(2048));
+        ROUTINES.get(key).unwrap_or_else(|| ROUTINES.insert(key.clone(), Arc::new(Self::new(&key.1))))
     }
 
     fn new(traced: &Function) -> Self {
@@ -88,8 +100,11 @@ impl Closure {
         Self::interned(record(arg_types, false, body))
     }
 
-    fn interned((traced, captures): (Function, Captures)) -> Self {
-        Self { routine: Routine::of(traced), captures }
+    fn interned((traced, fingerprint, captures): (Function, u64, Captures)) -> Self {
+        let key = Fingerprinted(fingerprint, traced);
+        let routine = Routine::interned(&key);
+        key.1.recycle();
+        Self { routine, captures }
     }
 
     /// Adds the closure's bindings to the running trace, and returns a way to apply it there.

@@ -50,7 +50,6 @@ pub(crate) struct Captures {
     pub assumed_associative: bool,
 }
 
-#[derive(Default)]
 pub(crate) struct Trace {
     pub builder: Builder,
     pub captures: Captures,
@@ -108,6 +107,9 @@ const TOO_LARGE: &str = "this closure has more than 2,097,152 operations. A loop
     with `Seq::range` or `unfold`";
 const TOO_DEEP: &str = "this closure has branches and loops nested more than 64 deep. Recursion is unrolled; write it as a \
     loop, or use `select` or a table";
+
+/// Room for this many host numbers saves most closures a regrowth.
+const PARAMS_AT_FIRST: usize = 32;
 
 impl Stack {
     fn enter_scope(&mut self) -> Scope {
@@ -217,8 +219,12 @@ pub fn constant(ty: Ty, word: u64) -> Handle {
 #[track_caller]
 pub(crate) fn param(ty: Ty, word: u64) -> Handle {
     within([], |trace| {
+        if trace.captures.params.capacity() == 0 {
+            trace.captures.params.reserve(PARAMS_AT_FIRST);
+        }
         trace.captures.params.push(word);
-        trace.emit(Expr::Param(ty, trace.captures.params.len() as u32 - 1))
+        let id = trace.builder.new_param(ty, trace.captures.params.len() as u32 - 1);
+        trace.handle(id)
     })
 }
 
@@ -329,26 +335,34 @@ impl<F: FnMut()> Drop for Guard<F> {
     }
 }
 
-/// Traces `body` as a function of its own.
+/// Traces `body` as a function of its own, which comes with its builder's fingerprint.
 #[track_caller]
-fn record(arg_types: &[Ty], is_limited: bool, body: &mut dyn FnMut(&[Handle]) -> Vec<Handle>) -> (Function, Captures) {
-    let (depth, args) = STACK.with_borrow_mut(|stack| {
-        let mut trace = Trace { is_limited, ..Trace::default() };
-        let ids: SmallVec<[Id; 8]> = arg_types.iter().map(|&ty| trace.builder.function_arg(ty)).collect();
-        stack.traces.push(trace);
-        let scope = stack.enter_scope();
-        (stack.traces.len() - 1, ids.into_iter().map(|id| Handle { id, scope }).collect::<SmallVec<[Handle; 8]>>())
+fn record(
+    arg_types: &[Ty],
+    is_limited: bool,
+    body: &mut dyn FnMut(&[Handle]) -> Vec<Handle>,
+) -> (Function, u64, Captures) {
+    let mut args = SmallVec::<[Handle; 16]>::with_capacity(arg_types.len());
+    let depth = STACK.with_borrow_mut(|stack| {
+        let (builder, (captures, rules, seeds, scopes, positions)) = (Builder::for_a_trace(), Default::default());
+        stack.traces.push(Trace { builder, captures, rules, seeds, scopes, is_limited, positions });
+        let (scope, depth) = (stack.enter_scope(), stack.traces.len() - 1);
+        arg_types.iter().for_each(|&ty| args.push(Handle { id: stack.traces[depth].builder.function_arg(ty), scope }));
+        depth
     });
-    let _unwind = Guard(|| drop(STACK.with_borrow_mut(|stack| stack.traces.split_off(depth))));
+    let _unwind = Guard(|| {
+        drop(STACK.with_borrow_mut(|stack| (stack.traces.len() > depth).then(|| stack.traces.split_off(depth))))
+    });
     let results = using(&body(&args), |_, ids| ids);
     let trace = STACK.with_borrow_mut(|stack| stack.traces.pop()).expect("the trace is still running");
-    (trace.builder.finish(results), trace.captures)
+    let fingerprint = trace.builder.fingerprint();
+    (trace.builder.finish(results), fingerprint, trace.captures)
 }
 
 /// Traces a function for a back end. It must use no host numbers, arrays or checks of its own.
 #[track_caller]
 pub fn function(arg_types: &[Ty], mut body: impl FnMut(&[Handle]) -> Vec<Handle>) -> Function {
-    let (function, captures) = record(arg_types, false, &mut body);
+    let (function, _, captures) = record(arg_types, false, &mut body);
     assert!(captures.params.is_empty() && captures.sites.is_empty(), "a back end's numbers must be literals");
     function.simplified()
 }
@@ -356,6 +370,6 @@ pub fn function(arg_types: &[Ty], mut body: impl FnMut(&[Handle]) -> Vec<Handle>
 /// Traces a function that may use host numbers, and returns it with their words.
 #[track_caller]
 pub fn function_of_numbers(arg_types: &[Ty], mut body: impl FnMut(&[Handle]) -> Vec<Handle>) -> (Function, Vec<u64>) {
-    let (function, captures) = record(arg_types, true, &mut body);
+    let (function, _, captures) = record(arg_types, true, &mut body);
     (function.simplified(), captures.params)
 }

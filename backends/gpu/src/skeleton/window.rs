@@ -164,7 +164,7 @@ pub fn skeleton(kernel: &Kernel, interior: &Interior, target: &Target) -> Skelet
         let frame_cells = host.len() - lengths.iter().product::<u64>();
         let frame_threads = frame_cells.next_multiple_of(threads);
         let patches = lengths[0] * (lengths[1] / u64::from(patch.strip)) * (width / u64::from(patch.run));
-        let words = [&[planes, rows, width][..], &first, &lengths, &[frame_cells, frame_threads]].concat();
-        host.start(0, (frame_threads + patches).div_ceil(threads), &words, &[])
+        let words = [[planes, rows, width], first, lengths, [frame_cells, frame_threads, 0]];
+        host.start(0, (frame_threads + patches).div_ceil(threads), words.as_flattened(), &[])
     })
 }
