@@ -68,6 +68,51 @@ fn it_has_the_bits_of_a_for_loop_in_every_way() {
 }
 
 #[test]
+fn a_volume_has_the_bits_of_a_for_loop_in_every_way() {
+    type Volume = Array<f32, 3>;
+    let step = |number: &Array<usize, 0>, (u, v, t): (Volume, Volume, Array<f32, 0>), ends: Boundary<f32, 3>| {
+        let v = zip(&u, v)
+            .sliding_map(Boundary::Periodic, |[_, [_, [_, c, _], _], [_, [_, up, _], _]]| c.1 + up.0 * t.val());
+        let blurred = |[z, y, x]: [Val<usize>; 3], [below, level, _]: [[[Val<f32>; 3]; 3]; 3]| {
+            0.1 * (below[1][2] + level[0][1] + level[1][0]) + ((z * 3 + y + x + number.val()) % 5).cast::<f32>()
+        };
+        let u = 0.5 * u + v.sliding_map_indexed([ends, Boundary::Clamp, Boundary::Periodic], blurred);
+        (u, v, t * 0.9)
+    };
+    let flat = |_: &Array<usize, 0>, u: Volume, ends: Boundary<f32, 3>| {
+        u.sliding_map(ends, |[[[a]], [[b]], [[c]]]| a - b + 0.5 * c)
+    };
+    for (shape, ends) in
+        [([23, 9, 12], Boundary::Mirror), ([2, 3, 4], Boundary::Periodic), ([5, 3, 4], Boundary::Clamp)]
+    {
+        let volume = |dev: &Device, seed| noise(dev, seed, [shape[0], shape[1] * shape[2]]).map(|u| u.reshape(shape));
+        let start = |dev: &Device| -> Result<_> { Ok((volume(dev, 1)?, volume(dev, 2)?, dev.full([], 0.1f32))) };
+        let read = |(u, v, t): (Volume, Volume, Array<f32, 0>), w: Volume| -> Result<_> {
+            Ok([u.to_vec()?, v.to_vec()?, t.to_vec()?, w.to_vec()?].concat())
+        };
+        let cpu = device::cpu();
+        let want = (0..8).fold((start(&cpu).unwrap(), volume(&cpu, 3).unwrap()), |(state, w), k| {
+            (store(step(&cpu.full([], k), state, ends)).unwrap(), flat(&cpu.full([], k), w, ends))
+        });
+        let want = read(want.0, want.1).unwrap();
+        let test = |dev: &Device| {
+            let state = evolve(8, start(dev)?, |number, state| step(number, state, ends));
+            assert_same(&read(state, evolve(8, volume(dev, 3)?, |number, w| flat(number, w, ends)))?, &want);
+            Ok(())
+        };
+        in_each_way(test);
+        each_way(&emulated()).iter().for_each(|dev| on(dev, test));
+    }
+}
+
+#[test]
+fn a_step_may_store_its_arrays() {
+    let step = |u: Grid| smoothed(&(u * 0.5).store().unwrap()).eval().unwrap();
+    let want = (0..9).fold(noise(&device::cpu(), 1, [7, 8]).unwrap(), |u, _| step(u)).to_vec().unwrap();
+    in_each_way(|dev| evolve(9, noise(dev, 1, [7, 8])?, |_, u| step(u)).to_vec().map(|u| assert_same(&u, &want)));
+}
+
+#[test]
 fn explain_says_how_it_runs() -> Result<()> {
     let dev = emulated();
     let how = |n: usize, step: fn(&Grid) -> Grid| evolve(50, dev.full([n, n], 1f32), |_, u| step(&u)).explain();

@@ -80,6 +80,17 @@ fn invariants<T: Float + Into<f64>>(bodies: &[Body<T, 3>]) -> [f64; 4] {
 }
 
 #[test]
+fn evolved_leapfrog_steps_are_those_of_leapfrog() {
+    let accelerations = |bodies: &Array<Body<f32, 3>>| pair_sums(bodies, gravity(SOFTENING as f32));
+    let want =
+        leapfrog(&device::cpu().array(&cluster(40)).unwrap(), 0.01, 70, accelerations).unwrap().to_vec().unwrap();
+    each_device(|dev| {
+        let step = |_: &_, bodies| foldwork::particles::leapfrog_step(&bodies, 0.01, accelerations);
+        evolve(70, dev.array(&cluster(40))?, step).to_vec().map(|found| assert_same(&found, &want))
+    });
+}
+
+#[test]
 fn leapfrog_conserves_energy_and_momentum() {
     fn evolved<T: Float>(dev: &Device, steps: usize) -> Result<Vec<Body<T, 3>>> {
         let accelerations = |bodies: &Array<_>| pair_sums(bodies, gravity(T::of(SOFTENING)));

@@ -8,7 +8,9 @@ use foldwork::prelude::*;
 use foldwork::{Result, device};
 use foldwork_gpu::{Dialect, Emulator, Target};
 
-use crate::support::{child, cramped, devices, emulated_and_built, is_child, on, ordinary, printed, traced_hash};
+use crate::support::{
+    child, cramped, devices, each_way, emulated_and_built, is_child, on, ordinary, printed, traced_hash,
+};
 
 type Visit = fn(&Array<u64>) -> Array<u64>;
 
@@ -129,10 +131,17 @@ const TOUR: &[Visit] = &[
         };
         evolve_until(9, grid(a, [100]), step).0
     },
+    |a| {
+        let step = |u: Array<u64, 3>| {
+            u.sliding_map(Boundary::Clamp, |[[[b, _, _]], [[w, c, _]], [[_, t, _]]]| b * 3 + w + (c ^ t))
+        };
+        flat(evolve(4, grid(a, [20, 5, 12]), |_, u| step(u)))
+    },
 ];
 
 /// The entries that OpenCL has. CUDA's scan and filter have one each.
-const ENTRIES: [&str; 28] = [
+const ENTRIES: [&str; 29] = [
+    "march",
     "take_steps",
     "stay_on_chip",
     "scan_rows",
@@ -200,6 +209,7 @@ fn every_skeleton_is_clean_under_oclgrind() {
         let dev = device::named("opencl").unwrap();
         assert!(dev.to_string().contains("Oclgrind"));
         on(&dev, |dev| tour(dev, TOUR, 9001));
+        each_way(&dev).iter().for_each(|dev| on(dev, |dev| tour(dev, &TOUR[TOUR.len() - 1..], 9001)));
         // Small groups reach the later stages of folds and scans.
         return on(&cramped().unwrap(), |dev| tour(dev, &[TOUR[2], TOUR[7]], 9001));
     }

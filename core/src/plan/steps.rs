@@ -47,6 +47,8 @@ pub struct TileShape {
     pub run: u32,
     /// Whether its last cell along an axis is the neighbour of its first.
     pub is_torus: bool,
+    /// If this is not zero, the tile is taken a plane at a time, through at most so many steps. The loop has no stop.
+    pub stages: u32,
 }
 
 /// What single steps would take instead.
@@ -75,9 +77,11 @@ impl TileShape {
 impl Steps {
     /// How tiles like this cover a grid for `depth` steps, if they then own anything.
     pub fn cover(&self, tile: TileShape, shape: [usize; 3], depth: usize) -> Option<[Cover; 3]> {
+        let depth = depth.max(tile.stages as usize);
         let along = |axis: usize| {
             let (len, size, unit) = (shape[axis], tile.lengths()[axis], if axis == 2 { tile.run as usize } else { 1 });
-            if len <= size && (!self.wraps[axis] || (tile.is_torus && size.is_multiple_of(len))) {
+            let is_closed = tile.is_torus && (axis > 0 || tile.stages == 0);
+            if len <= size && (!self.wraps[axis] || (is_closed && size.is_multiple_of(len))) {
                 return Some(Cover { lead: 0, owned: len, count: 1 });
             }
             let [lead, trail] = self.reach[axis].map(|reach| (reach as usize * depth).next_multiple_of(unit));

@@ -192,6 +192,24 @@ fn thirty_dense_stiff_states_work_on_a_gpu() {
 }
 
 #[test]
+fn an_array_evolves_on_the_device_as_it_does_from_the_host() {
+    let read = |end: Solution<f64, Array<f64>>| (end.status, end.t, end.steps, end.y.to_vec().unwrap());
+    let slope = |t: Array<f64, 0>, y: &Array<f64>| y * y.reverse(0) * t.broadcast(y.shape());
+    let adaptive = Solver::new(Method::BogackiShampine).rtol(1e-5);
+    // The second blows up, and the third runs out of steps.
+    let fixed = Solver::new(Method::Rk4).fixed_step(0.03);
+    for (solver, end) in [(adaptive, 1.0), (adaptive, 3.0), (adaptive.max_steps(3), 1.0), (fixed, -1.0)] {
+        let (cpu, start) = (device::cpu(), [1.0, 0.25, 0.5]);
+        let want =
+            read(solver.solve_array(&cpu.array(&start).unwrap(), 0.0, end, |t, y| slope(cpu.full([], t), y)).unwrap());
+        each_device(|dev| {
+            assert_eq!(read(solver.evolve_array(&dev.array(&start)?, 0.0, end, |t, y| slope(t.clone(), y))?), want);
+            Ok(())
+        });
+    }
+}
+
+#[test]
 fn an_array_is_one_large_system() {
     let (n, angle) = (500, 20.0 * std::f64::consts::TAU / 500.0);
     let solve = |dev: &Device, solver: Solver<f64>| {

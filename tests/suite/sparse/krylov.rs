@@ -24,6 +24,25 @@ fn the_solvers_converge_with_the_same_bits_everywhere() {
 }
 
 #[test]
+fn a_closure_runs_at_each_iteration_and_gives_the_bits_of_a_matrix() {
+    each_device(|dev| {
+        let (a, b, calls) =
+            (transport(16, 0.0).upload(dev)?, dev.array(&ordinary::<f64>(1, 256))?, std::cell::Cell::new(0));
+        let counted = |x: &Array<f64>| {
+            calls.set(calls.get() + 1);
+            a.apply(x)
+        };
+        for method in [Krylov::cg, Krylov::bicgstab] {
+            let (traced, hosted) = (method(&Krylov::new(&a), &b)?, method(&Krylov::new(&counted), &b)?);
+            assert!(traced.status.is_ok() && traced.iterations > 20 && calls.take() >= hosted.iterations);
+            assert_eq!((traced.iterations, traced.residual), (hosted.iterations, hosted.residual));
+            assert_same(&traced.x.to_vec()?, &hosted.x.to_vec()?);
+        }
+        Ok(())
+    });
+}
+
+#[test]
 fn a_solver_that_fails_says_so_and_keeps_its_best_iterate() -> Result<()> {
     let (dev, host, b) = (device::cpu(), transport(20, 0.0), ordinary::<f64>(1, 400));
     let (a, on_device) = (host.upload(&dev)?, dev.array(&b)?);

@@ -12,6 +12,7 @@ use foldwork_core::internal::{
 enum Way {
     Replayed,
     SmallTiles,
+    Marching,
     OnTheChip,
 }
 
@@ -63,12 +64,16 @@ impl Backend for Steered {
         let wanted = steps.reach.map(|[back, forth]| (depth as u32 * (back + forth) + 3).next_power_of_two());
         let lengths =
             [0, 1, 2].map(|axis| if shape[axis] == 1 && is_torus && !steps.wraps[axis] { 1 } else { wanted[axis] });
-        let patch = lengths.map(|len| if is_torus { len.min(2) } else { len });
-        let tile = TileShape { threads: [0, 1, 2].map(|axis| lengths[axis] / patch[axis]), patch, run: 1, is_torus };
+        let mut patch = lengths.map(|len| if is_torus { len.min(2) } else { len });
+        let marches = self.way == Way::Marching && steps.stop.is_none();
+        patch[0] = if marches { lengths[0] } else { patch[0] };
+        let (threads, stages) =
+            ([0, 1, 2].map(|axis| lengths[axis] / patch[axis]), if marches { depth as u32 } else { 0 });
+        let tile = TileShape { threads, patch, run: 1, is_torus, stages };
         let threads = tile.threads.iter().product::<u32>() as usize;
         let fits = threads <= 128
             && self.inner.group_memory().is_none_or(|bytes| 8 * threads * steps.bytes(steps.columns.len()) <= bytes);
-        (self.way == Way::SmallTiles && fits).then_some((tile, depth))
+        ((self.way == Way::SmallTiles || (marches && shape[0] > 1)) && fits).then_some((tile, depth))
     }
 }
 
@@ -79,6 +84,6 @@ pub fn each_way(dev: &Device) -> Vec<Device> {
         let description = Description { hardware: format!("{}, {way:?}", own.hardware), ..own.clone() };
         Device::new(Arc::new(Steered { inner, description, way }))
     };
-    let on_chip = dev.backend().group_memory().map(|_| Way::OnTheChip);
-    [Way::Replayed, Way::SmallTiles].into_iter().chain(on_chip).map(steered).chain([dev.clone()]).collect()
+    let in_groups = dev.backend().group_memory().into_iter().flat_map(|_| [Way::Marching, Way::OnTheChip]);
+    [Way::Replayed, Way::SmallTiles].into_iter().chain(in_groups).map(steered).chain([dev.clone()]).collect()
 }

@@ -62,22 +62,11 @@ pub fn choose(steps: &Steps, shape: [usize; 3], unfused: Unfused) -> Option<(Til
         for patch in
             patches.filter(|patch| patch.iter().map(|&len| len as usize).product::<usize>() <= TILE_BYTES / all_bytes)
         {
-            let tile = TileShape { threads: [1; 3], patch, run: 1, is_torus: false };
+            let tile = TileShape { threads: [1; 3], patch, run: 1, is_torus: false, stages: 0 };
             if let Some(time) = nanoseconds(tile, depth).filter(|&time| time < least) {
                 (least, best) = (time, Some((tile, depth)));
             }
         }
-    }
-    if let Ok(text) = std::env::var("X_TILE") {
-        let n: Vec<u32> = text.split(',').map(|k| k.parse().unwrap()).collect();
-        if n.len() < 4 {
-            eprintln!("model {best:?} {least} plain {}", plain / threads);
-            return best.filter(|_| n[0] > 0);
-        }
-        return Some((
-            TileShape { threads: [1; 3], patch: [n[0], n[1], n[2]], run: 1, is_torus: false },
-            n[3] as usize,
-        ));
     }
     best
 }

@@ -76,8 +76,7 @@ pub fn pays(kernel: &Kernel, target: &Target) -> bool {
     let launch = LAUNCH[usize::from(target.dialect != Dialect::Cuda)];
     size <= MAX_SIZE
         && registers <= STATE_REGISTERS
-        && (nanoseconds < launch * resident.phases.len() as f64 || std::env::var("X_CHIP").is_ok_and(|v| v == "1"))
-        && std::env::var("X_CHIP").map_or(true, |v| v == "1")
+        && nanoseconds < launch * resident.phases.len() as f64
         && skeleton(kernel, resident, target).entries[0].shared_bytes() <= target.shared_bytes
 }
 
