@@ -175,9 +175,12 @@ impl Step<'_> {
                 Op::Window(of_window) => {
                     let grid = of_window.grid;
                     let cells = take(inputs.len() * grid.cells());
-                    let centre = Vec::from_iter(place[2..].iter().map(|&position| Usize::from_handle(position)));
+                    let centre = Vec::from_iter(place[2..].iter().map(|&position| Usize::from_handle(position).cast()));
                     let own = &centre[3 - of_window.edges.len()..];
-                    let value = window::on_torus(of_window, &closures, Val::from_handle(place[0]), own, cells);
+                    // A branch in each cell costs more than the few results that are not wanted.
+                    let are_total = node.closures.iter().all(|closure| closure.routine.function.cost().is_total());
+                    let value =
+                        window::on_torus(of_window, &closures, Val::from_handle(place[0]), own, cells, are_total);
                     // What has been handed round is not computed again.
                     let middle = &cells[grid.cells() / 2 * inputs.len()..];
                     for handle in values.iter_mut().flatten().flatten() {

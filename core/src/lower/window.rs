@@ -6,39 +6,40 @@ use crate::graph::{Edge, Grid, Window, product};
 use crate::ir::Ty;
 use crate::scalar::{Item, unravel_into};
 use crate::trace::{Handle, branch};
-use crate::{Val, lit, select, val};
+use crate::{Integer, Val, lit, select, val};
 
 /// The position that stands for the one `offset` from `position`, on an axis of length `len`. It is in bounds.
-fn resolve(edge: Edge, position: Usize, offset: i32, len: usize) -> Usize {
+fn resolve<I: Integer>(edge: Edge, position: Val<I>, offset: i32, len: usize) -> Val<I> {
     let wrapped = |period: usize| {
-        let moved = position + i128::from(offset).rem_euclid(period.max(1) as i128) as usize;
-        select::<Usize>(moved.ge(period.max(1)), moved - period.max(1), moved)
+        let moved = position + val(i128::from(offset).rem_euclid(period.max(1) as i128) as usize).cast::<I>();
+        let period = val(period.max(1)).cast::<I>();
+        select::<Val<I>>(moved.ge(period), moved - period, moved)
     };
-    let (last, distance) = (len.saturating_sub(1), lit(offset.unsigned_abs() as usize));
+    let (last, distance) = (len.saturating_sub(1), lit(offset.unsigned_abs()).cast::<I>());
     match edge {
         _ if offset == 0 => position,
         Edge::Periodic => wrapped(len),
         Edge::Mirror => {
             let around = wrapped(2 * last);
-            around.min(val(2 * last) - around)
+            around.min(val(2 * last).cast::<I>() - around)
         }
         _ if offset < 0 => position.max(distance) - distance,
-        _ => (position + distance).min(last),
+        _ => (position + distance).min(val(last).cast::<I>()),
     }
 }
 
-/// One window, whose `closures` have been imported.
-struct Around<'a, F> {
+/// One window, whose `closures` have been imported. Twice the length of any axis fits in an `I`.
+struct Around<'a, F, I> {
     window: &'a Window,
     closures: &'a [F],
-    centre: &'a [Usize],
-    lengths: Vec<Usize>,
+    centre: &'a [Val<I>],
+    lengths: Vec<Val<I>>,
     /// For each axis and offset, the position that stands for it.
-    positions: Vec<Vec<Usize>>,
+    positions: Vec<Vec<Val<I>>>,
 }
 
-impl<'a, F: Fn(&[Handle]) -> Item> Around<'a, F> {
-    fn new(window: &'a Window, closures: &'a [F], centre: &'a [Usize]) -> Self {
+impl<'a, F: Fn(&[Handle]) -> Item, I: Integer> Around<'a, F, I> {
+    fn new(window: &'a Window, closures: &'a [F], centre: &'a [Val<I>]) -> Self {
         let Window { grid, edges, .. } = window;
         let (shape, radius) = (&grid.input_shape()[3 - edges.len()..], &grid.radius[3 - edges.len()..]);
         let along = |axis: usize| {
@@ -46,10 +47,10 @@ impl<'a, F: Fn(&[Handle]) -> Item> Around<'a, F> {
             (-reach..=reach).map(|offset| resolve(edges[axis], centre[axis], offset, shape[axis])).collect()
         };
         let positions = (0..edges.len()).map(along).collect();
-        Self { window, closures, centre, lengths: shape.iter().map(|&len| val(len)).collect(), positions }
+        Self { window, closures, centre, lengths: shape.iter().map(|&len| val(len).cast()).collect(), positions }
     }
 
-    fn inside(&self, axis: usize, offset: i32) -> Usize {
+    fn inside(&self, axis: usize, offset: i32) -> Val<I> {
         let positions = &self.positions[axis];
         positions[(positions.len() / 2).wrapping_add_signed(offset as isize)]
     }
@@ -61,10 +62,10 @@ impl<'a, F: Fn(&[Handle]) -> Item> Around<'a, F> {
         let beyond: Vec<_> = edges.iter().map(|edge| if edge.has_closure() { closures.next() } else { None }).collect();
         let cell = |offset: [i32; 3]| {
             let offset = &offset[3 - rank..];
-            let unbounded = |axis: usize| self.centre[axis] + lit(offset[axis] as usize);
-            let outside = |axis: usize| unbounded(axis).ge(self.lengths[axis]);
+            let outside = |axis: usize| (self.centre[axis] + lit(offset[axis]).cast::<I>()).ge(self.lengths[axis]);
             let position = |k: usize| {
-                if edges[k].has_closure() { unbounded(k) } else { self.inside(k, offset[k]) }.cast::<i64>().handle()
+                let unbounded = self.centre[k].cast::<i64>() + lit(i64::from(offset[k]));
+                if edges[k].has_closure() { unbounded } else { self.inside(k, offset[k]).cast() }.handle()
             };
             let mut value = fetch(offset);
             for axis in (0..rank).filter(|&axis| offset[axis] != 0) {
@@ -97,35 +98,41 @@ impl<'a, F: Fn(&[Handle]) -> Item> Around<'a, F> {
             _ => own..=own,
         };
         others.filter(|&other| other != own).fold(at(own), |found, other| {
-            self.inside(axis, own).eq(self.centre[axis] + lit(other as usize)).handle().select(at(other), &found)
+            self.inside(axis, own).eq(self.centre[axis] + lit(other).cast::<I>()).handle().select(at(other), &found)
         })
     }
 }
 
-/// The result of the window around `centre`, which has these `cells`.
-fn result(
+/// The result of the window around `centre`, which has these `cells`. If the closures `are_total`, both may be computed.
+fn result<I: Integer>(
     window: &Window,
     closures: &[impl Fn(&[Handle]) -> Item],
     is_interior: Val<bool>,
-    centre: &[Usize],
+    centre: &[Val<I>],
     cells: &[Handle],
+    are_total: bool,
 ) -> Item {
     let (grid, rank) = (window.grid, centre.len());
     let (shape, radius, width) = (&grid.shape[3 - rank..], &grid.radius[3 - rank..], cells.len() / grid.cells());
     let call = |closure: usize, cells: &[Handle]| {
         closures[closure](
-            &centre.iter().map(|position| position.handle()).chain(cells.iter().copied()).collect::<Item>(),
+            &centre
+                .iter()
+                .map(|position| position.cast::<usize>().handle())
+                .chain(cells.iter().copied())
+                .collect::<Item>(),
         )
     };
     if !window.has_else {
         return call(0, cells);
     }
     let fits = (0..rank).filter(|&axis| window.edges[axis] == Edge::Valid).fold(lit(true), |fits, axis| {
-        let reach = lit(radius[axis] as usize);
-        fits & centre[axis].ge(reach) & (centre[axis] + reach).lt(shape[axis])
+        let room = val(shape[axis].saturating_sub(2 * radius[axis] as usize)).cast::<I>();
+        fits & (centre[axis] - lit(radius[axis]).cast::<I>()).lt(room)
     });
     let fits: Val<bool> = select(is_interior, lit(true), fits);
-    branch(fits.handle(), || call(0, cells), || call(1, &cells[grid.cells() / 2 * width..][..width]))
+    let (whole, at_edge) = (|| call(0, cells), || call(1, &cells[grid.cells() / 2 * width..][..width]));
+    if are_total { fits.handle().select(whole(), &at_edge()) } else { branch(fits.handle(), whole, at_edge) }
 }
 
 /// Inside a closure, the result of a window that is `given` its cells as if every axis wrapped around.
@@ -133,14 +140,15 @@ pub(super) fn on_torus(
     window: &Window,
     closures: &[impl Fn(&[Handle]) -> Item],
     is_interior: Val<bool>,
-    centre: &[Usize],
+    centre: &[Val<u32>],
     given: &[Handle],
+    are_total: bool,
 ) -> Item {
     let anywhere = || {
         let around = Around::new(window, closures, centre);
         around.cells(|offset| around.pick(given, offset, 0))
     };
-    result(window, closures, is_interior, centre, &branch(is_interior.handle(), || given.to_vec(), anywhere))
+    result(window, closures, is_interior, centre, &branch(is_interior.handle(), || given.to_vec(), anywhere), are_total)
 }
 
 pub(super) fn slide(builder: &Builder, input: &Operand, window: &Window, closures: &[Callee]) -> Operand {
@@ -161,7 +169,7 @@ pub(super) fn slide(builder: &Builder, input: &Operand, window: &Window, closure
             };
             around.cells(|offset| input.at((0..rank).fold(lit(0), |flat, axis| step(offset, flat, axis))))
         };
-        result(window, &closures, Val::from_handle(is_interior), &centre, &branch(is_interior, given, anywhere))
+        result(window, &closures, Val::from_handle(is_interior), &centre, &branch(is_interior, given, anywhere), false)
     });
     builder.apply(Kind::Window(grid), product(shape), &[], callee)
 }

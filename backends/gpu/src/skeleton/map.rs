@@ -29,5 +29,9 @@ pub fn skeleton(kernel: &Kernel, target: &Target) -> Skeleton {
         let [len] = group.words();
         source.each(group, &Tile::of(group, tiling, len), drop);
     });
-    Skeleton::new(vec![entry], move |host| host.start(0, tiling.cover(host.len()), &[host.len()], &[]))
+    // Left to itself, the compiler saves registers by waiting for each read of a loop before it starts the next.
+    let resident = (cost.has_loops && cost.has_reads).then_some(1);
+    Skeleton::new(vec![Entry { resident, ..entry }], move |host| {
+        host.start(0, tiling.cover(host.len()), &[host.len()], &[])
+    })
 }

@@ -27,8 +27,8 @@ const MAX_SIZE: u64 = 4096;
 const MIN_THREADS: u32 = 64;
 const MAX_STAGES: usize = 4;
 const MAX_SEGMENTS: usize = 32;
-/// What a group loses that is alone on its multiprocessor, so that nothing hides its barriers and its loads.
-const ALONE: f64 = 1.12;
+/// How much of the loading and the computing overlaps, where groups share a multiprocessor or march.
+const OVERLAP: f64 = 0.5;
 const DEPTHS: [usize; 16] = [1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 128, 256, 1024, 4096];
 
 /// Each shape of powers of two that has at most `most` cells, and only one along the axes that `grid` lacks.
@@ -88,8 +88,7 @@ pub fn choose(steps: &Steps, shape: [usize; 3], unfused: Unfused, target: &Targe
         let instructions = load.cells * work + load.moves + 2.0 * load.accesses + 10.0 * load.exchanges + 4.0;
         let warps = (groups / MULTIPROCESSORS).ceil() * f64::from(threads.div_ceil(WARP));
         let planes = f64::from(if tile.stages > 0 { tile.patch[0] } else { 1 });
-        let waiting =
-            (warps / f64::from(RESIDENT_THREADS / WARP)).ceil() * (2.0 * instructions + 80.0 * load.exchanges);
+        let waiting = 2.0 * instructions + 80.0 * load.exchanges;
         let computing = planes * (warps * instructions / INSTRUCTIONS).max(waiting / CYCLES);
         // A warp's access takes a turn for each line of the cache that it touches.
         let row_bytes = f64::from(tile.threads[2].min(WARP) * tile.patch[2]) * widest as f64;
@@ -98,8 +97,10 @@ pub fn choose(steps: &Steps, shape: [usize; 3], unfused: Unfused, target: &Targe
         let cells = groups * f64::from(threads) * load.cells * planes;
         let moving = (len * (read + written) + REREAD * (cells - len) * read) / BYTES;
         let starting = warps * (150.0 + accesses * (8.0 + 4.0 * lines)) / INSTRUCTIONS;
-        let alone = if threads == RESIDENT_THREADS && groups > MULTIPROCESSORS { ALONE } else { 1.0 };
-        Some(alone * computing + (LAUNCH + moving + starting) / depth as f64)
+        let loading = (moving + starting) / depth as f64;
+        let overlaps = tile.stages > 0 || (threads < RESIDENT_THREADS && groups > 2.0 * MULTIPROCESSORS);
+        let hidden = if overlaps { OVERLAP * computing.min(loading) } else { 0.0 };
+        Some(computing + loading - hidden + LAUNCH / depth as f64)
     };
 
     let mut best = None;
