@@ -26,7 +26,7 @@ impl Bench {
     }
 
     fn time<O>(&self, variant: &str, run: &dyn Fn() -> Result<O>, sum: &dyn Fn(&O) -> Result<f64>) -> Result<()> {
-        if (self.first_only && !variant.is_empty()) || std::env::var("X_ONLY").is_ok_and(|only| only != variant) {
+        if self.first_only && !variant.is_empty() {
             return Ok(());
         }
         let once = || -> Result<(f64, O)> {

@@ -12,6 +12,7 @@ use crate::kernel::Entry;
 const THREAD_BYTES: u64 = 64;
 /// A GPU starts groups more slowly than the smallest ones get through elements of this much work.
 const MODERATE_WORK: u64 = 512;
+const WRITE_ROUNDS: u32 = 4;
 
 pub fn skeleton(kernel: &Kernel, target: &Target) -> Skeleton {
     let source = Source::of(kernel);
@@ -23,7 +24,7 @@ pub fn skeleton(kernel: &Kernel, target: &Target) -> Skeleton {
     }
     // Neighbouring threads should write near each other.
     if let Form::Write(_) = kernel.form {
-        (tiling.run, tiling.rounds) = (1, 1);
+        (tiling.run, tiling.rounds) = (1, if is_moderate { tiling.unaligned().rounds.min(WRITE_ROUNDS) } else { 1 });
     }
     let entry = Entry::trace("map_elements", tiling.threads, |group| {
         let [len] = group.words();

@@ -143,28 +143,5 @@ pub fn choose(steps: &Steps, shape: [usize; 3], unfused: Unfused, target: &Targe
             }
         }
     }
-    if let Ok(text) = std::env::var("X_TILE") {
-        let n: Vec<u32> = text.split(',').map(|k| k.parse().unwrap()).collect();
-        if n.len() < 7 {
-            eprintln!("model {best:?} {least}");
-            return best.filter(|_| n[0] > 0);
-        }
-        let stages = if n.len() > 7 { n[6] } else { 0 };
-        let tile = TileShape {
-            threads: [n[0], n[1], n[2]],
-            patch: [n[3], n[4], n[5]],
-            run: lanes.min(n[5]),
-            is_torus: true,
-            stages,
-        };
-        let stage = Stage::of(steps);
-        let load = if stages > 0 {
-            Load::of(&stage.flat, [1, n[4], n[5]], stages as usize, stage.earlier.len())
-        } else {
-            Load::of(steps, tile.patch, 0, 0)
-        };
-        eprintln!("model {:?}", load.and_then(|load| nanoseconds(&load, tile, n[6] as usize)));
-        return Some((tile, n[6] as usize));
-    }
     best
 }

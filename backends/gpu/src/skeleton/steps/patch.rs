@@ -102,9 +102,12 @@ impl<'a> Patch<'a> {
         let along = |axis: usize| {
             let (len, start, local) = (shape[axis], tile[axis] * owned[axis], thread[axis] * lit(patch[axis]));
             let first = div_rem(start + local + wrapped_lead[axis], len).1;
-            let following = |&position: &U32| Some(select((position + lit(1)).eq(len), lit(0), position + lit(1)));
+            // A row does not end within a run.
+            let run = if axis == 2 { steps.tile.run } else { 1 };
+            let following = |&position: &U32| Some(select((position + lit(run)).eq(len), lit(0), position + lit(run)));
+            let starts = std::iter::successors(Some(first), following).take((patch[axis] / run) as usize);
             let is_owned = |k: u32| (local + lit(k) - lead[axis]).lt(owned[axis].min(len - start));
-            std::iter::successors(Some(first), following).zip((0..patch[axis]).map(is_owned)).collect()
+            starts.flat_map(|start| (0..run).map(move |k| start + lit(k))).zip((0..patch[axis]).map(is_owned)).collect()
         };
         let is_inside = [0, 1, 2].map(|axis| {
             let (start, margin, len) =
