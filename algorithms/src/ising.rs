@@ -3,9 +3,7 @@
 //! Each colour of the checkerboard is a grid of its own, with 32 spins of a row in a word. All the neighbours of a spin
 //! have the other colour, so a whole colour is updated at once, and logic on words decides 32 flips together.
 
-use std::panic::Location;
-
-use foldwork::{Array, Boundary, Error, Result, Seq, Val, eval, evolve, lit, select, store, val, zip};
+use foldwork::{Array, Boundary, Error, Result, Seq, Val, eval, evolve_for_caller, lit, select, store, val, zip};
 
 use crate::random::Rng;
 
@@ -119,14 +117,12 @@ impl Ising {
                 Seq::<Val<usize>>::range(lit(0), self.hits).fold(spins, hit) & mask
             })
         };
-        let colours = evolve(sweeps, self.colours.clone(), |sweep, [black, white]| {
+        let colours = evolve_for_caller(sweeps, self.colours.clone(), |sweep, [black, white]| {
             let black = turn(&black, &white, 0, sweep);
             let white = turn(&white, &black, 1, sweep);
             [black, white]
         });
-        // The closures have lines of their own, and run nothing of the caller's.
-        let caller = Location::caller();
-        self.colours = store(colours).map_err(|error| error.blaming(caller))?;
+        self.colours = store(colours)?;
         self.step += 2 * self.hits * sweeps;
         Ok(())
     }

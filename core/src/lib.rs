@@ -30,8 +30,8 @@ mod scale;
 mod trace;
 
 pub use array::{
-    Array, Boundary, Prepared, Slice, Streams, eval, eval_with_progress, every, evolve, evolve_recording, evolve_until,
-    iterate, iterate_until, store, zip, zip3, zip4, zip5, zip6,
+    Array, Boundary, Prepared, Slice, Streams, eval, eval_with_progress, every, evolve, evolve_for_caller,
+    evolve_recording, evolve_until, iterate, iterate_until, store, zip, zip3, zip4, zip5, zip6,
 };
 pub use autodiff::{derivative, jacobian, jvp};
 pub use error::{Error, ErrorKind, Result};

@@ -244,7 +244,7 @@ fn the_toolbox_blames_its_caller() -> Result<()> {
     rig.runs(&|| Scattered::new(dev, square(), &[[0.5; 2]], &[1.0], 1).map(drop));
     rig.runs(&|| MonteCarlo::new(9).integrate(dev, square(), |[x, _]| x).map(drop));
     rig.runs(&|| Ising::new(&spins, 1).map(drop));
-    rig.fails(&|| lattice.clone().sweep(1.0, 1));
+    rig.runs(&|| lattice.clone().sweep(1.0, 1));
     rig.runs(&|| lattice.magnetisation().and(lattice.energy()).map(drop));
     rig.builds(&|| lattice.spins());
     rig.builds(&|| source_sums(&water.block(dev, [0.5, 0.5]), &drops, gravity(1.0)));

@@ -101,7 +101,9 @@ fn a_volume_has_the_bits_of_a_for_loop_in_every_way() {
             Ok(())
         };
         in_each_way(test);
-        each_way(&emulated()).iter().for_each(|dev| on(dev, test));
+        // Its tiles have more threads than it allows, and so are cut again.
+        let narrow = foldwork_gpu::Emulator::new(foldwork_gpu::Target { max_threads: 32, ..foldwork_cuda::TARGET }, 1);
+        each_way(&Device::new(std::sync::Arc::new(narrow))).iter().for_each(|dev| on(dev, test));
     }
 }
 

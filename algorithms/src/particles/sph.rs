@@ -7,7 +7,9 @@
 use std::panic::Location;
 
 use foldwork::extend::invalid_argument;
-use foldwork::{Array, Device, Error, Float, Real, Result, Seq, Val, add, evolve, lit, mul, select, val, zip};
+use foldwork::{
+    Array, Device, Error, Float, Real, Result, Seq, Val, add, evolve_for_caller, lit, mul, select, val, zip,
+};
 
 use super::{Body, BodyVal, CellList, Vector, advanced, difference, dot_onto};
 use crate::blamed;
@@ -201,7 +203,7 @@ impl<T: Float, const D: usize> Fluid<T, D> {
         }
         self.check(particles)?;
         let (mut traced, caller) = (Ok(()), Location::caller());
-        let now = evolve(steps as usize, particles.store()?, |_, now| {
+        let now = evolve_for_caller(steps as usize, particles.store()?, |_, now| {
             self.step(&now, T::of(duration / steps)).map_err(|error| traced = Err(error)).unwrap_or(now)
         });
         let now = if steps > 0.0 { traced.and_then(|()| now.store()) } else { now.store() };

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use foldwork_core::Result;
 use foldwork_core::internal::ir::Ty;
 use foldwork_core::internal::{Buffer, Compiled, Form, Kernel, Launch, Program, show_kernel};
+use foldwork_core::{Error, ErrorKind, Result};
 
 use crate::arena::Arena;
 use crate::driver::{Driver, Gpu, native};
@@ -58,7 +58,12 @@ pub fn compile<D: Driver>(gpu: &Gpu<D>, kernel: &Kernel) -> Result<Compiled> {
         was_cached &= is_cached;
         // Only the compiler knows how many threads a kernel's registers leave room for.
         let too_few = entries.iter().zip(&functions).find(|(entry, (_, allowed))| entry.threads > (*allowed).max(1));
-        if let Some((_, &(_, allowed))) = too_few {
+        if let Some((entry, &(_, allowed))) = too_few {
+            if allowed >= target.max_threads {
+                let cause =
+                    format!("a kernel needs {} threads in a group, but the device allows it {allowed}", entry.threads);
+                return Err(Error::new(ErrorKind::Unsupported, cause));
+            }
             target.max_threads = allowed;
             continue;
         }

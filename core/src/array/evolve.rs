@@ -38,6 +38,20 @@ pub fn evolve<S: Arrays<Owned = S>>(steps: usize, state: S, step: impl FnOnce(&A
     traced(Count::plain(steps), state, |number, state| (step(number, state), None), Location::caller()).0
 }
 
+/// [`evolve`] for an algorithm, whose own lines would tell its user nothing.
+#[doc(hidden)]
+#[track_caller]
+pub fn evolve_for_caller<S: Arrays<Owned = S>>(
+    steps: usize,
+    state: S,
+    step: impl FnOnce(&Array<usize, 0>, S) -> S,
+) -> S {
+    let mut tracing = Tracing::new(&nodes_of(&state).first().expect(NO_STATE).device, Location::caller());
+    tracing.stand_ins.hides_lines = true;
+    let next = step(&tracing.number(), tracing.stand_ins(&state));
+    tracing.finish(Count::plain(steps), state, &next, None).0
+}
+
 /// [`evolve`], until `step` also returns true or `max_steps` have run. Returns the last state, and how many steps did.
 ///
 /// Each step is judged on the device, and the host looks only now and then. No step after the last leaves any trace.

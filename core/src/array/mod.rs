@@ -40,7 +40,7 @@ use std::sync::Arc;
 pub use boundary::{Boundaries, Boundary};
 pub use collect::{Row, RowEnd, RowEndVal, Streams};
 use content::Content;
-pub use evolve::{eval_with_progress, evolve, evolve_recording, evolve_until};
+pub use evolve::{eval_with_progress, evolve, evolve_for_caller, evolve_recording, evolve_until};
 pub use expr::Operand;
 pub(crate) use fold::{operator, starting_from};
 pub use index::Index;

@@ -46,6 +46,8 @@ pub(crate) struct StandIns {
     /// The clock, and one for each array of the state.
     leaves: Vec<Arc<Node>>,
     caller: Caller,
+    /// Whether the step's nodes take the line of the loop.
+    pub hides_lines: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, PartialOrd, Ord, Eq)]
@@ -69,7 +71,7 @@ impl StandIns {
         clock.is_pinned.store(true, Relaxed);
         let recipe = Recipe::new(Op::StepNumber, &[&clock]);
         let number = Arc::new(Node::lazy(device, &[], clock.types.clone(), caller, recipe, Ok(())));
-        Self { number, leaves: vec![clock], caller }
+        Self { number, leaves: vec![clock], caller, hides_lines: false }
     }
 
     /// One for the next array of the state.
@@ -141,7 +143,7 @@ impl StandIns {
         for (node, recipe) in wanted.into_iter().rev() {
             let copy = match recipe {
                 _ if copies.contains_key(&Arc::as_ptr(node)) => continue,
-                Some(recipe) => node.copied(recipe, &copies, node.caller),
+                Some(recipe) => node.copied(recipe, &copies, if self.hides_lines { self.caller } else { node.caller }),
                 None => {
                     fixed.push(node.clone());
                     self.add(node)

@@ -6,8 +6,8 @@ use foldwork_core::internal::{ALIGNMENT, Steps, TileShape, Unfused};
 use super::RESIDENT_THREADS;
 use super::march::Stage;
 use super::patch::{Exchange, indices};
-use crate::Target;
 use crate::kernel::{VECTOR_BYTES, VECTOR_LANES, WARP};
+use crate::{Dialect, Target};
 
 const MULTIPROCESSORS: f64 = 128.0;
 /// In a nanosecond: the cycles, the instructions of warps on a multiprocessor, and the bytes from memory.
@@ -25,6 +25,8 @@ const MAX_CELLS: u32 = 32;
 const MAX_REGISTERS: usize = 88;
 const MAX_SIZE: u64 = 4096;
 const MIN_THREADS: u32 = 64;
+/// NVIDIA's OpenCL allows no kernel more than this, whatever its device reports.
+const OPENCL_THREADS: u32 = 256;
 const MAX_STAGES: usize = 4;
 const MAX_SEGMENTS: usize = 32;
 /// How much of the loading and the computing overlaps, where groups share a multiprocessor or march.
@@ -106,7 +108,7 @@ pub fn choose(steps: &Steps, shape: [usize; 3], unfused: Unfused, target: &Targe
     let mut best = None;
     let mut least = unfused.passes as f64 * REPLAYED_LAUNCH
         + len * (unfused.bytes as f64 / BYTES + inside / f64::from(WARP) / MULTIPROCESSORS / INSTRUCTIONS);
-    let most = target.max_threads.min(RESIDENT_THREADS);
+    let most = target.max_threads.min(if target.dialect == Dialect::Cuda { RESIDENT_THREADS } else { OPENCL_THREADS });
     // Each tile that a group can hold of a grid of this shape.
     let tiles = |steps: &Steps, grid: [usize; 3], stages: usize, earlier: usize| {
         let loads = shapes(MAX_CELLS, grid).filter_map(|patch| Some((patch, Load::of(steps, patch, stages, earlier)?)));

@@ -6,7 +6,7 @@ mod patch;
 
 pub use choose::choose;
 use foldwork_core::internal::trace::{Handle, branch};
-use foldwork_core::internal::{Kernel, Steps};
+use foldwork_core::internal::{Kernel, Steps, TileShape};
 use foldwork_core::{Val, lit};
 use patch::{Exchange, Patch};
 
@@ -47,16 +47,26 @@ fn take_steps(group: &Workgroup, kernel: &Kernel, steps: &Steps, last: Val<u64>,
     patch.store(&results(kernel), &split(&last, &fields));
 }
 
+/// The same tile, in no more threads than `target` allows. Only the compiler knows that limit, after the tile is chosen.
+fn recut(mut tile: TileShape, target: &Target) -> TileShape {
+    for axis in 0..3 {
+        while tile.threads[axis] > 1 && tile.threads.iter().product::<u32>() > target.max_threads {
+            (tile.threads[axis], tile.patch[axis]) = (tile.threads[axis] / 2, tile.patch[axis] * 2);
+        }
+    }
+    tile
+}
+
 pub fn skeleton(kernel: &Kernel, steps: &Steps, target: &Target) -> Skeleton {
+    let steps = Steps { tile: recut(steps.tile, target), ..steps.clone() };
     let (tile, threads) = (steps.tile, steps.tile.threads.iter().product::<u32>());
     let entry = Entry::trace(if tile.stages > 0 { "march" } else { "take_steps" }, threads, |group| {
         let [.., last] = group.words::<16>();
         match tile.stages {
-            0 => take_steps(group, kernel, steps, last, target),
-            _ => march::march(group, kernel, steps, last),
+            0 => take_steps(group, kernel, &steps, last, target),
+            _ => march::march(group, kernel, &steps, last),
         }
     });
-    let steps = steps.clone();
     Skeleton::new(vec![Entry { resident: Some(RESIDENT_THREADS.div_ceil(threads)), ..entry }], move |host| {
         let (shape, depth) = (host.extent().grid(), host.depth());
         let covers = steps.cover(tile, shape, depth as usize).expect("a tile suits the depth that it was chosen for");
