@@ -15,6 +15,7 @@
 //! | Choosing a device, and making arrays on it | [`device`], [`Device`] |
 //! | The parallel primitives | [`Array`]: [`map`](Array::map), [`zip`], [`fold`](Array::fold), [`scan`](Array::scan), [`sliding_map`](Array::sliding_map) |
 //! | Numbers, branches and loops inside a closure | [`Val`], [`select`], [`cond`], [`Seq`], [`unfold`], [`hylo`] |
+//! | Time loops | [`evolve`], [`evolve_until`], [`evolve_recording`] |
 //! | Your own element types | [`Element`](trait@Element) |
 //! | Solvers | [`ode`], [`roots`], [`sde`], [`sparse`], [`derivative`] |
 //! | More than fits on one device | [`Chunked`], [`Split`] |

@@ -104,14 +104,14 @@ def best_framework(row: Row) -> str:
     return min((peer for peer in row if peer.split("/")[0] in FRAMEWORKS), key=lambda peer: row[peer])
 
 
-def program_cells(name: str, row: Row, targets: Targets) -> list[str]:
-    peer = best_framework(row)
+def program_cells(name: str, row: Row, targets: Targets, variant: str = "") -> list[str]:
+    peer, cuda, opencl = best_framework(row), CUDA + variant, OPENCL + variant
     return [
         name,
-        number(row[CUDA]),
+        number(row[cuda]),
         f"{FRAMEWORKS[peer.split('/')[0]]} {number(row[peer])}",
-        ratio(name, {**row, "best": row[peer]}, CUDA, "best", targets),
-        ratio(name, row, OPENCL, CUDA, targets) if OPENCL in row else "",
+        ratio(name, {**row, "best": row[peer]}, cuda, "best", targets),
+        ratio(name, row, opencl, cuda, targets) if opencl in row else "",
     ]
 
 
@@ -149,6 +149,10 @@ def main() -> None:
     order = [name for name, ours in targets if ours == CUDA and name in programs]
     rows = [program_cells(name, programs[name], targets) for name in order]
     print_table(["Workload", "Warm", "Best peer", "Ratio (target)", "OpenCL"], rows)
+    rows = [
+        program_cells(name, programs[name], targets, "/evolve") for name in order if f"{CUDA}/evolve" in programs[name]
+    ]
+    print_table(["Workload", "With `evolve`", "Best peer", "Ratio (target)", "OpenCL"], rows)
     draw(programs, args.chart)
     columns = ["Workload", "Warm", "Cold", "Best peer", "Ratio (target)", "Floor", "OpenCL (target)"]
     rows = [gpu_cells(name, row, targets, args.peaks) for name, row in run.items()]

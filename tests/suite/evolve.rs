@@ -48,7 +48,7 @@ fn wave(
 
 #[test]
 fn it_has_the_bits_of_a_for_loop_in_every_way() {
-    for (shape, steps) in [([45, 68], 71), ([3, 2], 20)] {
+    for (shape, steps) in [([45, 68], 71), ([13, 8], 7), ([3, 2], 20)] {
         let start = |dev: &Device| -> Result<_> {
             let state = (noise(dev, 1, shape)?, noise(dev, 2, shape)?, dev.full([], 0f32));
             Ok((state, [noise(dev, 3, shape)?, noise(dev, 4, [steps, shape[0]])?]))
@@ -63,7 +63,10 @@ fn it_has_the_bits_of_a_for_loop_in_every_way() {
             Ok(())
         };
         in_each_way(test);
-        on(&emulated_and_built(1), test);
+        // The longest loop would take an emulator most of a minute.
+        if steps <= 20 {
+            on(&emulated_and_built(1), test);
+        }
     }
 }
 
@@ -134,7 +137,7 @@ fn it_stops_at_the_very_step() {
             // One more step would divide by zero.
             let step = |number: &Array<usize, 0>, (u, older): (Array<usize>, Array<usize>)| {
                 let next = u.sliding_map(Boundary::Periodic, |[l, _, _]| l + 1 + 1 / (last + 1 - number.val()) / 2);
-                (next, u + older * 0)
+                (next, u + (&older - &older))
             };
             let start = || (dev.full(40, 0), dev.full(40, 0));
             let by_number = evolve_until(most, start(), |number, state| (step(number, state), number.eq(last)));

@@ -12,7 +12,8 @@ const FIRST_ROOM: usize = 256;
 
 /// Runs `step` on `state`, which is an array or a tuple of them, `steps` times. `step` gets the number of the step
 /// and the state, and returns the next state and a record. Returns the last state, and the records stacked along a new
-/// first axis. A loop that keeps no record is a plain `for` around [`store`].
+/// first axis. A loop that keeps no record is a plain `for` around [`store`]. Unless the step needs host code,
+/// [`evolve_recording`](crate::evolve_recording) is quicker.
 ///
 /// Each step is started without waiting for the one before, and memory stays flat. So a fault in any step may show
 /// only some steps later. Arrays that every step reads are best [`eval`](Array::eval)uated first.
