@@ -88,7 +88,7 @@ pub fn evolve_until<S: Arrays<Owned = S>>(
 ///
 /// ```
 /// # use foldwork::prelude::*;
-/// let x = foldwork::device::best()?.array(&[1, 2])?;
+/// let x = foldwork::device::best()?.array(&[1i64, 2])?;
 /// let (x, sums) = evolve_recording(7, 3, x, |_step, x| x * 2, |x| x.sum());
 /// assert_eq!((x.to_vec()?, sums.to_vec()?), (vec![128, 256], vec![24, 192]));
 /// # Ok::<(), foldwork::Error>(())
