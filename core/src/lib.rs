@@ -71,8 +71,8 @@ pub mod internal {
     pub use crate::error::ERROR_KINDS;
     pub use crate::plan::{
         ALIGNMENT, Blocks, Chain, Contraction, Cover, Crossing, Extent, Feed, Form, HostView, Index, Interior, Kernel,
-        Leg, Operator, Parts, Phase, Resident, Results, RowLength, Rows, Sizes, Slide, Stage, Step, Steps, Strided,
-        Strides, Sweep, Teams, TileShape, Unfused, padded_shape, sortable_row,
+        Leg, Operator, PLACE, Parts, Phase, Resident, Results, RowLength, Rows, Sizes, Slide, Stage, Step, Steps,
+        Strided, Strides, Sweep, Teams, TileShape, Unfused, padded_shape, sortable_row,
     };
     pub use crate::runtime::{
         Activity, Backend, Buffer, Columns, Command, Compiled, Description, Launch, Memory, PIECE_BYTES, Program,

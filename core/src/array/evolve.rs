@@ -167,7 +167,7 @@ pub fn eval_with_progress<A: Arrays>(
     Ok(arrays.roots(&mut Vec::new()))
 }
 
-const NO_STATE: &str = "the state of a loop has no array";
+pub(super) const NO_STATE: &str = "the state of a loop has no array";
 
 /// The last state of a loop, and the node of its count if it may stop.
 fn traced<S: Arrays<Owned = S>>(

@@ -106,7 +106,7 @@ fn run<S: Arrays<Owned = S>, T: Element, const R: usize, const N: usize>(
         Some(records) if records.shape()[0] == taken => records,
         Some(records) => records.slice(steps(0..taken)),
         None => {
-            let no_state = || Error::new(ErrorKind::InvalidArgument, "the state of a loop has no array").at(caller);
+            let no_state = || Error::new(ErrorKind::InvalidArgument, super::evolve::NO_STATE).at(caller);
             super::read::nodes_of(&state).first().ok_or_else(no_state)?.device.full([0; N], T::zeroed_element())
         }
     };

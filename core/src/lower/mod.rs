@@ -28,7 +28,8 @@ pub use large_window::padded_shape;
 pub use rank::sortable_row;
 pub use simple::Blocks;
 pub(crate) use simple::{Binding, Blame, Cells, Kind, Node, Simple, Turn, Word};
-pub(crate) use tiles::{PLACE_ARGS, Wiring, lower_tiled};
+pub use tiles::PLACE;
+pub(crate) use tiles::{Wiring, lower_tiled};
 
 use crate::graph::{self, Collision, Graph, Op, Order};
 use crate::trace;

@@ -39,8 +39,8 @@ pub(crate) struct Wiring {
     pub wraps: [bool; 3],
 }
 
-/// The arguments before the fields.
-pub(crate) const PLACE_ARGS: usize = 5;
+/// The arguments before a step's fields, and before a sweep's cells.
+pub const PLACE: [Ty; 5] = [Ty::Bool, Ty::U64, Ty::U64, Ty::U64, Ty::U64];
 
 /// The shape of the grid, if every node that `varies` is a single element, or suits a tile.
 fn grid_of(of: &Loop, varies: &[bool]) -> Option<[usize; 3]> {
@@ -103,9 +103,8 @@ pub(crate) fn lower_tiled(of: &Loop, target: Target) -> Option<Simple> {
         Op::Window(window) if varies => Some((window, &nodes[node.operands[0]].types)),
         _ => None,
     }));
-    let place = [Ty::Bool, Ty::U64, Ty::U64, Ty::U64, Ty::U64];
     let cells = windows.iter().flat_map(|(window, types)| types.repeat(window.grid.cells()));
-    let arg_types = Vec::from_iter(place.into_iter().chain(types.iter().copied()).chain(cells));
+    let arg_types = Vec::from_iter(PLACE.into_iter().chain(types.iter().copied()).chain(cells));
     let step = Step { builder: &builder, of, varies: &varies, operands: &operands, held: &held };
     let callee = trace::with_fast(false, || builder.trace(&arg_types, &mut |args| step.trace(args)));
 
@@ -154,7 +153,7 @@ impl Step<'_> {
     /// The closure that a [`Wiring`] describes.
     fn trace(&self, args: &[Handle]) -> Item {
         let (Self { builder, of, .. }, nodes) = (self, &self.of.step.nodes);
-        let (place, mut args) = args.split_at(PLACE_ARGS);
+        let (place, mut args) = args.split_at(PLACE.len());
         let mut take = |count: usize| args.split_off(..count).expect("the arguments are counted");
         let mut values: Vec<Option<Item>> = vec![None; nodes.len()];
         self.held.iter().for_each(|&array| values[array] = Some(take(nodes[array].types.len()).to_vec()));
@@ -178,7 +177,7 @@ impl Step<'_> {
                     let centre = Vec::from_iter(place[2..].iter().map(|&position| Usize::from_handle(position).cast()));
                     let own = &centre[3 - of_window.edges.len()..];
                     // A branch in each cell costs more than the few results that are not wanted.
-                    let are_total = node.closures.iter().all(|closure| closure.routine.function.cost().is_total());
+                    let are_total = node.closures.iter().all(|closure| closure.routine.cost.is_total());
                     let value =
                         window::on_torus(of_window, &closures, Val::from_handle(place[0]), own, cells, are_total);
                     // What has been handed round is not computed again.

@@ -43,7 +43,7 @@ use crate::graph::Graph;
 pub use crate::graph::{ALIGNMENT, Parts};
 use crate::ir::Ty;
 use crate::lower::{Blame, Cells, Kind, Node, Simple, Target, Word, lower};
-pub use crate::lower::{Blocks, padded_shape, sortable_row};
+pub use crate::lower::{Blocks, PLACE, padded_shape, sortable_row};
 
 /// All that the planner may ask of a device.
 pub(crate) trait Abilities {

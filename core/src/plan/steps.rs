@@ -5,7 +5,7 @@
 
 use crate::graph::Grid;
 use crate::ir::{Binary, Builder, Compare, Expr, Function, Id, Ty, keep};
-use crate::lower::{PLACE_ARGS, Wiring};
+use crate::lower::{PLACE, Wiring};
 
 /// The kernel's feed gives the fields, and its last parameter is the number of steps. The launch's extent is the grid.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -105,7 +105,7 @@ impl Steps {
 
     /// Cuts the closure of a step into sweeps: one before each window, and a last one.
     pub(super) fn new(step: &Function, wiring: &Wiring) -> Self {
-        let (fields, args, results) = (wiring.is_uniform.len(), &step.body.args[PLACE_ARGS..], &step.body.results);
+        let (fields, args, results) = (wiring.is_uniform.len(), &step.body.args[PLACE.len()..], &step.body.results);
         let columns = args.iter().map(|&id| step.ty(id)).zip(wiring.is_uniform.iter().copied()).collect();
         let &Wiring { kept, stop, margin, wraps, .. } = wiring;
         let (sweeps, next, reach, tile) = Default::default();
@@ -146,7 +146,7 @@ impl Cutter<'_> {
     fn sweep(&mut self, wanted: impl Iterator<Item = (Id, bool)>) -> Vec<u32> {
         let (first, mut made) = (self.steps.columns.len(), Vec::new());
         let column = |wanted @ (id, is_uniform): (Id, bool)| {
-            let given = self.step.body.args[PLACE_ARGS..].iter().zip(&self.cells).find(|(arg, _)| **arg == id);
+            let given = self.step.body.args[PLACE.len()..].iter().zip(&self.cells).find(|(arg, _)| **arg == id);
             match given {
                 Some((_, &(column, [0, 0, 0]))) if self.steps.columns[column as usize].1 == is_uniform => column,
                 _ => {
@@ -164,11 +164,14 @@ impl Cutter<'_> {
         let part = part.simplified();
         let [inside, anywhere] = [true, false].map(|is_inside| specialised(&part, is_inside));
         let used = [&inside, &anywhere].map(used_args);
-        let is_used = |k: usize| used.iter().any(|used| used[PLACE_ARGS + k]);
+        let is_used = |k: usize| used.iter().any(|used| used[PLACE.len() + k]);
         let cells = Vec::from_iter(self.cells.iter().enumerate().filter(|&(k, _)| is_used(k)).map(|(_, &cell)| cell));
         let [inside, anywhere] = [inside, anywhere].map(|mut function| {
             let mut positions = 0usize..;
-            function.body.args.retain(|_| positions.next().and_then(|k| k.checked_sub(PLACE_ARGS)).is_none_or(is_used));
+            function
+                .body
+                .args
+                .retain(|_| positions.next().and_then(|k| k.checked_sub(PLACE.len())).is_none_or(is_used));
             function.simplified()
         });
 

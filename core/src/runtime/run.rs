@@ -8,8 +8,8 @@ use smallvec::SmallVec;
 use super::runner::{Programs, Runner};
 use super::snapshot::Snapshot;
 use super::time_loop::Progress;
-use super::{Device, FaultCell, Node, State, Stored};
-use crate::plan::{Plan, Slot};
+use super::{Device, FaultCell, Node, Program, State, Stored};
+use crate::plan::{Plan, Slot, Task};
 use crate::{Result, trace};
 
 /// Deferred checks pile up to this number before a run waits for them.
@@ -91,7 +91,7 @@ fn run_plan(
     progress: Option<&Progress>,
 ) -> Result<SmallVec<[Stored; 1]>> {
     let plan = &executable.plan;
-    executable.programs.of(&plan.tasks, &snapshot, device)?;
+    let programs = executable.programs.of(&plan.tasks, &snapshot, device)?;
     let mut unchecked = snapshot.unchecked.clone();
 
     let mut slots = Vec::with_capacity(plan.slots);
@@ -106,7 +106,7 @@ fn run_plan(
     }
 
     let mut runner = Runner::new(&snapshot, device, slots);
-    match (launch_all(&mut runner, executable, unchecked.last(), progress)?, faults) {
+    match (launch_all(&mut runner, &plan.tasks, programs, unchecked.last(), progress)?, faults) {
         (Some(cell), Faults::Check) => cell.check(device)?,
         (cell, _) => unchecked.extend(cell.map(Arc::new)),
     }
@@ -142,13 +142,14 @@ fn run_plan(
 /// Returns the run's fault cell, if any of its tasks can fault. It `follows` a run that has not been checked.
 fn launch_all(
     runner: &mut Runner,
-    executable: &Executable,
+    tasks: &[Task],
+    programs: &[Option<Arc<dyn Program>>],
     follows: Option<&Arc<FaultCell>>,
     progress: Option<&Progress>,
 ) -> Result<Option<FaultCell>> {
-    let (tasks, &mut Runner { snapshot, device, .. }) = (&executable.plan.tasks, &mut *runner);
+    let Runner { snapshot, device, .. } = *runner;
     let sites: Vec<_> = tasks.iter().flat_map(|task| &task.sites).map(|&site| snapshot.site(site)).collect();
     let own = if sites.is_empty() { None } else { Some(FaultCell::new(device, sites, follows)?) };
     let guard = own.as_ref().or(follows.map(Arc::as_ref)).map(|cell| (&cell.buffer, cell.first_code));
-    runner.launch_all(tasks, executable.programs.of(tasks, snapshot, device)?, guard, progress).map(|()| own)
+    runner.launch_all(tasks, programs, guard, progress).map(|()| own)
 }

@@ -159,6 +159,12 @@ fn parts(items: &[Handle], count: u32) -> impl Iterator<Item = &[Handle]> {
     (0..count as usize).map(move |k| &items[k * width..][..width])
 }
 
+/// Cuts `all` into columns as long as those of `like`.
+fn split(all: &[Handle], like: &[Item]) -> Vec<Item> {
+    let mut all = all.iter().copied();
+    like.iter().map(|column| all.by_ref().take(column.len()).collect()).collect()
+}
+
 /// The quotient and the remainder. `divisor` must not be zero.
 fn div_rem<I: Integer>(dividend: Val<I>, divisor: Val<I>) -> (Val<I>, Val<I>) {
     let quotient =

@@ -11,7 +11,7 @@ use foldwork_core::internal::{Form, Index, Kernel, Operator, Phase, Resident};
 use foldwork_core::{Val, lit};
 
 use super::source::arguments;
-use super::{Item, Skeleton, div_rem, fold_through, init, results};
+use super::{Item, Skeleton, div_rem, fold_through, init, results, split};
 use crate::kernel::{Column, Entry, Global, WARP, Workgroup, globals};
 use crate::{Dialect, Target};
 
@@ -231,17 +231,13 @@ pub fn skeleton(kernel: &Kernel, resident: &Resident, target: &Target) -> Skelet
         let load =
             |(&(ty, len), &input): (&(Ty, u32), &Column)| chip.each(len, &[ty], |_, at| group.load_row(&[input], at));
         let (first, [last]) = (Vec::from_iter(state.iter().zip(&inputs).flat_map(load)), group.words());
-        let split = |all: &[Handle]| {
-            let mut cells = all[1..].iter().copied();
-            Vec::from_iter(first.iter().map(|column| cells.by_ref().take(column.len()).collect::<Item>()))
-        };
         let goes_on = |all: &[Handle]| !Val::<bool>::from_handle(all[0]);
         let (count, all) =
             fold_through(last, [vec![lit(false).handle()], first.concat()].concat(), goes_on, |number, all| {
-                let (next, is_done) = chip.step(number, split(&all));
+                let (next, is_done) = chip.step(number, split(&all[1..], &first));
                 [vec![is_done.handle()], next.concat()].concat()
             });
-        let (columns, ending) = (split(&all), [all[0], count.handle()]);
+        let (columns, ending) = (split(&all[1..], &first), [all[0], count.handle()]);
         (0..state.len()).for_each(|k| chip.store(&outputs[k..=k], state[k].1, &columns[k..=k]));
         when(group.thread_id().eq(lit(0)), || group.store_row(&outputs[state.len()..], lit(0u32), &ending));
     });

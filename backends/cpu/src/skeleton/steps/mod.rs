@@ -6,8 +6,7 @@
 mod choose;
 
 pub use choose::choose;
-use foldwork_core::internal::ir::Ty;
-use foldwork_core::internal::{Cover, Steps, Sweep};
+use foldwork_core::internal::{Cover, PLACE, Steps, Sweep};
 
 use super::feed::Feeder;
 use super::{Pass, Skeleton, Stop};
@@ -16,9 +15,6 @@ use crate::machine::{Arg, Fault, Machine};
 use crate::memory::{Column, Table, copy_rows, from_row, with_width};
 use crate::tape::Tape;
 use crate::tasks::for_each;
-
-/// What a sweep takes before its cells.
-const PLACE: [Ty; 5] = [Ty::Bool, Ty::U64, Ty::U64, Ty::U64, Ty::U64];
 
 pub struct Tiles {
     steps: Steps,
@@ -86,16 +82,15 @@ impl<'a> Worker<'a> {
         }
     }
 
-    /// A column, from the cell that lies `distance` after its first.
-    fn column(&self, column: usize, distance: isize) -> Column {
-        self.table[self.homes[column]].from(self.tiles.padding.wrapping_add_signed(distance))
+    fn column(&self, column: usize) -> Column {
+        self.table[self.homes[column]].from(self.tiles.padding)
     }
 
     /// Copies in the tile whose cells have these positions along each axis, and says whether it owns them.
     fn load(&mut self, along: &[Vec<(usize, bool)>; 3]) -> Result<(), Fault> {
         let (Tiles { steps, lengths, .. }, shape) = (self.tiles, self.pass.extent.grid());
         self.homes = (0..steps.next.len()).collect();
-        let fields = Vec::from_iter((0..steps.next.len()).map(|field| self.column(field, 0)));
+        let fields = Vec::from_iter((0..steps.next.len()).map(|field| self.column(field)));
         let is_near =
             |axis: usize, position: usize| position.min(shape[axis] - 1 - position) < steps.margin[axis] as usize;
         let near_ends = Vec::from_iter((0..lengths[2]).filter(|&k| is_near(2, along[2][k].0)));
@@ -189,7 +184,7 @@ impl<'a> Worker<'a> {
             positions.zip((0..lengths[axis]).map(|k| k.wrapping_sub(lead) < owned[axis])).collect()
         }))?;
         for _ in 0..depth {
-            if steps.stop.is_some_and(|stop| self.column(stop, 0).word(0) != 0) {
+            if steps.stop.is_some_and(|stop| self.column(stop).word(0) != 0) {
                 break;
             }
             (0..steps.sweeps.len()).try_for_each(|sweep| self.sweep(sweep))?;
@@ -198,7 +193,7 @@ impl<'a> Worker<'a> {
             self.homes.drain(..count);
         }
         for (field, &output) in self.pass.results().iter().enumerate() {
-            let from = self.column(field, 0);
+            let from = self.column(field);
             if steps.columns[field].1 {
                 copy_rows([output], [from], usize::from(number == 0));
                 continue;

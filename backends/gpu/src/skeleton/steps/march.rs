@@ -8,10 +8,9 @@ use foldwork_core::internal::{Kernel, Steps};
 use foldwork_core::{Val, lit, select};
 
 use super::patch::{Exchange, Patch, U32};
-use super::split;
 use crate::kernel::Workgroup;
 use crate::skeleton::source::Source;
-use crate::skeleton::{Item, div_rem, fold_through, results};
+use crate::skeleton::{Item, div_rem, fold_through, results, split};
 
 /// A step, as one on a plane.
 pub struct Stage {

@@ -11,18 +11,12 @@ use foldwork_core::{Val, lit};
 use patch::{Exchange, Patch};
 
 use super::source::Source;
-use super::{Item, Skeleton, fold_through, results};
+use super::{Item, Skeleton, fold_through, results, split};
 use crate::Target;
 use crate::kernel::{Entry, Workgroup};
 
 /// A multiprocessor has registers for this many of these threads.
 const RESIDENT_THREADS: u32 = 512;
-
-/// Cuts `all` into columns as long as those of `like`.
-fn split(all: &[Handle], like: &[Item]) -> Vec<Item> {
-    let mut all = all.iter().copied();
-    like.iter().map(|column| all.by_ref().take(column.len()).collect()).collect()
-}
 
 /// Takes a whole tile through the steps up to the `last`.
 fn take_steps(group: &Workgroup, kernel: &Kernel, steps: &Steps, last: Val<u64>, target: &Target) {
