@@ -5,7 +5,7 @@
 //! take turns in memory, so that neighbouring threads read neighbouring ones (sliced ELLPACK). A row so long that its loop would
 //! hold up all the others is [folded](super::long_rows) instead.
 
-use foldwork::{Array, Device, Float, Result, Seq, Val, lit, select, zip};
+use foldwork::{Array, Device, Float, Result, Seq, Val, lit, zip};
 
 use super::Csr;
 use super::long_rows::{LongRows, NOWHERE, at};
@@ -18,8 +18,6 @@ const MAX_SHORT_ROW: usize = u8::MAX as usize;
 const SLICE_ROWS: usize = 32;
 /// A loop fetches this many entries before it needs the first.
 const FETCHED: u32 = 8;
-/// What is left of a row goes in batches of this many, which are padded.
-const LAST_FETCHED: u32 = 4;
 
 type Entries<T> = Array<(u32, T)>;
 
@@ -86,12 +84,8 @@ impl<T: Float> Layout<T> {
                 let (batches, size) = (count / lit(FETCHED), lit(FETCHED));
                 let batch =
                     |sum, number: Val<u32>| (0..FETCHED).map(|k| entry(place(number * size + lit(k)))).fold(sum, step);
-                let last_batch = |sum, number: Val<u32>| {
-                    let positions = (0..LAST_FETCHED).map(|k| batches * size + number * lit(LAST_FETCHED) + lit(k));
-                    positions.map(|k| entry(select(k.lt(count), place(k), lit(usize::MAX)))).fold(sum, step)
-                };
                 let sum = Seq::range(lit(0), batches).fold(sum, batch);
-                Seq::range(lit(0), (count % size + lit(LAST_FETCHED - 1)) / lit(LAST_FETCHED)).fold(sum, last_batch)
+                Seq::range(batches * size, count).fold(sum, |sum, k| step(sum, entry(place(k))))
             });
         }
         self.long_rows.iter().fold(sums, |sums, long_rows| long_rows.added_to(sums, x))

@@ -43,7 +43,7 @@ fn a_product_matches_plain_rust_however_uneven_its_rows_are() {
     let cases: [([usize; 2], Lengths); 5] = [
         ([0, 3], |_| 0),
         ([3, 0], |_| 0),
-        ([6, 70_001], |row| [1024, 1056, 3, 2047, 32_768, 69_999][row]),
+        ([6, 70_001], |row| [1024, 1056, 3, 65_535, 65_536, 69_999][row]),
         ([300, 400], |row| row % 256),
         ([17_000, 9000], |row| if row % 4000 == 7 { 256 + row / 2 } else { [0, 2, 2, 2, 9][row % 5] }),
     ];
