@@ -48,14 +48,25 @@ pub fn transform<T: Float>(x: &[ComplexVal<T>]) -> Values<T> {
     y
 }
 
+/// For some limits, the fewest numbers that give each up to the limit, alone or as the sum or the difference of two.
+const BASES: [(usize, &[usize]); 6] = [
+    (2, &[1]),
+    (6, &[2, 3]),
+    (10, &[3, 4, 5]),
+    (16, &[3, 6, 7, 8]),
+    (24, &[4, 8, 10, 11, 13]),
+    (32, &[4, 8, 12, 14, 15, 17]),
+];
+
 /// Each `x[r]` times `exp(-2πi r k/n)`. A factor is the product of at most two roots, which bounds its error.
 pub fn twiddled<T: Float>(x: &[ComplexVal<T>], k: Val<usize>, n: usize) -> Values<T> {
-    let group = x.len().isqrt();
-    let powers = |step: usize, count: usize| (1..count).map(|r| root::<T>(k * lit(r * step), n)).collect::<Values<T>>();
-    let (fine, coarse) = (powers(1, group), powers(group, x.len().div_ceil(group)));
-    let each = |(r, &z): (usize, &ComplexVal<T>)| {
-        let factors = [(&fine, r % group), (&coarse, r / group)].map(|(roots, k)| k.checked_sub(1).map(|k| roots[k]));
-        factors.into_iter().flatten().reduce(product).map_or(z, |factor| product(z, factor))
+    let (_, basis) = BASES.into_iter().find(|&(limit, _)| x.len() - 1 <= limit).expect("a radix is at most 32");
+    let roots = Vec::from_iter(basis.iter().map(|&r| root::<T>(k * lit(r), n)));
+    let of = |r: usize| basis.iter().position(|&known| known == r).map(|position| roots[position]);
+    let with = |r: usize, (&a, &first): (&usize, &ComplexVal<T>)| {
+        of(r.abs_diff(a)).map(|second| product(first, if a < r { second } else { second.conj() }))
     };
+    let factor = |r: usize| of(r).or_else(|| basis.iter().zip(&roots).rev().find_map(|first| with(r, first)));
+    let each = |(r, &z): (usize, _)| if r == 0 { z } else { product(z, factor(r).expect("the basis reaches it")) };
     x.iter().enumerate().map(each).collect()
 }
