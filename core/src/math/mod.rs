@@ -69,6 +69,11 @@ impl Math {
         matches!(self, Self::FarSin | Self::FarCos | Self::FarTan)
     }
 
+    /// Whether all that it divides, divides by and gets is far from overflow and underflow, unless it is a NaN or the dividend +0.
+    pub const fn divides_moderately(self) -> bool {
+        matches!(self, Self::Ln | Self::Log2 | Self::Erf)
+    }
+
     #[inline(always)]
     pub(crate) fn apply<M: Machine, F: Format>(self, x: Num<M, F>, y: Num<M, F>) -> Num<M, F> {
         match self {

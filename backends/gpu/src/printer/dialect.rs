@@ -53,6 +53,17 @@ impl Dialect {
         format!("{} f32 fast_rsqrt(f32 x) {{ {body} }}\n", self.helper_qualifiers(true))
     }
 
+    /// Defines `moderate_quotient`, which is NVIDIA's exact `f32` division without its branch for extreme operands. A branch
+    /// also keeps the compiler from interleaving a thread's elements.
+    pub(super) fn moderate_quotient(self) -> String {
+        let fma = self.float_function("fma", Ty::F32);
+        let reciprocal = format!(
+            r#"f32 r; asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(r) : "f"(b)); r = {fma}(r, {fma}(-b, r, 1.0f), r);"#
+        );
+        let body = format!("{reciprocal} f32 q = a * r; return {fma}(r, {fma}(-b, q, a), q);");
+        format!("{} f32 moderate_quotient(f32 a, f32 b) {{ {body} }}\n", self.helper_qualifiers(true))
+    }
+
     /// Defines NVIDIA's conversion of the float type `from` to an integer of 32 or 64 bits. Spelled out in C, its
     /// saturation becomes a chain of branches.
     pub(super) fn truncation(self, from: Ty, to: Ty) -> String {

@@ -110,6 +110,7 @@ impl Body<'_> {
             Binary::Add => format!("{a} + {b}"),
             Binary::Sub => format!("{a} - {b}"),
             Binary::Mul => format!("{a} * {b}"),
+            Binary::Div if self.is_moderate => format!("moderate_quotient({a}, {b})"),
             Binary::Div if self.is_nvidia && self.may_become_zero(b) => dialect.guarded_quotient(ty, a, b),
             Binary::Div => format!("{a} / {b}"),
             Binary::MulUnlessZero => format!("{a} == 0 ? {a} : {a} * {b}"),

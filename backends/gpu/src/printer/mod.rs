@@ -9,7 +9,7 @@ mod walks;
 use std::collections::BTreeSet;
 
 use foldwork_core::internal::ir::{Expr, Function, Math, Stmt, Ty, Unary};
-use stmt::Body;
+use stmt::{Body, Role};
 
 use crate::Target;
 use crate::kernel::{Entry, Global, VECTOR_BYTES, Word};
@@ -36,10 +36,13 @@ pub fn print(entries: &[Entry], guarded: bool, target: &Target) -> (String, Vec<
     let functions = entries.iter().map(|entry| &entry.function).chain(helpers.iter().map(|helper| &helper.definition));
     let truncations = if target.is_nvidia { find_truncations(functions) } else { BTreeSet::new() };
     source.extend(truncations.into_iter().map(|(from, to)| dialect.truncation(from, to)));
-    for Helper { op, ty, definition, calls } in &helpers {
+    let is_moderate = |helper: &Helper| target.is_nvidia && helper.ty == Ty::F32 && helper.op.divides_moderately();
+    source.extend(helpers.iter().any(is_moderate).then(|| dialect.moderate_quotient()));
+    for helper @ Helper { op, ty, definition, calls } in &helpers {
         let qualifiers = dialect.helper_qualifiers(!op.is_rare() && *calls <= MAX_INLINED_CALLS);
         let args: Vec<_> = definition.body.args.iter().map(|arg| format!("{ty} {arg}")).collect();
-        let (name, body) = (helper_name(*op, *ty), Body::print(definition, None, target));
+        let (name, body) =
+            (helper_name(*op, *ty), Body::print(definition, Role::Helper { is_moderate: is_moderate(helper) }, target));
         let result = definition.body.results[0];
         source += &format!("\n{qualifiers} {ty} {name}({}) {{\n{body}  return {result};\n}}\n", args.join(", "));
     }
@@ -57,7 +60,7 @@ pub fn print(entries: &[Entry], guarded: bool, target: &Target) -> (String, Vec<
         }
         let (head, body) = (
             dialect.entry_qualifiers(entry.threads, entry.resident),
-            Body::print(&entry.function, Some((entry, signature)), target),
+            Body::print(&entry.function, Role::Entry(entry, signature), target),
         );
         source += &format!("\n{head} {}({}) {{\n{locals}{body}}}\n", entry.name, args.join(", "));
     }

@@ -20,11 +20,22 @@ fn has_checks(region: &Region) -> bool {
     found
 }
 
+/// What a function is.
+#[derive(Clone, Copy)]
+pub enum Role<'a> {
+    Entry(&'a Entry, &'a Signature),
+    /// An elementary function, whose divisions may all be `moderate_quotient`s.
+    Helper {
+        is_moderate: bool,
+    },
+}
+
 /// The body of a function, as it is being printed.
 pub struct Body<'a> {
     pub function: &'a Function,
     pub dialect: Dialect,
     pub is_nvidia: bool,
+    pub is_moderate: bool,
     /// `None` for an elementary function, which has neither effects nor checks.
     entry: Option<&'a Entry>,
     guarded: bool,
@@ -40,15 +51,31 @@ pub struct Body<'a> {
 }
 
 impl<'a> Body<'a> {
-    pub fn print(function: &'a Function, entry: Option<(&'a Entry, &'a Signature)>, target: &Target) -> String {
+    pub fn print(function: &'a Function, role: Role<'a>, target: &Target) -> String {
         let Target { dialect, is_nvidia, .. } = *target;
+        let (entry, is_moderate) = match role {
+            Role::Entry(entry, signature) => (Some((entry, signature)), false),
+            Role::Helper { is_moderate } => (None, is_moderate),
+        };
         let guarded = entry.is_some_and(|(_, signature)| signature.guarded);
         let words = entry.iter().flat_map(|(_, signature)| &signature.words).copied().collect();
         let entry = entry.map(|(entry, _)| entry);
         let definitions = vec![None; function.types.len()];
         let (walks, unpicked, text) = (entry.map(Walks::of).unwrap_or_default(), Vec::new(), String::new());
-        let mut body =
-            Self { function, dialect, is_nvidia, entry, guarded, words, definitions, walks, unpicked, text, depth: 1 };
+        let mut body = Self {
+            function,
+            dialect,
+            is_nvidia,
+            is_moderate,
+            entry,
+            guarded,
+            words,
+            definitions,
+            walks,
+            unpicked,
+            text,
+            depth: 1,
+        };
         body.open_outputs();
         body.statements(&function.body);
         body.close_outputs();
