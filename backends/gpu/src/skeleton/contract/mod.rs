@@ -7,7 +7,7 @@
 mod tensor;
 
 use foldwork_core::internal::trace::{self, when};
-use foldwork_core::internal::{Blocks, Contraction, Kernel, Sizes};
+use foldwork_core::internal::{Blocks, Contraction, Kernel, Results, Sizes};
 use foldwork_core::{Val, lit, select};
 
 use super::blocking::Blocking;
@@ -60,6 +60,15 @@ type Runs = [Vec<Run>; 2];
 /// Which of the two places the slab of this `number` takes.
 fn parity(number: Val<u64>) -> Val<u32> {
     number.cast::<u32>() & lit(1)
+}
+
+/// The tile whose turn it is, among so many `down` and `across`. They go down each column of a band of rows, so that those
+/// which run together share more of both operands.
+fn in_bands([row, column]: [Val<u64>; 2], [down, across]: [Val<u64>; 2]) -> (Val<u64>, Val<u64>) {
+    const BAND: u64 = 8;
+    let (first, within) = (row / lit(BAND) * lit(BAND), row % lit(BAND) * across + column);
+    let (column, row) = div_rem(within, (down - first).min(lit(BAND)));
+    (first + row, column)
 }
 
 impl Tile<'_> {
@@ -232,6 +241,10 @@ pub fn skeleton(kernel: &Kernel, contraction: &Contraction, target: &Target) -> 
         };
         let (line, column) = place(unit, contraction.sizes.spans[2], 1, across);
         let (result, row) = place(line, contraction.sizes.spans[0], 0, down);
+        let (row, column) = match contraction.sizes.results {
+            Results::Many => in_bands([row, column], [down, across]),
+            _ => (row, column),
+        };
         let mut share = Share { matrix: result, result, start: lit(0), len: k, is_active };
         if has_blocks {
             let (number, matrix) = div_rem(result, batch);
