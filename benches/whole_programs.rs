@@ -6,6 +6,7 @@
 //! `foldwork/x` is a rewrite that tests a cause (`--first` skips those).
 
 use foldwork::fft::fft;
+use foldwork::list::{self, Scratch};
 use foldwork::prelude::*;
 use foldwork::sparse::{Csr, Krylov};
 use foldwork::stencil::convolve;
@@ -459,26 +460,35 @@ fn tridiagonal(b: &Bench) -> Result<()> {
     let (count, n) = (b.size([32, 1 << 14, 1 << 16]), b.size([16, 256, 256]));
     let u = |seed| b.uniform([count, n], seed);
     let system = zip4(-u(1)?, u(2)? + 2.5, -u(3)?, u(4)?).eval()?;
-    type Row = (Val<f32>, Val<f32>, Val<f32>, Val<f32>);
-    let solve = |at: &dyn Fn(Val<usize>, Val<usize>) -> Row| {
-        let forward = b.dev.range(count).collect_streams(n, |s| {
-            Seq::<Val<usize>>::range(0, n).scan((0f32, 0f32), |(c0, d0): (Val<f32>, Val<f32>), i| {
-                let (a, b, c, d) = at(s, i);
-                let pivot = b - a * c0;
-                (c / pivot, (d - a * d0) / pivot)
-            })
-        });
-        let backward = b.dev.range(count).collect_streams(n, |s| {
-            Seq::<Val<usize>>::range(0, n).scan(0f32, |x: Val<f32>, i| {
-                let (c, d) = forward.items.at([s, n - 1 - i]);
-                d - c * x
-            })
-        });
-        backward.items.reverse(1)
+    type Pair = (Val<f32>, Val<f32>);
+    let rounds = || Seq::<Val<usize>>::range(0, n);
+    let eliminate = |(c0, d0): Pair, s: Val<usize>, i: Val<usize>| {
+        let (a, b, c, d) = system.at([s, i]);
+        let pivot = b - a * c0;
+        (c / pivot, (d - a * d0) / pivot)
     };
-    b.run("", || Ok(solve(&|s, i| system.at([s, i]))))?;
-    let columns = system.transpose().eval()?;
-    b.run("/inputs_transposed", || Ok(solve(&|s, i| columns.at([i, s]))))
+    let substitute = |swept: &dyn Fn(Val<usize>) -> Pair| -> Seq<Val<f32>> {
+        rounds().scan(0f32, |x: Val<f32>, i| {
+            let (c, d) = swept(n - 1 - i);
+            d - c * x
+        })
+    };
+    b.run("", || {
+        let backward = b.dev.range(count).collect_streams(n, |s| {
+            let start = (lit((0f32, 0f32)), Scratch::<Pair>::filled(n, (0f32, 0f32)));
+            let (_, swept) = list::fold(&rounds(), &start, |(above, swept), i| {
+                let own = eliminate(above, s, i);
+                (own, swept.with(i, own))
+            });
+            substitute(&|i| swept.at(i))
+        });
+        Ok(backward.items.reverse(1))
+    })?;
+    b.run("/two_passes", || {
+        let systems = b.dev.range(count);
+        let forward = systems.collect_streams(n, |s| rounds().scan((0f32, 0f32), |above, i| eliminate(above, s, i)));
+        Ok(systems.collect_streams(n, |s| substitute(&|i| forward.items.at([s, i]))).items.reverse(1))
+    })
 }
 
 fn batched_matmul(b: &Bench) -> Result<()> {
