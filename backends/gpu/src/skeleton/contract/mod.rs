@@ -13,8 +13,8 @@ use foldwork_core::{Val, lit, select};
 use super::blocking::Blocking;
 use super::source::Source;
 use super::{Item, Skeleton, call, div_rem, finished, fold_over, init, results, wide};
-use crate::Target;
 use crate::kernel::{Column, Entry, VECTOR_LANES, WARP, Workgroup};
+use crate::{Dialect, Target};
 
 struct Tile<'a> {
     group: &'a Workgroup,
@@ -241,8 +241,9 @@ pub fn skeleton(kernel: &Kernel, contraction: &Contraction, target: &Target) -> 
         };
         let (line, column) = place(unit, contraction.sizes.spans[2], 1, across);
         let (result, row) = place(line, contraction.sizes.spans[0], 0, down);
+        // On OpenCL, which cannot be told how few registers to use, bands cost more than they save.
         let (row, column) = match contraction.sizes.results {
-            Results::Many => in_bands([row, column], [down, across]),
+            Results::Many if target.dialect == Dialect::Cuda => in_bands([row, column], [down, across]),
             _ => (row, column),
         };
         let mut share = Share { matrix: result, result, start: lit(0), len: k, is_active };
