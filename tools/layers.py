@@ -20,6 +20,7 @@ LAYERS = [
     "plan",
     "runtime",
     "array",
+    "gradient",
     "scale",
 ]
 SOURCE = Path(__file__).parent.parent / "core" / "src"

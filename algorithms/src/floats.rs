@@ -69,12 +69,17 @@ pub fn to_f64<T: Float>(x: T) -> f64 {
 
 /// The element whose floats are all NaN, and whose other numbers are zero.
 pub fn not_numbers<E: Element>() -> E {
+    filled(f64::NAN, 0)
+}
+
+/// The element whose floats are all `float`, and whose other numbers have the bits of `word`.
+pub fn filled<E: Element>(float: f64, word: u64) -> E {
     let mut words = Vec::new();
     E::each_type(&mut |ty| {
         words.push(match ty.size() {
-            _ if !ty.is_float() => 0,
-            4 => f32::NAN.to_bits().into(),
-            _ => f64::NAN.to_bits(),
+            _ if !ty.is_float() => word,
+            4 => (float as f32).to_bits().into(),
+            _ => float.to_bits(),
         })
     });
     let mut words = words.into_iter();

@@ -16,6 +16,7 @@ mod cache;
 mod error;
 #[allow(missing_docs, reason = "the back ends' interface is not for users")]
 mod exact;
+mod gradient;
 mod graph;
 #[allow(missing_docs, reason = "the back ends' interface is not for users")]
 mod ir;
@@ -33,9 +34,10 @@ pub use array::{
     Array, Boundary, Prepared, Slice, Streams, eval, eval_with_progress, every, evolve, evolve_for_caller,
     evolve_recording, evolve_until, iterate, iterate_until, store, zip, zip3, zip4, zip5, zip6,
 };
-pub use autodiff::{derivative, jacobian, jvp};
+pub use autodiff::{derivative, gradient, jacobian, jvp};
 pub use error::{Error, ErrorKind, Result};
 pub use foldwork_derive::Element;
+pub use gradient::{pullback, pushforward, value_and_grad, value_and_grad_aux};
 pub use num_complex::Complex;
 pub use runtime::{Device, DeviceKind, Profile, ProfileRow, Stats};
 pub use scalar::{
@@ -54,6 +56,7 @@ pub mod args {
 /// Tools for writing algorithms that take their users' closures and options, as Foldwork's solvers do.
 pub mod extend {
     pub use crate::array::{Row, RowEnd, RowEndVal};
+    pub use crate::gradient::custom_pullback;
     pub use crate::scalar::{custom_jvp, direction_size, ensure_for, invalid_argument, trace_once, with_slope_of};
 }
 

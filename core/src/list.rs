@@ -32,11 +32,11 @@
 use std::panic::Location;
 use std::rc::Rc;
 
-use crate::autodiff::differentiate;
+use crate::autodiff::{differentiate, reverse};
 pub use crate::scalar::Scratch;
 use crate::scalar::{assemble, counted_within, flatten, pushing_to, taking_from, types_of, with_rule};
 use crate::trace::{self, Body, Handle, Lambda};
-use crate::{IntoVal, Scalar, Seq, Traced, Val, lit};
+use crate::{Float, IntoVal, Scalar, Seq, Traced, Val, lit};
 
 /// A [`Traced`] value, a `Vec` of lists, a [`Scratch`] array, or a pair of a list and one of the last two.
 #[diagnostic::on_unimplemented(
@@ -264,4 +264,13 @@ pub fn custom_jvp<X: List, Y: Traced>(f: impl Fn(X) -> Y, rule: impl Fn(X, X) ->
         (flatten(y), flatten(dy))
     };
     assemble(&with_rule(&handles, &mut |x| flatten(f(rebuilt(&lengths, x))), Rc::new(rule)))
+}
+
+/// [`gradient`](crate::gradient) for lists. `f` may use scratch arrays, but `x` may hold none.
+#[track_caller]
+pub fn gradient<X: List, T: Float>(f: impl Fn(X) -> Val<T>, x: &X) -> X {
+    let x = Flat::of(x);
+    x.check_point();
+    let f = Lambda::new(&trace::types(&x.handles), &mut |args| flatten(f(rebuilt(&x.lengths, args))));
+    rebuilt(&x.lengths, &reverse::gradient(f, &x.handles))
 }

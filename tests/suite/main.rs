@@ -23,6 +23,7 @@ mod failures;
 mod fft;
 mod filter;
 mod fold;
+mod gradient;
 mod handover;
 mod histogram;
 mod insight;

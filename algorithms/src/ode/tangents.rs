@@ -4,12 +4,12 @@
 //! an equilibrium, so the error norm has a derivative rule that looks at both.
 
 use foldwork::extend::{custom_jvp, direction_size, with_slope_of};
-use foldwork::{Float, Traced, Val, list, lit, select};
+use foldwork::{Float, Traced, Val, list, lit, mul, select};
 
 use super::interval::Interval;
 use super::norm::{Tolerance, tempered};
 use super::{Field, Method};
-use crate::floats::{Vector, constant, epsilon};
+use crate::floats::{Vector, constant, epsilon, filled};
 
 /// An estimate of a step's error, with all that it is measured by.
 pub(super) struct Estimate<T> {
@@ -79,8 +79,9 @@ impl<T: Float> Estimate<T> {
 /// derivative has no status to say so.
 pub(super) fn spoilt_unless<V: Traced>(is_ok: Val<bool>, value: V) -> V {
     let rule = |(is_ok, value): (Val<bool>, V), (_, change): (Val<bool>, V)| {
-        let not_numbers = lit(crate::floats::not_numbers::<V::Host>());
-        (spoilt_unless(is_ok, value), spoilt_unless(is_ok, select(is_ok, change, not_numbers)))
+        // A rule must be linear, or reverse mode would not see it.
+        let factors: V = select(is_ok, lit(filled::<V::Host>(1.0, 1)), lit(filled::<V::Host>(f64::NAN, 0)));
+        (spoilt_unless(is_ok, value), spoilt_unless(is_ok, mul(change, factors)))
     };
     custom_jvp(|(_, value): (Val<bool>, V)| value, rule, (is_ok, value))
 }

@@ -182,6 +182,28 @@ fn traced<S: Arrays<Owned = S>>(
     tracing.finish(count, state, &next, is_done.as_ref().map(Array::node))
 }
 
+/// The next state of a loop, and whether it ends there if it may.
+pub(crate) type Stepped = (Vec<Arc<Node>>, Option<Arc<Node>>);
+
+impl Origin<'_> {
+    /// [`evolve_until`] without types, but for its count.
+    pub fn evolve(
+        self,
+        steps: usize,
+        state: &[Arc<Node>],
+        step: impl FnOnce(&Arc<Node>, &[Arc<Node>]) -> Stepped,
+    ) -> Vec<Arc<Node>> {
+        let mut tracing = Tracing::new(self.device, self.caller);
+        let stand_ins = Vec::from_iter(state.iter().map(|array| tracing.stand_ins.add(array)));
+        let (next, is_done) = step(&tracing.stand_ins.number, &stand_ins);
+        let shapes = Vec::from_iter(state.iter().map(|array| array.shape.clone()));
+        let mut last =
+            tracing.results(Count::plain(steps), (state.to_vec(), shapes.clone()), (next, shapes), is_done.as_ref());
+        last.truncate(state.len());
+        last
+    }
+}
+
 /// A loop whose step is being traced.
 struct Tracing {
     stand_ins: StandIns,
@@ -189,7 +211,7 @@ struct Tracing {
 }
 
 /// Each array's node and shape.
-fn parts(arrays: &impl Arrays) -> (Vec<Arc<Node>>, Vec<Axes>) {
+pub(crate) fn parts(arrays: &impl Arrays) -> (Vec<Arc<Node>>, Vec<Axes>) {
     let mut parts = (Vec::new(), Vec::new());
     arrays.replaced(&mut |Root(node), shape| {
         parts.extend([(node.clone(), shape.into())]);

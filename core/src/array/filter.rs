@@ -40,7 +40,8 @@ impl Filtered {
                 Err(error) => (0, Err(error)),
             };
             self.result.get_or_init(|| {
-                Arc::new(Node::new(&self.device, &[len], candidates.types[1..].into(), self.caller, state))
+                let node = Node::new(&self.device, &[len], candidates.types[1..].into(), self.caller, state);
+                Arc::new(node.made_by(Recipe::new(Op::Filter, &[&candidates])))
             });
             *self.candidates.lock() = None;
         }

@@ -38,7 +38,10 @@ pub(super) fn merge<T: Number>(first: Moments<T>, second: Moments<T>) -> Moments
     let shift = distance(pivot, other_pivot) + (other_mean - mean);
     let share = m / (n + m);
     // A shift is NaN only after a sum has overflowed, and that should stay infinite.
-    let between = |scale: f64| (shift * (n * share * constant::<T::Mean>(scale)) * shift).max(Val::zero());
+    let between = |scale: f64| {
+        let square = shift * (n * share * constant::<T::Mean>(scale)) * shift;
+        select::<Val<T::Mean>>(square.is_nan(), Val::zero(), square)
+    };
     let sums = [squares + other_squares + between(1.0), shrunk + other_shrunk + between(SHRINK)];
     (pivot, [n + m, mean + shift * share, sums[0], sums[1]])
 }

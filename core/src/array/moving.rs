@@ -1,9 +1,10 @@
 //! Slices whose start is on the device, as a loop's step number is.
 
 use super::Array;
+use super::origin::map_recipe;
 use super::shape::check_axis;
 use crate::graph::{Collision, Op, product};
-use crate::runtime::Recipe;
+use crate::runtime::{Derivative, Recipe};
 use crate::trace::{self, Fault};
 use crate::{Element, Error, ErrorKind, Result, Val, lit, select, val};
 
@@ -51,9 +52,13 @@ impl<T: Element, const R: usize> Array<T, R> {
         if let Err(error) = check_room(&whole, axis, len) {
             return self.refused(shape, error);
         }
-        Array::<(), R>::generate(self.device(), shape, |_| ()).map_for_caller(|flat, ()| {
-            self.read(position(&whole, axis, len, checked(start.as_ref().val(), len, whole[axis]), flat))
-        })
+        let mut recipe = map_recipe(&[], &mut |flat, _| {
+            self.node().at(position(&whole, axis, len, checked(start.as_ref().val(), len, whole[axis]), flat).handle())
+        });
+        let caller = std::panic::Location::caller();
+        recipe.bindings[0].sites.iter_mut().for_each(|site| site.caller = caller);
+        recipe.derivative = Derivative::Injective;
+        self.derived(shape, recipe)
     }
 
     /// The array with `values` in place of the elements that [`slice_at`](Self::slice_at) would show. It is written in

@@ -107,7 +107,7 @@ impl<T: Element, const R: usize> Array<T, R> {
             "the input of a pipeline that is being prepared has no data, so nothing can read, store or filter it";
         let stand_in = Node::stand_in(self.device(), &self.shape(), types_of::<T>(), Location::caller(), cause);
         let input = Self::new(stand_in, self.shape());
-        let output = pipeline(&input);
+        let output = crate::trace::keeping_rules(|| pipeline(&input));
         Prepared { steps: Steps::between(input.node(), output.node()), input, output }
     }
 }

@@ -25,6 +25,12 @@ impl Node {
 
     /// Starts the node's work. It waits only if that could fault.
     pub(crate) fn columns(self: &Arc<Self>) -> Result<Columns> {
+        if self.is_differentiated() {
+            let cause = "this array depends on the argument of a derivative, which cannot follow it to the host, to another device \
+                         or into a custom kernel. Keep the work in arrays, or read its `detach()`, or give that work a rule with \
+                         `custom_pullback`";
+            return Err(crate::Error::new(crate::ErrorKind::InvalidArgument, cause));
+        }
         Ok(runtime::run(&[self], Faults::Check)?.remove(0).columns)
     }
 

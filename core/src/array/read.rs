@@ -188,7 +188,7 @@ pub(crate) fn store_for<A: Arrays>(arrays: A, caller: Caller) -> Result<A::Owned
     compute(arrays, Faults::Defer, caller)
 }
 
-pub(super) fn nodes_of(arrays: &impl Arrays) -> Vec<Arc<Node>> {
+pub(crate) fn nodes_of(arrays: &impl Arrays) -> Vec<Arc<Node>> {
     let mut roots = Vec::new();
     arrays.roots(&mut roots);
     roots.into_iter().map(|root| root.0).collect()
@@ -214,7 +214,7 @@ pub(crate) fn eval_for<A: Arrays>(arrays: A, caller: Caller) -> Result<A::Owned>
 }
 
 /// A node, as [`Arrays`] hands it over. Users cannot name this type, which seals that trait.
-pub struct Root(pub(super) Arc<Node>);
+pub struct Root(pub(crate) Arc<Node>);
 
 type Replace<'a> = dyn FnMut(Root, &[usize]) -> Root + 'a;
 

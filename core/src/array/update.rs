@@ -14,8 +14,8 @@ impl<T: Element, const R: usize> Array<T, R> {
         // While the result is lazy, any thread may read it, so only now can a stored array be given up safely.
         let is_spare = self.is_only_handle() && self.node().is_stored();
         let updated: Self = self.derived_unless(check, self.shape(), recipe(&self));
-        // A pipeline that is being prepared needs it again each time.
-        let is_spent = is_spare && !updated.node().lacks_data;
+        // A pipeline that is being prepared needs it again each time, and a derivative may.
+        let is_spent = is_spare && !updated.node().lacks_data && !updated.node().is_differentiated();
         match is_spent.then(|| runtime::run_with(&[updated.node()], Faults::Defer, Some(self.node()), None)) {
             Some(Err(error)) => self.refused(self.shape(), error),
             _ => updated,

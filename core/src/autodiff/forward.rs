@@ -9,23 +9,55 @@ use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::activity::Flow;
+use super::activity::{Flow, any_links, moving_reads};
 use super::change::Change;
 use super::partials::{Point, has_pole};
 use crate::ir::{Expr, Id, Region, Stmt, Ty};
 use crate::trace::{self, Handle};
-use crate::{Error, Float, Val, lit};
+use crate::{Float, Val, lit};
+
+/// The tangents of the arrays that a region reads and writes.
+pub(crate) struct Memory<'a> {
+    /// Whether an array's column has a tangent, and that tangent at an index.
+    pub moves: &'a dyn Fn(u32, u32) -> bool,
+    pub read: &'a dyn Fn(u32, u32, Handle) -> Handle,
+    /// It is given a column, an index, the value that the region writes there, and its tangent.
+    pub write: &'a dyn Fn(u32, Handle, [Handle; 2]),
+    /// Points and tangents that stand for those of the reads, in the size of the direction.
+    pub seeds: Vec<[Handle; 2]>,
+}
+
+impl Memory<'_> {
+    /// Writes only the value.
+    pub fn write_value(column: u32, index: Handle, [value, _]: [Handle; 2]) {
+        trace::write(column as usize, index, &[value]);
+    }
+}
 
 /// The results of `region` on `args`, and their tangents, given those of the arguments.
 pub(crate) fn differentiate(region: &Region, args: &[Handle], tangents: &[Handle]) -> (Vec<Handle>, Vec<Handle>) {
+    let read = &|_, _, _| unreachable!("no array moves");
+    let memory = Memory { moves: &|_, _| false, read, write: &Memory::write_value, seeds: Vec::new() };
+    differentiate_with(region, args, tangents, &memory)
+}
+
+/// [`differentiate`], where arrays may have tangents too.
+pub(crate) fn differentiate_with(
+    region: &Region,
+    args: &[Handle],
+    tangents: &[Handle],
+    memory: &Memory,
+) -> (Vec<Handle>, Vec<Handle>) {
     let moving: Vec<usize> =
         (0..args.len()).filter(|&k| tangents[k].ty().is_float() && !is_zero(tangents[k])).collect();
-    let flow = Flow::of(region, |id| Handle::in_scope(id).ty().is_float());
-    let active = flow.reached(moving.iter().map(|&k| region.args[k]).collect());
+    let flow = Flow::of(region, any_links);
+    let active =
+        flow.reached(moving.iter().map(|&k| region.args[k]).chain(moving_reads(region, memory.moves)).collect());
     let mut poles = Vec::new();
     region.each_expr(|id, expr| poles.extend((has_pole(expr) && active.contains(&id)).then_some(id)));
     let forward = Forward {
-        seeds: moving.iter().map(|&k| [args[k], tangents[k]]).collect(),
+        memory,
+        seeds: moving.iter().map(|&k| [args[k], tangents[k]]).chain(memory.seeds.iter().copied()).collect(),
         active,
         after_poles: flow.reached(poles),
         values: RefCell::new(region.args.iter().copied().zip(args.iter().copied()).collect()),
@@ -48,7 +80,8 @@ fn is_infinite(value: Handle) -> Val<bool> {
     }
 }
 
-struct Forward {
+struct Forward<'a> {
+    memory: &'a Memory<'a>,
     /// Each moving argument, and its tangent.
     seeds: Rc<[[Handle; 2]]>,
     active: FxHashSet<Id>,
@@ -62,7 +95,7 @@ struct Forward {
     scratch_arrays: FxHashMap<Id, u32>,
 }
 
-impl Forward {
+impl Forward<'_> {
     /// A value that the region takes from outside stays as it is.
     fn value(&self, id: Id) -> Handle {
         self.values.borrow().get(&id).copied().unwrap_or_else(|| Handle::in_scope(id))
@@ -152,9 +185,7 @@ impl Forward {
     fn custom(&self, number: u32, args: &[Id], body: &Region, results: &[Id]) {
         let rule = trace::within([], |trace| trace.rules[number as usize].clone());
         if body.results.iter().any(|id| self.active.contains(id)) {
-            let cause = "this function has a derivative rule of its own, which cannot follow a value that the function \
-                         captures; pass that value as an argument";
-            trace::refuse(Error::invalid_argument(cause).blaming(rule.caller));
+            rule.refuse_capture();
         }
         if args.iter().all(|&arg| self.tangent(arg).is_none()) {
             // The rule stays, for a derivative that is taken around this one.
@@ -182,6 +213,10 @@ impl Forward {
     }
 
     fn define(&self, id: Id, expr: Expr) {
+        if let Expr::Write { column, index, value } = expr {
+            (self.memory.write)(column, self.value(index), [self.value(value), self.tangent_or_zero(value)]);
+            return self.bind(&[id], &[self.value(value)]);
+        }
         let value = trace::emit_on(expr, |operand| self.value(operand));
         self.values.borrow_mut().insert(id, value);
         if !self.active.contains(&id) {
@@ -194,6 +229,7 @@ impl Forward {
                 trace::emit_on(expr, |id| if id == cond { self.value(id) } else { self.tangent_or_zero(id) })
             }
             Expr::After(a, b) => trace::emit([self.tangent_or_zero(a), self.value(b)], |[a, b]| Expr::After(a, b)),
+            Expr::Read { array, column, index, .. } => (self.memory.read)(array, column, self.value(index)),
             Expr::Cast(..) => trace::emit_on(expr, |id| self.tangent_or_zero(id)),
             _ if value.ty() == Ty::F32 => return self.chain::<f32>(id, expr),
             _ => return self.chain::<f64>(id, expr),
@@ -213,13 +249,7 @@ impl Forward {
 
     /// The chain rule.
     fn chain<T: Float>(&self, id: Id, expr: Expr) {
-        let mut operands = expr.operands();
-        if let Expr::Math(op, ..) = expr {
-            operands.truncate(op.arity());
-        }
-        let value = |id: Id| Val::<T>::from_handle(self.value(id));
-        let first_two = [operands[0], *operands.get(1).unwrap_or(&operands[0])];
-        let point = Point { expr, operands: first_two.map(value), result: value(id) };
+        let (point, operands) = Point::<T>::of(id, expr, |id| self.value(id));
         let term = |(k, &operand): (usize, &Id)| {
             let term = point.partial(k, Change(Val::from_handle(self.tangent(operand)?)));
             let Some(is_flat) = point.has_levelled_off(k) else { return Some(term.0) };

@@ -1,15 +1,17 @@
-//! Forward-mode derivatives of traced closures.
+//! Derivatives of traced closures.
 //!
 //! The closure is traced once. [`activity`] finds the values that depend on the direction, and [`forward`] repeats the
 //! closure with a tangent beside each of those, by the table of [`partials`] or by a rule of its own. Every other
-//! tangent is known to be zero, and no code is made for it.
+//! tangent is known to be zero, and no code is made for it. [`reverse`] uses the same table and the same rules.
 
 mod activity;
 mod change;
 mod forward;
 mod partials;
+pub(crate) mod reverse;
 
-pub(crate) use forward::differentiate;
+pub(crate) use forward::{Memory, differentiate, differentiate_with};
+pub(crate) use partials::steep_operand;
 
 use crate::scalar::{assemble, flatten, lambda};
 use crate::{Float, IntoVal, Traced, Val, lit};
@@ -52,6 +54,24 @@ pub fn jvp<X: Traced, Y: Traced, R: IntoVal<Y>>(
 #[track_caller]
 pub fn derivative<T: Float, Y: Traced, R: IntoVal<Y>>(f: impl Fn(Val<T>) -> R, x: impl IntoVal<Val<T>>) -> Y {
     jvp(f, x, lit(T::of(1.0))).1
+}
+
+/// Inside a closure, the derivative of the number `f(x)` by each number of `x`, which may be any element. Its integers get zero.
+///
+/// It is reverse mode, so it costs a few times what `f` does, however many numbers `x` has. It follows what [`jvp`] does.
+/// A loop that does more than sum keeps some of its states in scratch memory, and runs again from those.
+///
+/// ```
+/// # use foldwork::prelude::*;
+/// let points = foldwork::device::cpu().array(&[[3.0, 4.0]])?;
+/// let slopes = points.map(|p| gradient(|[x, y]: [Val<f64>; 2]| x * x * y, p));
+/// assert_eq!(slopes.to_vec()?, [[24.0, 9.0]]);
+/// # Ok::<(), foldwork::Error>(())
+/// ```
+#[track_caller]
+pub fn gradient<X: Traced, T: Float>(f: impl Fn(X) -> Val<T>, x: impl IntoVal<X>) -> X {
+    let x = flatten(x.into_val());
+    assemble(&reverse::gradient(lambda::<X, Val<T>, _>(f), &x))
 }
 
 /// Inside a closure, the derivatives of `f` at `x`: row `i` and column `j` is that of result `i` by `x[j]`. See [`jvp`].

@@ -7,9 +7,12 @@
 
 use std::f64::consts::{FRAC_2_SQRT_PI, LN_2, LOG2_E, LOG10_E};
 
+use smallvec::SmallVec;
+
 use super::change::Change;
-use crate::ir::{Binary, Expr, Math, Unary};
+use crate::ir::{Binary, Expr, Id, Math, Unary};
 use crate::scalar::custom_jvp;
+use crate::trace::Handle;
 use crate::{Float, Val, lit, select};
 
 fn c<T: Float>(number: f64) -> Val<T> {
@@ -34,6 +37,17 @@ pub(super) fn has_pole(expr: Expr) -> bool {
     )
 }
 
+/// The operand at whose finite values the slope of `expr` can be infinite without any overflow, if it has one.
+pub(crate) fn steep_operand(expr: Expr) -> Option<Id> {
+    use Math::{Acos, Acosh, Asin, Atanh, Cbrt, Ln, Ln1p, Log2, Log10, Pow};
+    match expr {
+        Expr::Binary(Binary::Div | Binary::DivUnlessZero, _, steep)
+        | Expr::Unary(Unary::Sqrt, steep)
+        | Expr::Math(Ln | Ln1p | Log2 | Log10 | Pow | Cbrt | Asin | Acos | Acosh | Atanh, steep, _) => Some(steep),
+        _ => None,
+    }
+}
+
 /// An operation at one point: its first two operands, and its result.
 #[derive(Clone, Copy)]
 pub(super) struct Point<T> {
@@ -43,6 +57,17 @@ pub(super) struct Point<T> {
 }
 
 impl<T: Float> Point<T> {
+    /// The operation that defines `id`, and the operands that it has partials by.
+    pub fn of(id: Id, expr: Expr, value: impl Fn(Id) -> Handle) -> (Self, SmallVec<[Id; 3]>) {
+        let mut operands = expr.operands();
+        if let Expr::Math(op, ..) = expr {
+            operands.truncate(op.arity());
+        }
+        let first_two = [operands[0], *operands.get(1).unwrap_or(&operands[0])];
+        let value = |id: Id| Val::from_handle(value(id));
+        (Self { expr, operands: first_two.map(value), result: value(id) }, operands)
+    }
+
     /// `t` times the partial derivative by operand `k`, but for the [`common`](Self::common) factor.
     pub fn partial(self, k: usize, t: Change<T>) -> Change<T> {
         let (own, other) = (self.operands[k % 2], self.operands[1 - k % 2]);
@@ -143,6 +168,25 @@ impl<T: Float> Point<T> {
             Expr::Math(..) => a.eq(c::<T>(0.0)),
             _ => b.eq(c::<T>(0.0)),
         }
+    }
+
+    /// Whether the slope is infinite or has no meaning here, for an operation that has a [`steep_operand`].
+    pub fn is_vertical(self) -> Val<bool> {
+        let [a, b] = self.operands;
+        let is_at_edge = match self.expr {
+            Expr::Binary(..) => b.eq(c::<T>(0.0)),
+            Expr::Math(Math::Ln1p, ..) => a.eq(c::<T>(-1.0)),
+            Expr::Math(Math::Asin | Math::Acos | Math::Acosh | Math::Atanh, ..) => a.abs().eq(c::<T>(1.0)),
+            Expr::Math(Math::Pow, ..) => a.eq(c::<T>(0.0)) & b.lt(c::<T>(1.0)) & b.ne(c::<T>(0.0)),
+            _ => a.eq(c::<T>(0.0)),
+        };
+        is_at_edge | self.result.is_nan()
+    }
+
+    /// Whether operand `k` is the side that is taken, for an operation that chooses.
+    pub fn takes(self, k: usize) -> Option<Val<bool>> {
+        let (own, other) = (self.operands[k % 2], self.operands[1 - k % 2]);
+        matches!(self.expr, Expr::Binary(Binary::Min | Binary::Max, ..)).then(|| own.eq(other) | self.result.ne(other))
     }
 
     /// Whether operand `k` is so far out that the result has levelled off, for an operation that does. If the operand

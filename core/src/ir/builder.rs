@@ -126,6 +126,23 @@ impl Builder {
         }
     }
 
+    /// The word of `id`, if a few operations give it from literals and these `params`, as they do an index of the host's.
+    pub(crate) fn host_value(&self, id: Id, params: &[u64]) -> Option<u64> {
+        const MAX_VISITS: u32 = 256;
+        fn visit(builder: &Builder, id: Id, params: &[u64], visits: &mut u32) -> Option<u64> {
+            *visits = visits.checked_sub(1)?;
+            let expr = match builder.definition(id)? {
+                Expr::Param(_, position) => return params.get(position as usize).copied(),
+                Expr::Check { value, .. } => return visit(builder, value, params, visits),
+                expr => expr,
+            };
+            let words = expr.operands().into_iter().map(|id| Some((id, visit(builder, id, params, visits)?)));
+            let words = words.collect::<Option<FxHashMap<Id, u64>>>()?;
+            evaluate(expr, &builder.types, |id| words[&id])
+        }
+        visit(self, id, params, &mut { MAX_VISITS })
+    }
+
     /// Whether the region that defines `id` is still open.
     pub fn is_in_scope(&self, id: Id) -> bool {
         self.is_in_scope[id.index()]

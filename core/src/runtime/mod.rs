@@ -20,6 +20,7 @@ mod recording;
 mod run;
 mod runner;
 mod snapshot;
+mod tape;
 mod time_loop;
 mod transfer;
 
@@ -27,11 +28,12 @@ pub use backend::{Backend, Compiled, Description, DeviceKind, Launch, Memory, Pr
 pub use device::{Device, Stats};
 pub(crate) use explain::{explain, print_graph};
 use fault_cell::FaultCell;
-pub(crate) use node::{Node, State, Stored};
+pub(crate) use node::{Made, Node, State, Stored};
 pub use pool::Buffer;
 pub use profile::{Activity, Profile, ProfileRow};
-pub(crate) use recipe::Recipe;
+pub(crate) use recipe::{Derivative, Recipe};
 pub use recording::{Command, Recording, Replay};
 pub(crate) use run::{Faults, run, run_with};
+pub(crate) use tape::Tape;
 pub(crate) use time_loop::{Count, StandIns};
 pub use transfer::{Columns, PIECE_BYTES};

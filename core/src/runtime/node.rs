@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
+use super::tape::Entry;
 use super::{Columns, Device, FaultCell, Recipe};
 use crate::Result;
 use crate::error::Caller;
@@ -33,7 +34,12 @@ pub(crate) struct Node {
     pub stand_in: Option<&'static str>,
     /// Whether it is a stand-in or depends on one.
     pub lacks_data: bool,
+    /// The derivatives that were being taken through it when it was made.
+    pub(super) entries: Vec<Entry>,
 }
+
+/// A node, and how it is made if that is of interest.
+pub(crate) type Made = (Arc<Node>, Option<Arc<Recipe>>);
 
 /// A node starts lazy, unless it was uploaded, and may become stored, which lets go of its inputs.
 #[derive(Clone)]
@@ -63,6 +69,7 @@ impl Node {
             is_pinned: AtomicBool::new(false),
             stand_in: None,
             lacks_data: false,
+            entries: Vec::new(),
         }
     }
 
@@ -77,8 +84,10 @@ impl Node {
     ) -> Self {
         let is_uneven = recipe.op.is_uneven();
         let lacks_data = recipe.operands.iter().any(|operand| operand.lacks_data);
-        let state = recipe.check(device).and(check).map(|()| State::Lazy(Arc::new(recipe)));
-        let mut node = Self::new(device, shape, types, caller, state);
+        let recipe = recipe.check(device).and(check).map(|()| Arc::new(recipe));
+        let entries = recipe.as_ref().map_or(Vec::new(), |recipe| Entry::all_for(recipe, &types));
+        let mut node = Self::new(device, shape, types, caller, recipe.map(State::Lazy));
+        node.entries = entries;
         node.is_uneven = is_uneven;
         node.lacks_data = lacks_data;
         node
@@ -99,7 +108,12 @@ impl Node {
     }
 
     /// `roots` and all that they depend on, each with its recipe if it is lazy.
-    pub fn producers_first(roots: &[&Arc<Self>]) -> Vec<(Arc<Self>, Option<Arc<Recipe>>)> {
+    pub fn producers_first(roots: &[&Arc<Self>]) -> Vec<Made> {
+        Self::producers_by(roots, Self::recipe)
+    }
+
+    /// The same, as far as `recipe_of` gives recipes.
+    pub fn producers_by(roots: &[&Arc<Self>], recipe_of: impl Fn(&Self) -> Option<Arc<Recipe>>) -> Vec<Made> {
         let (mut order, mut seen) = (Vec::new(), FxHashSet::default());
         // A node comes up a second time, with its recipe, once its operands are done.
         let mut pending = Vec::from_iter(roots.iter().rev().map(|&root| (root.clone(), None)));
@@ -107,7 +121,7 @@ impl Node {
             if recipe.is_some() {
                 order.push((node, recipe));
             } else if seen.insert(Arc::as_ptr(&node)) {
-                let Some(recipe) = node.recipe() else {
+                let Some(recipe) = recipe_of(&node) else {
                     order.push((node, None));
                     continue;
                 };

@@ -61,7 +61,7 @@ pub fn with_slope_of<V: Traced>(value: V, model: V) -> V {
 }
 
 #[track_caller]
-fn sloped_like(value: &[Handle], model: &[Handle]) -> Vec<Handle> {
+pub(crate) fn sloped_like(value: &[Handle], model: &[Handle]) -> Vec<Handle> {
     let width = value.len();
     let rule = move |both: &[Handle], slopes: &[Handle]| {
         (sloped_like(&both[..width], &both[width..]), slopes[width..].to_vec())

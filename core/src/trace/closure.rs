@@ -7,9 +7,9 @@ use std::sync::{Arc, LazyLock};
 use parking_lot::Mutex;
 use rustc_hash::FxBuildHasher;
 
-use super::{Body, Captures, Handle, inline, record, within};
+use super::{Body, Captures, Handle, Kept, inline, record, within};
 use crate::cache::Cache;
-use crate::ir::{Cost, Expr, Function, Ty, keep};
+use crate::ir::{Cost, Expr, Function, Stmt, Ty, keep};
 
 /// A simplified function and what the planner wants to know of it.
 pub(crate) struct Routine {
@@ -20,6 +20,8 @@ pub(crate) struct Routine {
     /// For each captured array, the number of distinct indices at which it is read.
     pub reads: Vec<u64>,
     pub uses_f64: bool,
+    /// Whether it was traced with derivative rules, which `function` no longer has.
+    pub has_rules: bool,
     /// The parameters with which the function, as an operator, last passed the law check.
     pub lawful_with: Mutex<Option<Vec<u64>>>,
 }
@@ -72,7 +74,10 @@ impl Routine {
         places.dedup();
         let mut reads = vec![0; places.last().map_or(0, |&(array, _)| array + 1)];
         places.into_iter().for_each(|(array, _)| reads[array] += 1);
+        let mut has_rules = false;
+        traced.body.walk(&mut |stmt| has_rules |= matches!(stmt, Stmt::Custom { .. }));
         Self {
+            has_rules,
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             cost: function.cost(),
             uses_f64: function.types.contains(&Ty::F64),
@@ -132,7 +137,10 @@ impl Closure {
             },
             _ => expr,
         };
-        let routine = self.routine.clone();
-        move |args| inline(&routine.function, args, &mut |builder, expr, fast| keep(builder, rebound(expr), fast))
+        let (routine, with_rules) = (self.routine.clone(), self.captures.kept.as_ref().and_then(Kept::imported));
+        move |args| {
+            let function = with_rules.as_ref().unwrap_or(&routine.function);
+            inline(function, args, &mut |builder, expr, fast| keep(builder, rebound(expr), fast))
+        }
     }
 }

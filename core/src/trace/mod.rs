@@ -6,6 +6,7 @@
 
 mod closure;
 mod fault;
+mod kept;
 mod operation;
 mod region;
 
@@ -16,8 +17,9 @@ use std::sync::Arc;
 
 pub(crate) use closure::{Closure, Routine};
 pub(crate) use fault::{Fault, Site};
+pub(crate) use kept::{Kept, keeping_rules};
 pub(crate) use operation::check_running;
-pub(crate) use region::{Body, Rule, RuleFn, choose, custom, types};
+pub(crate) use region::{Body, Rule, RuleFn, choose, custom, inline_region, types};
 pub use region::{Lambda, branch, effect, inline, proceed_while, repeat};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -48,6 +50,8 @@ pub(crate) struct Captures {
     /// The first mistake made in the closure, to be reported at the read.
     pub error: Option<Error>,
     pub assumed_associative: bool,
+    /// Where to find its derivative rules, if it has any and they may be wanted.
+    pub kept: Option<Kept>,
 }
 
 pub(crate) struct Trace {
@@ -316,6 +320,11 @@ impl Handle {
         within([self.scope], |trace| trace.builder.ty(self.id))
     }
 
+    /// The word, if the host can easily work it out.
+    pub(crate) fn host_value(self) -> Option<u64> {
+        within([], |trace| trace.builder.host_value(self.id, &trace.captures.params))
+    }
+
     /// The word, if the value is a host number.
     #[track_caller]
     pub(crate) fn host_word(self) -> Option<u64> {
@@ -356,7 +365,9 @@ fn record(
     let results = using(&body(&args), |_, ids| ids);
     let trace = STACK.with_borrow_mut(|stack| stack.traces.pop()).expect("the trace is still running");
     let fingerprint = trace.builder.fingerprint();
-    (trace.builder.finish(results), fingerprint, trace.captures)
+    let (function, mut captures) = (trace.builder.finish(results), trace.captures);
+    captures.kept = Kept::of(&function, trace.rules);
+    (function, fingerprint, captures)
 }
 
 /// Traces a function for a back end. It must use no host numbers, arrays or checks of its own.

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use super::{Guard, Handle, STACK, Scope, using, within};
-use crate::error::Caller;
+use crate::error::{Caller, Error};
 use crate::ir::{Function, Region, Rewrite, Ty, keep};
 
 /// Untyped code to trace, from its arguments to its results. It is called once.
@@ -101,6 +101,15 @@ pub(crate) struct Rule {
     pub caller: Caller,
 }
 
+impl Rule {
+    /// Makes it the closure's mistake that a derivative is taken by a value that the rule's function has captured.
+    pub fn refuse_capture(&self) {
+        let cause = "this function has a derivative rule of its own, which cannot follow a value that the function \
+                     captures; pass that value as an argument";
+        super::refuse(Error::invalid_argument(cause).blaming(self.caller));
+    }
+}
+
 /// Applies `body` to `args`, with the trace's rule of this number for its derivative.
 #[track_caller]
 pub(crate) fn custom(rule: u32, args: &[Handle], body: &mut Body) -> Vec<Handle> {
@@ -114,8 +123,14 @@ pub(crate) fn custom(rule: u32, args: &[Handle], body: &mut Body) -> Vec<Handle>
 /// Applies a finished function.
 #[track_caller]
 pub fn inline(function: &Function, args: &[Handle], rewrite: &mut Rewrite) -> Vec<Handle> {
+    inline_region(&function.body, args, rewrite)
+}
+
+/// Applies `region`. Any values that it takes from outside must be in scope.
+#[track_caller]
+pub(crate) fn inline_region(region: &Region, args: &[Handle], rewrite: &mut Rewrite) -> Vec<Handle> {
     using(args, |trace, args| {
-        let results = trace.builder.inline(&function.body, &args, rewrite);
+        let results = trace.builder.inline(region, &args, rewrite);
         trace.handles(results)
     })
 }

@@ -10,7 +10,7 @@ use crate::error::Caller;
 use crate::graph::{Loop, Op};
 use crate::ir::Ty;
 use crate::runtime::snapshot::Snapshot;
-use crate::runtime::{Device, Node, Recipe};
+use crate::runtime::{Device, Made, Node, Recipe, State};
 
 const NO_DATA: &str = "the step of a loop is traced once, so its arrays have no data, and nothing can read or \
     filter them. Use `evolve_recording` or `evolve_until`, or else a `for` loop";
@@ -23,6 +23,14 @@ pub(crate) struct Body {
     /// Its nodes depend only on stand-ins, so they keep no array alive.
     pub(in crate::runtime) snapshot: Snapshot,
     pub count: Count,
+}
+
+impl Body {
+    /// The nodes of the step, in the order of its graph. Only the stand-ins have no recipe.
+    pub fn nodes(&self) -> Vec<Made> {
+        let recipe = |state: &State| if let State::Lazy(recipe) = state { Some(recipe.clone()) } else { None };
+        self.snapshot.entries.iter().map(|entry| (entry.node.clone(), recipe(&entry.state))).collect()
+    }
 }
 
 /// How many steps a loop takes, and how they count among the user's: each may be several of those.
@@ -111,7 +119,8 @@ impl StandIns {
     /// Copies of `roots` that have a new stand-in for each fixed array, and those arrays. They are stored before the loop.
     fn copies(&mut self, roots: &[&Arc<Node>]) -> (Vec<Arc<Node>>, Vec<Arc<Node>>) {
         let mut roles = FxHashMap::from_iter(self.leaves.iter().map(|leaf| (Arc::as_ptr(leaf), Role::Varying)));
-        let order = Node::producers_first(roots);
+        // What a derivative is taken by must remain an operand.
+        let order = Node::producers_by(roots, |node| node.recipe().filter(|_| !node.is_variable()));
         for (node, recipe) in &order {
             let role = recipe.as_ref().map_or(Role::Fixed, |recipe| {
                 let work: u64 = recipe.closures.iter().map(|code| code.routine.cost.work).sum();

@@ -1,0 +1,71 @@
+//! Gradients through time loops.
+
+use super::*;
+
+fn diffused(u: &Array<f64>, rate: &Array<f64>) -> Array<f64> {
+    u + rate * 0.05 * u.sliding_map(Boundary::Periodic, |[l, c, r]| (l - c).sin() + (r - c))
+}
+
+#[test]
+fn evolve_has_the_gradient_of_its_unrolled_loop() {
+    for steps in [0, 1, 2, 7] {
+        let evolved = |x: &Array<f64>| evolve(steps, x.exp(), |_, u| diffused(&u, x));
+        let stored = |x: &Array<f64>| (0..steps).fold(x.exp(), |u, _| diffused(&u, x).store().unwrap());
+        check(9, &evolved);
+        assert_close(
+            &pulled(&device::cpu(), 9, &evolved).unwrap(),
+            &pulled(&device::cpu(), 9, &stored).unwrap(),
+            1e-14,
+        );
+    }
+    check_everywhere(9, &|x| evolve(5, x.exp(), |_, u| diffused(&u, x)));
+}
+
+#[test]
+fn states_of_several_arrays_tables_records_and_stops() {
+    check(12, &|x| {
+        let (table, dev) = (x.reshape([4, 3]), x.device());
+        let start = (dev.full(3, 1.0), dev.full(3, 0.5), dev.full([], 0u32));
+        let (old, new, _) =
+            evolve(4, start, |k, (old, u, n)| (u.clone(), (u * flat(table.slice_at(0, k, 1))).sin() + old, n + 1));
+        old * new
+    });
+    check(9, &|x| evolve_recording(7, 3, x.clone(), |_, u| diffused(&u, x), |u| u.powi(2).sum()).1);
+    check(9, &|x| evolve(3, x.clone(), |k, u| evolve(2, u, |j, u| u.map(|u| u.cos() * x.at(k.val() * 2 + j.val())))));
+    check(9, &|x| iterate::<_, _, 0, 1>(4, x.clone(), |_, u| (diffused(&u, x), u.max())).unwrap().1);
+    for most in [3, 50, usize::MAX] {
+        check(4, &|x| {
+            let grow = |_: &_, u: Array<f64>| (&u * 1.3 + (&u * x).sin() * 0.1, u.sum().gt(20.0));
+            evolve_until(most, x.clone(), grow).0
+        });
+    }
+    // A step that is linear needs none of its states.
+    check(9, &|x| evolve(300, x.exp(), |_, u| u.sliding_map(Boundary::Clamp, |[l, c, r]| 0.01 * (l - r) + c)));
+}
+
+#[test]
+fn a_long_loop_keeps_few_of_its_states() {
+    const LEN: usize = 1 << 16;
+    let (steps, state_bytes) = (1100, 8 * LEN as u64);
+    let dev = Device::new(std::sync::Arc::new(foldwork_cpu::Cpu::default()));
+    let x = dev.linspace(0.1, 1.0, LEN).eval().unwrap();
+    let f = |x: &Array<f64>| {
+        evolve(steps, x.clone(), |k, u| zip(u, x).map(|(u, x)| u + 1e-6 * k.val().cast::<f64>() * (x - u * u)))
+    };
+    let slopes = value_and_grad(|x: &Array<f64>| f(x).sum(), &x).1;
+    assert!(peak_bytes(&dev, || slopes.eval()).unwrap() < 90 * state_bytes);
+    assert_close(&slopes.to_vec().unwrap(), &pushforward(f, &x, &dev.full(LEN, 1.0)).1.to_vec().unwrap(), 1e-12);
+}
+
+#[test]
+fn a_descent_runs_within_a_loop() {
+    each_device(|dev| {
+        let goal = dev.array(&[1.0, -2.0])?;
+        let loss = |x: &Array<f64>| (evolve(2, x.clone(), |_, u| u.sin() * 0.1 + u) - &goal).powi(2).sum();
+        let descent = |x: Array<f64>| &x - value_and_grad(loss, &x).1 * 0.25;
+        let by_host = (0..40).try_fold(dev.full(2, 0.0), |x, _| descent(x).store())?;
+        assert_same(&evolve(40, dev.full(2, 0.0), |_, x| descent(x)).to_vec()?, &by_host.to_vec()?);
+        assert!(loss(&by_host).get()? < 1e-15);
+        Ok(())
+    });
+}
