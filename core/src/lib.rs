@@ -56,7 +56,7 @@ pub mod args {
 /// Tools for writing algorithms that take their users' closures and options, as Foldwork's solvers do.
 pub mod extend {
     pub use crate::array::{Row, RowEnd, RowEndVal};
-    pub use crate::gradient::custom_pullback;
+    pub use crate::gradient::{custom_pullback, custom_root};
     pub use crate::scalar::{custom_jvp, direction_size, ensure_for, invalid_argument, trace_once, with_slope_of};
 }
 

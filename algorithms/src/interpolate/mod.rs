@@ -2,6 +2,7 @@
 //! [`derivative`](foldwork::derivative) sees through them.
 
 mod scattered;
+mod spline;
 mod table;
 
 use foldwork::{Float, Val, select};

@@ -1,10 +1,12 @@
 //! Piecewise polynomials of one variable.
 
-use foldwork::{Array, Device, Error, Float, IntoVal, Result, Seq, Val, lit, select};
+use std::sync::Arc;
+
+use foldwork::{Array, Device, Error, Float, IntoVal, Real, Result, Seq, Val, lit, select, zip};
 
 use super::held;
+use super::spline::Spline;
 use crate::floats::{constant, to_f64};
-use crate::units::unit_of;
 
 /// A function of one variable through given points, which need not be evenly spaced. Beyond its ends it keeps their values.
 ///
@@ -24,37 +26,15 @@ pub struct Table<T> {
     /// For each knot, the reciprocal of its interval's length, and a polynomial in the fraction of that interval, lowest
     /// power first. The last knot has one too, so that every knot gives exactly its value.
     pieces: Array<(T, [T; 4])>,
-    degree: usize,
+    /// A table of straight lines has none.
+    spline: Option<Arc<Spline>>,
 }
 
-/// The slopes at the knots of the not-a-knot spline, from the `lengths` of the intervals and the `slopes` of their chords.
-fn spline_slopes(lengths: &[f64], slopes: &[f64]) -> Vec<f64> {
-    let n = lengths.len();
-    if n <= 2 {
-        let bend = (slopes[n - 1] - slopes[0]) / lengths.iter().sum::<f64>();
-        let all = [slopes[0] - bend * lengths[0], slopes[0] + bend * lengths[0], slopes[n - 1] + bend * lengths[n - 1]];
-        return all[..=n].to_vec();
-    }
-    // Each row has the factors of three neighbouring slopes and their sum. At either end, two intervals share one cubic.
-    let end = |outer: usize, inner: usize| {
-        let (a, b) = (lengths[outer], lengths[inner]);
-        [0.0, b, a + b, (3.0 * a + 2.0 * b) / (a + b) * b * slopes[outer] + a / (a + b) * a * slopes[inner]]
-    };
-    let smooth = |k: usize| {
-        let (a, b) = (lengths[k - 1], lengths[k]);
-        [b, 2.0 * (a + b), a, 3.0 * (b * slopes[k - 1] + a * slopes[k])]
-    };
-    let [zero, own, neighbour, sum] = end(n - 1, n - 2);
-    let mut rows: Vec<[f64; 4]> =
-        [end(0, 1)].into_iter().chain((1..n).map(smooth)).chain([[neighbour, own, zero, sum]]).collect();
-    for k in 1..=n {
-        let factor = rows[k][0] / rows[k - 1][1];
-        rows[k][1] -= factor * rows[k - 1][2];
-        rows[k][3] -= factor * rows[k - 1][3];
-    }
-    let mut solution = vec![0.0; n + 2];
-    (0..=n).rev().for_each(|k| solution[k] = (rows[k][3] - rows[k][2] * solution[k + 1]) / rows[k][1]);
-    solution[..=n].to_vec()
+/// The polynomial of a piece that has this `rise`, and these slopes at its ends, but for its first term. The last knot's piece goes on
+/// from the end of the interval before it.
+fn powers<R: Real>(rise: R, [from, to]: [R; 2]) -> [[R; 3]; 2] {
+    let (square, cube) = (R::of(3.0) * rise - R::of(2.0) * from - to, from + to - R::of(2.0) * rise);
+    [[from, square, cube], [to, square + R::of(3.0) * cube, cube]]
 }
 
 impl<T: Float> Table<T> {
@@ -85,20 +65,13 @@ impl<T: Float> Table<T> {
             return Err(Error::invalid_argument(format!("the table is malformed: {mistake}")));
         }
         let [lengths, rises] = [xs, ys].map(|all| Vec::from_iter((0..n).map(|k| to_f64(all[k + 1]) - to_f64(all[k]))));
-        // The fit divides by squares of lengths, so it takes those in a unit of their own size.
-        let [shortest, longest] = [f64::min, f64::max].map(|pick| lengths.iter().copied().fold(lengths[0], pick));
-        let unit = unit_of(shortest.sqrt() * longest.sqrt());
-        let widths: Vec<f64> = lengths.iter().map(|length| length / unit).collect();
-        let chords: Vec<f64> = (0..n).map(|k| rises[k] / widths[k]).collect();
-        let slopes = (degree == 3).then(|| spline_slopes(&widths, &chords));
+        let spline = (degree == 3).then(|| Arc::new(Spline::new(&lengths)));
+        let slopes = spline.as_ref().map(|spline| spline.slopes(&rises));
         let piece = |k: usize| {
             let (length, rise) = (lengths[k.min(n - 1)], rises[k.min(n - 1)]);
-            let powers = slopes.as_ref().map_or([rise, 0.0, 0.0], |slopes| {
-                let [from, to] = [k.min(n - 1), k.min(n - 1) + 1].map(|k| slopes[k] * (length / unit));
-                let (square, cube) = (3.0 * rise - 2.0 * from - to, from + to - 2.0 * rise);
-                if k < n { [from, square, cube] } else { [to, square + 3.0 * cube, cube] }
-            });
-            (T::of(length.recip()), [ys[k], T::of(powers[0]), T::of(powers[1]), T::of(powers[2])])
+            let cubic = |slopes: &Vec<[f64; 2]>| powers(rise, slopes[k.min(n - 1)])[usize::from(k == n)];
+            let [first, square, cube] = slopes.as_ref().map_or([rise, 0.0, 0.0], cubic).map(T::of);
+            (T::of(length.recip()), [ys[k], first, square, cube])
         };
         let pieces: Vec<(T, [T; 4])> = (0..=n).map(piece).collect();
         let is_sound =
@@ -106,7 +79,39 @@ impl<T: Float> Table<T> {
         if let Some(k) = pieces.iter().position(|piece| !is_sound(piece)) {
             return Err(Error::invalid_argument(format!("the table's steps overflow the float type at point {k}")));
         }
-        Ok(Self { ends: [xs[0], xs[n]], knots: dev.array(xs)?, pieces: dev.array(&pieces)?, degree })
+        Ok(Self { ends: [xs[0], xs[n]], knots: dev.array(xs)?, pieces: dev.array(&pieces)?, spline })
+    }
+
+    /// The table through other `ys` at the same xs. They stay on the device, so it is lazy and has derivatives by them.
+    ///
+    /// ```
+    /// # use foldwork::{interpolate::Table, prelude::*};
+    /// let dev = foldwork::device::best()?;
+    /// let grid = Table::linear(&dev, &[0.0, 1.0, 3.0], &[0.0; 3])?;
+    /// let at_two = |ys: &Array<f64>| {
+    ///     let table = grid.with_values(ys).unwrap();
+    ///     dev.full([], 2.0).map(|x| table.at(x))
+    /// };
+    /// assert_eq!(value_and_grad(at_two, &dev.full(3, 7.0)).1.to_vec()?, [0.0, 0.5, 0.5]);
+    /// # Ok::<(), foldwork::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn with_values(&self, ys: &Array<T>) -> Result<Self> {
+        let n = self.knots.len() - 1;
+        if ys.len() != n + 1 {
+            return Err(Error::invalid_argument(format!("the table has {} xs, but there are {} ys", n + 1, ys.len())));
+        }
+        let rises = ys.slice(1..) - ys.slice(..n);
+        let slopes = self.spline.as_ref().map(|spline| spline.slopes_on_device(&rises)).transpose()?;
+        let pieces = zip(&self.pieces, ys).enumerate().map(|(k, ((scale, _), y))| {
+            let (interval, zero) = (k.min(n - 1), constant::<T>(0.0));
+            let [first, square, cube] = slopes.as_ref().map_or([rises.at(interval), zero, zero], |slopes| {
+                let [own, onward] = powers(rises.at(interval), slopes.at(interval));
+                select(k.eq(n), onward, own)
+            });
+            (scale, [y, first, square, cube])
+        });
+        Ok(Self { pieces, ..self.clone() })
     }
 
     /// Inside a closure, the value at `x`. It takes a binary search.
@@ -127,6 +132,7 @@ impl<T: Float> Table<T> {
             let half = constant::<T>(0.5);
             (x * half - knot(k) * half) * scale * constant::<T>(2.0)
         };
-        (0..self.degree).rev().fold(powers[self.degree], |sum, power| sum.mul_add(fraction, powers[power]))
+        let degree = if self.spline.is_some() { 3 } else { 1 };
+        (0..degree).rev().fold(powers[degree], |sum, power| sum.mul_add(fraction, powers[power]))
     }
 }

@@ -6,6 +6,7 @@ mod root;
 
 use foldwork::extend::{invalid_argument, trace_once};
 use foldwork::{ComplexVal, Components, Float, IntoVal, Val, jvp};
+pub(crate) use open::implicit;
 use open::{Found, Jacobian, System};
 pub use root::{Root, RootStatus, RootStatusVal, RootVal};
 

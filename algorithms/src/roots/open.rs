@@ -1,10 +1,11 @@
 //! Newton's iteration from one point, on the components of the unknown.
 
+use foldwork::extend::with_slope_of;
 use foldwork::{Float, Seq, Val, cond, list, lit, select};
 
 use super::Newton;
 use super::root::{RootStatus, RootStatusVal, RootVal, confirm, is_negligible, reach};
-use crate::floats::{Vector, all_finite, constant, max_norm};
+use crate::floats::{Vector, all_finite, constant, detached, jacobian_rows, max_norm};
 use crate::lu::Lu;
 
 /// A damped step is halved fewer times than this.
@@ -14,7 +15,7 @@ const NEAR: f64 = 1.0 / 16.0;
 /// A point is probed at this many distances, each 64 times the last.
 const RINGS: usize = 4;
 
-pub(super) type System<'a, T> = dyn Fn(&[Val<T>]) -> Vector<T> + 'a;
+pub(crate) type System<'a, T> = dyn Fn(&[Val<T>]) -> Vector<T> + 'a;
 /// Gives the rows of a system's Jacobian.
 pub(super) type Jacobian<'a, T> = dyn Fn(&[Val<T>]) -> Vec<Vector<T>> + 'a;
 /// How a search stands, and where.
@@ -56,7 +57,7 @@ pub(super) fn iterate<T: Float>(options: &Newton<T>, x0: Vector<T>, f: &System<T
         let started_at_root = iterations.eq(lit(0)) & max_norm(&fx).eq(constant::<T>(0.0));
         let cases = [
             (factor.eq(constant::<T>(0.0)), RootStatus::NotARoot),
-            // Each step doubles the orders to which the root's own derivatives are right, so there are two at least.
+            // A first step that is short is confirmed by a second.
             (is_short & iterations.gt(lit(0)), RootStatus::Converged),
             (!is_regular, RootStatus::Singular),
             (started_at_root & !is_regular, RootStatus::Converged),
@@ -71,7 +72,22 @@ pub(super) fn iterate<T: Float>(options: &Newton<T>, x0: Vector<T>, f: &System<T
     let ((end, x), scales) = list::repeat_while(&((start, x0), zeros), usize::MAX, goes_on, step);
 
     let confirmed = || confirm(residual(&x), || is_root(options, &x, &scales, f));
-    (RootVal { status: cond::<RootStatusVal, _, _>(end.status.is_ok(), confirmed, || end.status), ..end }, x)
+    (
+        RootVal { status: cond::<RootStatusVal, _, _>(end.status.is_ok(), confirmed, || end.status), ..end },
+        implicit(f, &x),
+    )
+}
+
+/// `root`, with the derivatives that the implicit function theorem gives it, whatever way it was found. Each of three steps with
+/// the Jacobian there, which have no length, makes one more order right.
+pub(crate) fn implicit<T: Float>(f: &System<T>, root: &[Val<T>]) -> Vector<T> {
+    let held = |values: &[Val<T>]| Vector::from_iter(values.iter().copied().map(detached));
+    let root = held(root);
+    let factors = Lu::new(&Vec::from_iter(jacobian_rows(f, &root).iter().map(|row| held(row))));
+    (0..3).fold(root, |x, _| {
+        let change = factors.solve(f(&x).into_iter().map(|value| value - detached(value)).collect());
+        x.into_iter().zip(change).map(|(x, change)| with_slope_of(x, x - change)).collect()
+    })
 }
 
 /// Whether each equation's residual is negligible on its scale, or else rises when some unknown moves a little, as much

@@ -115,6 +115,15 @@ impl Csr {
         (self.offsets[row]..self.offsets[row + 1]).map(|k| (self.columns[k], self.values[k]))
     }
 
+    /// The column of each entry of `row`, and its number among all the [`values`](Self::values).
+    pub(super) fn numbered_row(&self, row: usize) -> impl ExactSizeIterator<Item = (u32, usize)> + Clone {
+        (self.offsets[row]..self.offsets[row + 1]).map(|k| (self.columns[k], k))
+    }
+
+    pub(super) fn values(&self) -> &[f64] {
+        &self.values
+    }
+
     /// The value that is stored in this place, if one is.
     pub(super) fn stored(&self, row: usize, column: usize) -> Option<f64> {
         let start = self.offsets[row];

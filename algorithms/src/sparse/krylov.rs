@@ -5,6 +5,7 @@ use std::panic::Location;
 use foldwork::{Array, Error, Float, Result, Val, eval, evolve_until, lit, select, store, val, zip, zip3};
 
 use super::LinearMap;
+use super::lazy::Lazy;
 use super::recurrences::{Carried, Method, advanced};
 use super::units::{Normalised, residual_unit};
 use crate::blamed;
@@ -141,6 +142,59 @@ impl<'a, T: Float> Krylov<'a, T> {
         .map_err(|error| blamed(error, caller))
     }
 
+    /// The solution of [`cg`](Self::cg), as a lazy array. It has derivatives, by the implicit function theorem, and may be part of
+    /// an [`evolve`](foldwork::evolve)'s step. The matrix and the preconditioner are traced, as if they were [pure](LinearMap::is_pure).
+    ///
+    /// There is no status: a read fails unless the solve, and any that a derivative takes, has converged.
+    ///
+    /// ```
+    /// # use foldwork::{prelude::*, sparse::Krylov};
+    /// let dev = foldwork::device::best()?;
+    /// let total = |k: &Array<f64>| Krylov::new(&|x: &Array<f64>| k * x).lazy_cg(&dev.full(2, 1.0)).sum();
+    /// let slopes = value_and_grad(total, &dev.array(&[1.0, 2.0])?).1.to_vec()?;
+    /// assert!((slopes[1] + 0.25).abs() < 1e-8);
+    /// # Ok::<(), foldwork::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn lazy_cg(&self, b: &Array<T>) -> Array<T> {
+        self.lazy(b, Method::ConjugateGradients)
+    }
+
+    /// The same for [`bicgstab`](Self::bicgstab).
+    #[track_caller]
+    pub fn lazy_bicgstab(&self, b: &Array<T>) -> Array<T> {
+        self.lazy(b, Method::BiCgStab)
+    }
+
+    #[track_caller]
+    fn lazy(&self, b: &Array<T>, method: Method) -> Array<T> {
+        if let Some(mistake) = self.mistake(b.len(), self.a.apply(b).len()) {
+            return crate::refused(b, &mistake);
+        }
+        let (krylov, caller) = (self, Location::caller());
+        compiled_once!(|krylov: &Krylov<T>,
+                        b: &Array<T>,
+                        method: Method,
+                        caller: &'static Location<'static>|
+         -> Array<T> {
+            let Krylov { a, tolerance, max_iterations, .. } = *krylov;
+            let preconditioner = krylov.preconditioner.map(|map| b.prepare(|x| map.apply(x)));
+            let (lazy, a) =
+                (Lazy { method, preconditioner, tolerance, max_iterations, caller }, |x: &Array<T>| a.apply(x));
+            lazy.solution([&a, &a], b, krylov.guess.as_ref())
+        })
+    }
+
+    /// What is wrong with the options, if `b` has this length and the matrix so many `rows`.
+    fn mistake(&self, b: usize, rows: usize) -> Option<String> {
+        let x = self.guess.as_ref().map_or(b, Array::len);
+        if !(0.0..f64::INFINITY).contains(&self.tolerance) {
+            return Some(format!("the tolerance is {}, but it must be finite and not negative", self.tolerance));
+        }
+        ([x, rows] != [b; 2])
+            .then(|| format!("b has the length {b}, but the guess has {x} and the matrix has {rows} rows"))
+    }
+
     /// Takes up to `most` iterations from `carried`, until the square of the residual's length is within `goal` or not finite.
     /// The host reads that after each.
     fn run_on_host(
@@ -207,13 +261,8 @@ impl<'a, T: Float> Krylov<'a, T> {
         let (b, zero, one) = eval((b, b.map(|_| constant::<T>(0.0)), b.device().full([], T::of(1.0))))?;
         let mut x = self.guess.as_ref().unwrap_or(&zero).eval()?;
         let image = self.a.apply(&zero).eval()?;
-        if !(0.0..f64::INFINITY).contains(&self.tolerance) {
-            let cause = format!("the tolerance is {}, but it must be finite and not negative", self.tolerance);
-            return Err(Error::invalid_argument(cause));
-        } else if [x.len(), image.len()] != [b.len(); 2] {
-            let (b, x, image) = (b.len(), x.len(), image.len());
-            let cause = format!("b has the length {b}, but the guess has {x} and the matrix has {image} rows");
-            return Err(Error::invalid_argument(cause));
+        if let Some(mistake) = self.mistake(b.len(), image.len()) {
+            return Err(Error::invalid_argument(mistake));
         }
 
         let mut size = to_f64(b.norm().get()?);

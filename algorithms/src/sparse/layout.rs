@@ -5,10 +5,10 @@
 //! take turns in memory, so that neighbouring threads read neighbouring ones (sliced ELLPACK). A row so long that its loop would
 //! hold up all the others is [folded](super::long_rows) instead.
 
-use foldwork::{Array, Device, Float, Result, Seq, Val, lit, zip};
+use foldwork::{Array, Device, Element, Float, Result, Seq, Val, lit, zip};
 
 use super::Csr;
-use super::long_rows::{LongRows, NOWHERE, at};
+use super::long_rows::{LongRows, NOWHERE, at, looked_up};
 use crate::floats::constant;
 
 /// Smaller matrices have no slabs, so they all share their kernels.
@@ -25,16 +25,18 @@ type Entries<T> = Array<(u32, T)>;
 type Span = (usize, u8, u8);
 
 /// Where a matrix keeps its entries.
+#[derive(Clone, Debug)]
 pub struct Layout<T> {
     slabs: Vec<Entries<T>>,
     rests: Option<(Array<Span>, Entries<T>)>,
     long_rows: Option<LongRows<T>>,
 }
 
-impl<T: Float> Layout<T> {
-    pub fn new(matrix: &Csr, dev: &Device) -> Result<Self> {
+impl<T: Element> Layout<T> {
+    /// Each entry has the `value` of its number, and the gaps have `padding`.
+    pub fn new(matrix: &Csr, dev: &Device, value: &dyn Fn(usize) -> T, padding: T) -> Result<Self> {
         let rows = 0..matrix.shape()[0];
-        let entries = |row: usize| matrix.row(row).map(|(column, value)| (column, T::of(value)));
+        let entries = |row: usize| matrix.numbered_row(row).map(|(column, number)| (column, value(number)));
         let is_long = |row: usize| matrix.row(row).len() > MAX_SHORT_ROW;
         let short = |row: usize| entries(row).take(if is_long(row) { 0 } else { MAX_SHORT_ROW });
         let is_worth_a_slab = |&position: &usize| {
@@ -42,7 +44,7 @@ impl<T: Float> Layout<T> {
                 && 2 * rows.clone().filter(|&row| short(row).len() > position).count() > rows.len()
         };
         let slab = |position: usize| {
-            let entry = |row| short(row).nth(position).unwrap_or((NOWHERE, T::of(-0.0)));
+            let entry = |row| short(row).nth(position).unwrap_or((NOWHERE, padding));
             dev.array(&rows.clone().map(entry).collect::<Vec<_>>())
         };
         let slabs = (0..MAX_SLABS).take_while(is_worth_a_slab).map(slab).collect::<Result<Vec<_>>>()?;
@@ -56,7 +58,7 @@ impl<T: Float> Layout<T> {
             if cells <= 2 * lengths().sum::<usize>() {
                 spans.extend(lengths().zip(rest.len()..).map(|(len, start)| (start, len as u8, rests.len() as u8)));
                 let entry = |cell: usize| rests[cell % rests.len()].get(cell / rests.len()).copied();
-                rest.extend((0..cells).map(|cell| entry(cell).unwrap_or((NOWHERE, T::of(-0.0)))));
+                rest.extend((0..cells).map(|cell| entry(cell).unwrap_or((NOWHERE, padding))));
             } else {
                 for own in &rests {
                     spans.push((rest.len(), own.len() as u8, 1));
@@ -66,10 +68,23 @@ impl<T: Float> Layout<T> {
         }
         let rests = if rest.is_empty() { None } else { Some((dev.array(&spans)?, dev.array(&rest)?)) };
         let long = Vec::from_iter(rows.filter(|&row| is_long(row)));
-        let long_rows = if long.is_empty() { None } else { Some(LongRows::new(matrix, &long, dev)?) };
+        let long_rows = if long.is_empty() { None } else { Some(LongRows::new(matrix, &long, dev, value)?) };
         Ok(Self { slabs, rests, long_rows })
     }
+}
 
+impl Layout<usize> {
+    /// The layout with the one of `values` that each number stands for.
+    pub fn looked_up<T: Float>(&self, values: &Array<T>) -> Layout<T> {
+        Layout {
+            slabs: self.slabs.iter().map(|slab| looked_up(slab, values)).collect(),
+            rests: self.rests.as_ref().map(|(spans, entries)| (spans.clone(), looked_up(entries, values))),
+            long_rows: self.long_rows.as_ref().map(|rows| rows.looked_up(values)),
+        }
+    }
+}
+
+impl<T: Float> Layout<T> {
     pub fn product(&self, rows: usize, x: &Array<T>) -> Array<T> {
         let step = |sum: Val<T>, (column, value): (Val<u32>, Val<T>)| value.mul_add(at(x, column), sum);
         let mut sums = x.device().range(rows).map(|_| constant::<T>(0.0));

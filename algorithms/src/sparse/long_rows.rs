@@ -5,7 +5,7 @@
 //! leave on each level is no longer than a short row, and is summed in the same pass as those. So rows of fewer than 65,536
 //! entries take two passes in all.
 
-use foldwork::{Array, Device, Float, Result, Seq, Val, add, cond, lit, select, zip};
+use foldwork::{Array, Device, Element, Float, Result, Seq, Val, add, cond, lit, select, zip};
 
 use super::Csr;
 use crate::floats::constant;
@@ -22,9 +22,15 @@ pub fn at<T: Float>(x: &Array<T>, column: Val<u32>) -> Val<T> {
     x.at_or(column.cast::<usize>(), constant::<T>(0.0))
 }
 
+/// `entries`, with the one of `values` that each number stands for.
+pub fn looked_up<T: Float>(entries: &Array<(u32, usize)>, values: &Array<T>) -> Array<(u32, T)> {
+    entries.map(|(column, number)| (column, values.at_or(number, constant::<T>(-0.0))))
+}
+
 /// Where some of a row's items start, and how many they are.
 type Span = (usize, usize);
 
+#[derive(Clone, Debug)]
 pub struct LongRows<T> {
     /// For each row, its number among the long ones.
     numbers: Array<u32>,
@@ -71,13 +77,13 @@ fn folded<T: Float>(sum: Val<T>, count: Val<u32>, item: &dyn Fn(Val<u32>) -> Val
     (0..BATCH.ilog2()).rev().map(|bit| 1 << bit).fold((0..SIZES).rev().fold(sum, with_block), with_items)
 }
 
-impl<T: Float> LongRows<T> {
-    pub fn new(matrix: &Csr, rows: &[usize], dev: &Device) -> Result<Self> {
+impl<T: Element> LongRows<T> {
+    pub fn new(matrix: &Csr, rows: &[usize], dev: &Device, value: &dyn Fn(usize) -> T) -> Result<Self> {
         let mut numbers = vec![NOWHERE; matrix.shape()[0]];
         (0..).zip(rows).for_each(|(number, &row)| numbers[row] = number);
         let (lengths, mut tiled, mut loose) = (rows.iter().map(|&row| matrix.row(row).len()), Vec::new(), Vec::new());
         for (&row, len) in rows.iter().zip(lengths.clone()) {
-            let mut entries = matrix.row(row).map(|(column, value)| (column, T::of(value)));
+            let mut entries = matrix.numbered_row(row).map(|(column, number)| (column, value(number)));
             tiled.extend(entries.by_ref().take(len - len % TILE));
             loose.extend(entries);
         }
@@ -96,7 +102,16 @@ impl<T: Float> LongRows<T> {
             totals = consecutive(totals.iter().map(|&(_, len)| len / TILE));
         }
     }
+}
 
+impl LongRows<usize> {
+    pub fn looked_up<T: Float>(&self, values: &Array<T>) -> LongRows<T> {
+        let Self { numbers, tiled, loose, starts, rests } = self.clone();
+        LongRows { numbers, tiled: looked_up(&tiled, values), loose: looked_up(&loose, values), starts, rests }
+    }
+}
+
+impl<T: Float> LongRows<T> {
     /// `sums`, with each long row's product with `x` added.
     pub fn added_to(&self, sums: Array<T>, x: &Array<T>) -> Array<T> {
         let total =

@@ -70,13 +70,17 @@ impl Csr {
         let matrix = self;
         compiled_once!(|matrix: &Csr, dev: &Device| -> Result<Matrix<T>> {
             let (caller, shape) = (Location::caller(), matrix.shape());
-            let layout = Layout::new(matrix, dev).map_err(|error| blamed(error, caller))?;
-            Ok(Matrix { shape, product: dev.full(shape[1], T::of(0.0)).prepare(|x| layout.product(shape[0], x)) })
+            let layout = Layout::new(matrix, dev, &|number| T::of(matrix.values()[number]), T::of(-0.0));
+            Ok(Matrix::new(shape, &layout.map_err(|error| blamed(error, caller))?, dev))
         })
     }
 }
 
 impl<T: Float> Matrix<T> {
+    pub(super) fn new(shape: [usize; 2], layout: &Layout<T>, dev: &Device) -> Self {
+        Self { shape, product: dev.full(shape[1], T::of(0.0)).prepare(|x| layout.product(shape[0], x)) }
+    }
+
     /// The numbers of rows and columns.
     pub fn shape(&self) -> [usize; 2] {
         self.shape

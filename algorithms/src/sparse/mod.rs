@@ -18,11 +18,13 @@ mod from_sprs;
 mod jacobi;
 mod krylov;
 mod layout;
+mod lazy;
 mod long_rows;
 #[cfg(feature = "sprs")]
 mod market;
 mod matrix;
 mod multigrid;
+mod pattern;
 mod recurrences;
 mod split;
 mod units;
@@ -33,6 +35,7 @@ pub use jacobi::Jacobi;
 pub use krylov::{Krylov, KrylovStatus, LinearSolution};
 pub use matrix::Matrix;
 pub use multigrid::Multigrid;
+pub use pattern::Pattern;
 pub use split::SplitMatrix;
 
 /// A linear function of a vector: a [`Matrix`], a preconditioner, or a closure such as a stencil, which may be

@@ -52,6 +52,11 @@ impl<'a, T: Float> Normalised<'a, T> {
         Self { a: (normaliser(&a.apply(&(z * factor))), a), preconditioner: Some((factor, preconditioner)) }
     }
 
+    /// For maps that keep lengths already.
+    pub fn as_they_are(a: &'a dyn LinearMap<T>, preconditioner: Option<&'a dyn LinearMap<T>>) -> Self {
+        Self { a: (T::of(1.0), a), preconditioner: preconditioner.map(|map| (T::of(1.0), map)) }
+    }
+
     /// The factor on the matrix, which turns this system's solution into that of the given one.
     pub fn factor(&self) -> f64 {
         to_f64(self.a.0)

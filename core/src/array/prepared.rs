@@ -73,9 +73,14 @@ impl Steps {
         Self { nodes: steps, _fixed: fixed }
     }
 
-    /// What `output` becomes with `actual` in place of `input`. With a `caller`, all the work is that line's.
-    fn repeat(&self, input: &Arc<Node>, actual: &Arc<Node>, output: &Arc<Node>, caller: Option<Caller>) -> Arc<Node> {
-        let mut copies = FxHashMap::from_iter([(Arc::as_ptr(input), actual.clone())]);
+    /// What `output` becomes with the second of each pair that is `given` in place of the first. With a `caller`, all the work is that line's.
+    fn repeat<'a>(
+        &self,
+        given: impl IntoIterator<Item = (&'a Arc<Node>, &'a Arc<Node>)>,
+        output: &Arc<Node>,
+        caller: Option<Caller>,
+    ) -> Arc<Node> {
+        let mut copies = FxHashMap::from_iter(given.into_iter().map(|(old, new)| (Arc::as_ptr(old), new.clone())));
         for (node, recipe) in &self.nodes {
             copies.insert(Arc::as_ptr(node), node.copied(recipe, &copies, caller.unwrap_or(node.caller)));
         }
@@ -119,6 +124,21 @@ impl<T: Element, const R: usize, U: Element, const N: usize> Prepared<T, R, U, N
         self.apply_for(input.as_ref(), None)
     }
 
+    /// The other arrays that it reads, each once.
+    pub(crate) fn captured(&self) -> Vec<Arc<Node>> {
+        let own = self.steps.nodes.iter().map(|(node, _)| node).chain([self.input.node()]);
+        let mut seen = FxHashSet::from_iter(own.map(Arc::as_ptr));
+        let operands = self.steps.nodes.iter().flat_map(|(_, recipe)| &recipe.operands);
+        operands.filter(|operand| seen.insert(Arc::as_ptr(operand))).cloned().collect()
+    }
+
+    /// Its result for `input`, which must suit it, with `others` in place of those that it has [captured](Self::captured).
+    pub(crate) fn apply_capturing(&self, input: &Array<T, R>, others: &[Arc<Node>]) -> Array<U, N> {
+        let own = self.captured();
+        let given = own.iter().zip(others).chain([(self.input.node(), input.node())]);
+        Array::new(self.steps.repeat(given, self.output.node(), None), self.output.shape())
+    }
+
     /// [`apply`](Self::apply) for an algorithm, whose own lines would tell its user nothing.
     #[doc(hidden)]
     #[track_caller]
@@ -130,7 +150,9 @@ impl<T: Element, const R: usize, U: Element, const N: usize> Prepared<T, R, U, N
             return input.refused(shape, Error::new(ErrorKind::ShapeMismatch, cause));
         }
         match self.input.device().require_same(input.device()) {
-            Ok(()) => Array::new(self.steps.repeat(self.input.node(), input.node(), self.output.node(), caller), shape),
+            Ok(()) => {
+                Array::new(self.steps.repeat([(self.input.node(), input.node())], self.output.node(), caller), shape)
+            }
             Err(error) => input.refused(shape, error),
         }
     }

@@ -12,6 +12,7 @@ mod forward;
 mod moves;
 mod reads;
 mod rows;
+mod rules;
 mod template;
 mod terms;
 mod time_loop;
@@ -22,11 +23,12 @@ use std::sync::Arc;
 
 use backward::Backward;
 use build::{floats, pointer};
+pub use rules::{custom_pullback, custom_root};
 
 use crate::array::{Arrays, Origin, Root, nodes_of, parts};
 use crate::error::Caller;
 use crate::graph::Op;
-use crate::runtime::{Derivative, Made, Node, Recipe, Tape};
+use crate::runtime::{Made, Node, Recipe, Tape};
 use crate::trace::keeping_rules;
 use crate::{Array, Element, Error, ErrorKind, Float, Result};
 
@@ -117,42 +119,6 @@ pub fn pushforward<X: Arrays<Owned = X>, Y: Arrays<Owned = Y>>(
     };
     let tangents = rebuilt(&y, tangents);
     (y, tangents)
-}
-
-/// `f(x)`, with `rule` for its derivatives: `rule(x, y, vector)` gives what the function of a [`pullback`] would, where `y` is `f(x)`.
-///
-/// No derivative by `x` looks into `f`, which may therefore read on the host and launch custom kernels. Forward mode and higher
-/// derivatives differentiate `rule`, which must be linear in its vector.
-///
-/// ```
-/// # use foldwork::{extend::custom_pullback, prelude::*};
-/// /// Rounds, but lets the slope pass straight through.
-/// fn quantise(x: &Array<f64>) -> Array<f64> {
-///     custom_pullback(|x: &Array<f64>| x.round(), |_, _, vector| vector.clone(), x)
-/// }
-/// let x = foldwork::device::best()?.array(&[2.7])?;
-/// assert_eq!(value_and_grad(|x: &Array<f64>| quantise(x).powi(2).sum(), &x).1.to_vec()?, [6.0]);
-/// # Ok::<(), foldwork::Error>(())
-/// ```
-#[track_caller]
-pub fn custom_pullback<X: Arrays<Owned = X> + Send + Sync + 'static, T: Element, const R: usize>(
-    f: impl FnOnce(&X) -> Array<T, R>,
-    rule: impl Fn(&X, &Array<T, R>, &Array<T, R>) -> X + Send + Sync + 'static,
-    x: &X,
-) -> Array<T, R> {
-    let caller = Location::caller();
-    let origin = |node: &Arc<Node>| Origin { device: &node.device, caller }.stopped(node);
-    let y = f(&x.replaced(&mut |Root(node), _| Root(origin(&node))));
-    // It has the shapes, and keeps no data alive.
-    let hollow = |node: &Node| Node::stand_in(&node.device, &node.shape, node.types.clone(), caller, "it has no data");
-    let (like, shape) = (x.replaced(&mut |Root(node), _| Root(hollow(&node))), y.shape());
-    let untyped = move |x: &[Arc<Node>], y: &Arc<Node>, vector: Arc<Node>| {
-        let slopes = rule(&rebuilt(&like, x.to_vec()), &Array::new(y.clone(), shape), &Array::new(vector, shape));
-        same_shapes("a rule must give slopes with the shapes of its argument", &like, &slopes)
-            .unwrap_or_else(|error| x.iter().map(|array| refused(array, &error, caller)).collect())
-    };
-    let origin = Origin { device: y.device(), caller };
-    Array::new(origin.ruled(y.node(), &nodes_of(x), Derivative::Custom(Arc::new(untyped))), shape)
 }
 
 impl<T: Element, const R: usize> Array<T, R> {

@@ -190,12 +190,27 @@ fn transforms_tables_and_sparse_products() {
     let parts = |z: Array<Complex<f64>>| z.map(|z| [z.re, z.im]).flatten();
     check(24, &|x| parts(fft(&x.chunks().map(|[re, im]| ComplexVal::new(re, im)), ..)));
     check(17, &|x| irfft(&rfft(x, ..).map(|z| z * z), .., 17));
-    check(9, &|x| {
-        let table = Table::cubic(x.device(), &[0.0, 0.5, 0.7, 1.0, 2.0], &signed(1, 5)).unwrap();
-        x.map(|x| table.at(x))
-    });
+    for (count, table) in
+        [2, 3, 4, 9].into_iter().flat_map(|count| [Table::linear, Table::cubic].map(|table| (count, table)))
+    {
+        let (dev, xs) =
+            (device::cpu(), Vec::from_iter((0..count).map(|k| f64::from(k * k + k) / f64::from(count * count))));
+        let through = |x: &Array<f64>| {
+            let table = table(x.device(), &xs, &xs).unwrap().with_values(&x.slice(..xs.len()).exp()).unwrap();
+            x.map(|x| table.at(x - 0.3))
+        };
+        check(9, &through);
+        let x = dev.array(&numbers(1, 9)).unwrap();
+        let fitted = table(&dev, &xs, &x.slice(..xs.len()).exp().to_vec().unwrap()).unwrap();
+        assert_close(&through(&x).to_vec().unwrap(), &x.map(|x| fitted.at(x - 0.3)).to_vec().unwrap(), 1e-14);
+    }
     let entries =
         (0..4).flat_map(|row| (0..[3, 0, 40, 300][row]).map(move |k| (row, (row + k * 7) % 310, 1.0 + k as f64)));
     let matrix = Csr::from_triplets([4, 310], entries).unwrap();
-    check(310, &|x| &matrix.upload::<f64>(x.device()).unwrap() * x.exp());
+    let by_values = |values: &Array<f64>| matrix.pattern(values.device()).unwrap().with_values(values).unwrap();
+    check(343, &|x| &by_values(&x.sin()) * x.slice(..310).exp());
+    let (dev, values) = (device::cpu(), Vec::from_iter(matrix.triplets().map(|entry| entry.2)));
+    let products = [by_values(&dev.array(&values).unwrap()), matrix.upload(&dev).unwrap()];
+    let [got, want] = products.map(|matrix| (&matrix * dev.array(&signed(1, 310)).unwrap()).to_vec().unwrap());
+    assert_same(&got, &want);
 }

@@ -1,6 +1,8 @@
 //! Gradients through solvers.
 
+use foldwork::ErrorKind::InvalidArgument;
 use foldwork::ode::save_at;
+use foldwork::sparse::{Csr, Jacobi, Krylov};
 
 use super::*;
 
@@ -83,4 +85,51 @@ fn roots_follow_the_implicit_function_theorem() {
     check_within([1e-6, 1e-10], 4, &|x| {
         x.map(|m| newton([m, m], |[a, b]| [a * a + b - 3.0 * m, a - b * x.at(2)]).x).flatten()
     });
+}
+
+/// Diffusion with a `rate` in each cell, and a drift of this `speed`.
+fn transport(rate: &Array<f64>, speed: f64) -> impl Fn(&Array<f64>) -> Array<f64> {
+    move |u| u * rate + u.sliding_map(Boundary::Constant(0.0), |[l, c, r]| 2.0 * c - l - r + speed * (c - l))
+}
+
+#[test]
+fn linear_solves_follow_it_too() {
+    let symmetric = |x: &Array<f64>| Krylov::new(&transport(x, 0.0)).tolerance(1e-13).lazy_cg(&x.sin());
+    let drifting = |x: &Array<f64>| Krylov::new(&transport(x, 0.7)).tolerance(1e-13).guess(x).lazy_bicgstab(&x.sin());
+    check(7, &symmetric);
+    check(7, &drifting);
+    check_twice(7, &symmetric);
+    // Implicit steps, whose matrix depends on the state.
+    check_within([1e-6, 1e-10], 7, &|x| evolve(3, x.clone(), |_, u| drifting(&(&u * &u + x))));
+
+    let (dev, entries) = (device::cpu(), [(0, 0, 4.0), (0, 1, 1.0), (1, 0, 1.0), (1, 1, 3.0)]);
+    let matrix = Csr::from_triplets([2, 2], entries).unwrap();
+    let (pattern, jacobi) = (matrix.pattern(&dev).unwrap(), Jacobi::new(&dev, &matrix).unwrap());
+    let solved = |values: &Array<f64>| {
+        let a = pattern.with_values(values).unwrap();
+        Krylov::new(&a).preconditioner(&jacobi).lazy_cg(&dev.array(&[6.0, 7.0]).unwrap()).sum()
+    };
+    let (total, slopes) = value_and_grad(solved, &dev.array(&entries.map(|entry| entry.2)).unwrap());
+    assert_close(&[total.get().unwrap()], &[3.0], 1e-12);
+    assert_close(&slopes.to_vec().unwrap(), &[-2.0, -4.0, -3.0, -6.0].map(|slope| slope / 11.0), 1e-12);
+}
+
+#[test]
+fn a_lazy_solve_is_right_or_fails() {
+    let dev = device::cpu();
+    let (rate, b) = (dev.linspace(0.0, 0.1, 50), dev.linspace(1.0, 2.0, 50));
+    let a = transport(&rate, 0.0);
+    let want = Krylov::new(&a).cg(&b).unwrap().x.to_vec().unwrap();
+    for unit in [1e-200, 1.0, 1e200] {
+        assert_close(&Krylov::new(&|u: &Array<f64>| a(u) * unit).lazy_cg(&(&b * unit)).to_vec().unwrap(), &want, 1e-6);
+    }
+    assert_eq!(Krylov::new(&a).guess(&b).lazy_bicgstab(&(&b * 0.0)).to_vec().unwrap(), [0.0; 50]);
+    assert_fails_here(Krylov::new(&a).max_iterations(3).lazy_cg(&b).to_vec(), InvalidArgument, "not reached");
+    assert_fails_here(Krylov::new(&a).lazy_cg(&(&b / 0.0)).to_vec(), InvalidArgument, "not reached");
+    assert_fails(Krylov::new(&a).tolerance(-1.0).lazy_cg(&b).to_vec(), InvalidArgument, "tolerance");
+    // The guess is the solution, but the derivative's solve has none.
+    let hasty = Krylov::new(&a).guess(&dev.array(&want).unwrap()).max_iterations(3);
+    let (total, slopes) = value_and_grad(|b: &Array<f64>| hasty.lazy_cg(b).sum(), &b);
+    assert!(total.get().is_ok());
+    assert_fails(slopes.to_vec(), InvalidArgument, "of its derivative");
 }
