@@ -17,7 +17,8 @@
 //! | Numbers, branches and loops inside a closure | [`Val`], [`select`], [`cond`], [`Seq`], [`unfold`], [`hylo`] |
 //! | Time loops | [`evolve`], [`evolve_until`], [`evolve_recording`] |
 //! | Your own element types | [`Element`](trait@Element) |
-//! | Solvers | [`ode`], [`roots`], [`sde`], [`sparse`], [`derivative`] |
+//! | Derivatives, and fitting with them | [`value_and_grad`], [`gradient`], [`derivative`], [`fit`] |
+//! | Solvers | [`ode`], [`roots`], [`sde`], [`sparse`] |
 //! | More than fits on one device | [`Chunked`], [`Split`] |
 //! | Other libraries, and kernels written by hand | [`interop`], [`custom`] |
 //!
@@ -38,7 +39,7 @@ pub mod mpi;
 pub mod testing;
 
 pub use foldwork_algorithms::{
-    fft, interpolate, ising, monte_carlo, ode, particles, random, roots, sde, sparse, stencil,
+    fft, fit, interpolate, ising, monte_carlo, ode, particles, random, roots, sde, sparse, stencil,
 };
 #[doc(hidden)]
 pub use foldwork_core::__derive;

@@ -8,6 +8,7 @@ extern crate foldwork_core as foldwork;
 
 mod compiled;
 pub mod fft;
+pub mod fit;
 mod floats;
 pub mod interpolate;
 pub mod ising;

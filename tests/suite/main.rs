@@ -22,6 +22,7 @@ mod exact_sum;
 mod failures;
 mod fft;
 mod filter;
+mod fit;
 mod fold;
 mod gradient;
 mod handover;
