@@ -20,7 +20,7 @@ for arg in "$@"; do
       ;;
   esac
 done
-all_programs=$(bin/whole_programs --list) kernels=() programs=()
+all_programs=$(bin/whole_programs --list && bin/gradients --list) kernels=() programs=()
 for name in "${names[@]}"; do
   if grep -qxFe "$name" <<<"$all_programs"; then programs+=("$name"); else kernels+=("$name"); fi
 done
@@ -81,9 +81,15 @@ run_kernels() {
 
 run_programs() {
   # The rows say `foldwork`, and the targets name the back end too.
-  CUDA_CACHE_DISABLE=1 FOLDWORK_CACHE_MB=0 FOLDWORK_DEVICE=$device bin/whole_programs "${scale[@]}" "${programs[@]}" |
-    sed -u "s/,foldwork/&-${device%:*}/"
-  [ -z "$peers" ] || python3 peers/program_peers.py --peers="$peers" "${scale[@]}" "${programs[@]}"
+  for bench in whole_programs gradients; do
+    CUDA_CACHE_DISABLE=1 FOLDWORK_CACHE_MB=0 FOLDWORK_DEVICE=$device "bin/$bench" "${scale[@]}" "${programs[@]}" |
+      sed -u "/,foldwork-value/!s/,foldwork/&-${device%:*}/"
+  done
+  [ -n "$peers" ] || return 0
+  mapfile -t plain < <(printf '%s\n' "${programs[@]}" | grep -v ^grad_)
+  mapfile -t losses < <(printf '%s\n' "${programs[@]}" | grep ^grad_)
+  [ ${#plain[@]} -eq 0 ] || python3 peers/program_peers.py --peers="$peers" "${scale[@]}" "${plain[@]}"
+  [ ${#losses[@]} -eq 0 ] || python3 peers/gradient_peers.py "${scale[@]}" "${losses[@]}"
 }
 
 {

@@ -5,62 +5,18 @@
 //! Prints `workload,peer,median_ms,cold_ms,checksum`. The peer `foldwork` is the first, natural version;
 //! `foldwork/x` is a rewrite that tests a cause (`--first` skips those).
 
+mod harness;
+
 use foldwork::fft::fft;
 use foldwork::list::{self, Scratch};
 use foldwork::prelude::*;
 use foldwork::sparse::{Csr, Krylov};
 use foldwork::stencil::convolve;
 use foldwork::{Result, Scalar};
+use harness::{Bench, Program};
 use std::time::Instant;
 
-struct Bench {
-    dev: Device,
-    name: &'static str,
-    scale: usize,
-    profile: bool,
-    first_only: bool,
-}
-
 impl Bench {
-    fn size(&self, sizes: [usize; 3]) -> usize {
-        sizes[self.scale]
-    }
-
-    fn time<O>(&self, variant: &str, run: &dyn Fn() -> Result<O>, sum: &dyn Fn(&O) -> Result<f64>) -> Result<()> {
-        if self.first_only && !variant.is_empty() {
-            return Ok(());
-        }
-        let once = || -> Result<(f64, O)> {
-            let start = Instant::now();
-            let out = run()?;
-            Ok((start.elapsed().as_secs_f64() * 1e3, out))
-        };
-        let (cold, out) = once()?;
-        let checksum = sum(&out)?;
-        drop(out);
-        let (mut times, before) = (vec![], self.dev.stats());
-        while times.len() < 2 || (times.len() < 15 && times.iter().sum::<f64>() < 600.0) {
-            times.push(once()?.0);
-        }
-        let (after, calls) = (self.dev.stats(), times.len() as u64);
-        times.sort_by(f64::total_cmp);
-        let (name, median) = (self.name, times[(times.len() - 1) / 2]);
-        println!("{name},foldwork{variant},{median:.4},{cold:.1},{checksum:.8e}");
-        if self.profile {
-            eprintln!(
-                "== {name}{variant}: {median:.3} ms (min {:.3}, max {:.3}); a call has {} passes, {} launches, {} MB allocated, {} compiles",
-                times[0],
-                times[times.len() - 1],
-                (after.passes - before.passes) / calls,
-                (after.launches - before.launches) / calls,
-                (after.bytes_allocated - before.bytes_allocated) / calls / 1_000_000,
-                after.compiles - before.compiles,
-            );
-            eprintln!("{}", self.dev.profile(|| run().map(drop)).1);
-        }
-        Ok(())
-    }
-
     /// Times a program whose result is one array of numbers.
     fn run<T: Scalar, const R: usize>(&self, variant: &str, f: impl Fn() -> Result<Array<T, R>>) -> Result<()> {
         self.time(variant, &|| f()?.eval(), &checksum)
@@ -528,8 +484,6 @@ fn fourier<const R: usize>(b: &Bench, shape: [usize; R]) -> Result<()> {
     b.time("/unprepared", &|| fft(&x, ..).eval(), &sum)
 }
 
-type Program = fn(&Bench) -> Result<()>;
-
 const PROGRAMS: &[(&str, Program)] = &[
     ("softmax", softmax),
     ("layer_norm", layer_norm),
@@ -562,18 +516,5 @@ const PROGRAMS: &[(&str, Program)] = &[
 ];
 
 fn main() -> Result<()> {
-    let args: Vec<String> = std::env::args().skip(1).collect();
-    let has = |word: &str| args.iter().any(|arg| arg == word);
-    if has("--list") {
-        PROGRAMS.iter().for_each(|(name, _)| println!("{name}"));
-        return Ok(());
-    }
-    let (dev, all) = (foldwork::device::best()?, args.iter().all(|arg| arg.starts_with("--")));
-    eprintln!("on {dev}");
-    let scale = if has("--small") { 0 } else { 2 - usize::from(has("--mid")) };
-    for &(name, program) in PROGRAMS.iter().filter(|(name, _)| all || has(name)) {
-        let bench = Bench { dev: dev.clone(), name, scale, profile: has("--profile"), first_only: has("--first") };
-        program(&bench).inspect_err(|_| eprintln!("{name} failed"))?;
-    }
-    Ok(())
+    harness::main(PROGRAMS)
 }
