@@ -11,12 +11,15 @@ mod closure;
 mod laws;
 mod operations;
 mod program;
+mod slopes;
 mod step;
 #[allow(dead_code, unused_imports, reason = "it also serves the main suite")]
 #[path = "../suite/support/mod.rs"]
 mod support;
 mod table;
 
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use foldwork::{Device, DeviceKind};
@@ -131,4 +134,21 @@ fn loops_run_in_every_way() {
             move |program: &Program| ways.iter().try_for_each(|dev| program.check(dev, true))
         });
     }
+}
+
+#[test]
+fn derivatives_agree_between_modes_and_devices() {
+    let others =
+        support::devices().into_iter().filter(|dev| dev.kind() != DeviceKind::Cpu || dev.to_string().contains("sm_90"));
+    let (cpu, held) = (&foldwork::device::cpu(), &AtomicUsize::new(0));
+    for (dev, count) in [(None, 300)].into_iter().chain(others.map(|dev| (Some(dev), 2))) {
+        let name = format!("derivatives on {}", dev.as_ref().unwrap_or(cpu));
+        let programs = || choices::lists().prop_map(|lists| Program::of_floats(&lists));
+        let check = |program: &Program| {
+            program.check_slopes(cpu, dev.as_ref()).map(|is_held| _ = held.fetch_add(is_held.into(), Relaxed))
+        };
+        search_among(programs, &name, count, || check);
+    }
+    println!("{held:?} had slopes by which to compare the modes");
+    assert!(held.load(Relaxed) > 0);
 }

@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::fmt;
 
+use foldwork::__derive::Ty;
 use foldwork::prelude::*;
 use foldwork::{ErrorKind, Result};
 
@@ -17,7 +18,7 @@ pub struct Program {
     /// Each step's result.
     tables: Vec<Table>,
     /// The steps that no other uses, and those that are held.
-    outputs: Vec<usize>,
+    pub outputs: Vec<usize>,
     /// Whether they are computed in one plan.
     together: bool,
     pub verdict: Verdict,
@@ -54,6 +55,36 @@ impl Program {
             program.verdict = if program.depends_on_a_fault() { Verdict::Fault } else { Verdict::Unknown };
         }
         program
+    }
+
+    /// One whose first source has floats, and is not long. If it has one more step, that is a loop.
+    pub fn of_floats(lists: &[Vec<u16>]) -> Self {
+        let variant = |turn: u16| {
+            let first = lists[0]
+                .iter()
+                .chain(&[0; 8])
+                .zip(1..)
+                .map(|(&choice, k): (_, u16)| choice.wrapping_add(turn.wrapping_mul(k.wrapping_mul(40_503))));
+            [vec![first.collect()], lists[1..].to_vec()].concat()
+        };
+        let has_floats = |lists: &Vec<Vec<u16>>| {
+            let Table { kind, rows } = &Self::new(&lists[..1], false).tables[0];
+            kind.types().iter().any(|ty| ty.is_float()) && rows.len() < 5000
+        };
+        Self::new(&(0..u16::MAX).map(variant).find(has_floats).expect("half the kinds have floats"), lists.len() == 2)
+    }
+
+    /// Whether no float of any step is so great or so small that the order of a derivative's factors could matter.
+    pub fn is_tame(&self) -> bool {
+        let is_tame = |(&word, ty): (&u64, &Ty)| {
+            let size =
+                if *ty == Ty::F32 { f32::from_bits(word as u32).abs().into() } else { f64::from_bits(word).abs() };
+            !ty.is_float() || size == 0.0 || (1e-15..1e15).contains(&size)
+        };
+        self.tables.iter().all(|table| {
+            let types = table.kind.types();
+            table.rows.iter().all(|row| row.iter().zip(&types).all(is_tame))
+        })
     }
 
     fn last_use(&self, array: usize) -> Option<usize> {

@@ -60,6 +60,8 @@ struct Reversed<'a> {
     /// The arrays of the state that the way back needs, by their stand-ins and their next values.
     state: Nodes,
     next: Nodes,
+    /// Whether it reads each of those itself. The others only lead to later states, so the last level does not keep them.
+    are_read: Vec<bool>,
     /// The stand-ins of the slopes after a step, and the slopes before it.
     later: Nodes,
     earlier: Nodes,
@@ -130,6 +132,7 @@ impl Reversed<'_> {
                 .map(|actual| self.counted(|| (number(actual) - number(block) * stride).min(stride)));
             (self.counted(|| number(first) + number(block) * stride), Length { most: stride, actual })
         };
+        let is_kept = |k: usize| below > 0 || self.are_read[k];
         let place = |block: &Arc<Node>, len: usize, index: Usize| (number(block) * len + index).handle();
 
         let mut stack = Nodes::from_iter(carried.stacks.drain(..width));
@@ -137,11 +140,14 @@ impl Reversed<'_> {
         if width > 0 {
             end = self.repeat(&count, &[state, &stack].concat(), |done, both| {
                 let ((state, stack), (first, steps)) = (both.split_at(width), block(done));
-                let keep = |(array, stack): (&Arc<Node>, &Arc<Node>)| {
+                let keep = |(k, (array, stack)): (usize, (&Arc<Node>, &Arc<Node>))| {
+                    if !is_kept(k) {
+                        return stack.clone();
+                    }
                     let positions = origin.mapped(array.len, &[], |index, _| vec![place(done, array.len, index)]);
                     origin.scattered(Collision::Never, [stack, &positions, array])
                 };
-                [self.advanced(&first, &steps, state), state.iter().zip(stack).map(keep).collect()].concat()
+                [self.advanced(&first, &steps, state), state.iter().zip(stack).enumerate().map(keep).collect()].concat()
             });
             stack = end.split_off(width);
         }
@@ -155,13 +161,17 @@ impl Reversed<'_> {
         };
         let mut carried = split(&self.repeat(&count, &[carried.slopes, carried.stacks].concat(), |done, both| {
             let own = self.counted(|| count.actual.as_ref().map_or(val(count.most), number) - number(done) - lit(1));
-            let kept = |(like, stack): (&Arc<Node>, &Arc<Node>)| {
+            let kept = |(k, (like, stack)): (usize, (&Arc<Node>, &Arc<Node>))| {
+                if !is_kept(k) {
+                    return like.clone();
+                }
                 let read = super::build::indexed(&[], |index, _| stack.at(place(&own, like.len, index)));
                 let mut recipe = Recipe::new(Op::Map, &[]).with(read);
                 recipe.derivative = Derivative::Injective;
                 origin.node(&like.shape, &like.types, recipe)
             };
-            let ((first, steps), state) = (block(&own), Nodes::from_iter(state.iter().zip(&stack).map(kept)));
+            let ((first, steps), state) =
+                (block(&own), Nodes::from_iter(state.iter().zip(&stack).enumerate().map(kept)));
             let Carried { slopes, stacks } = self.stretch(below, &first, &steps, &state, split(both));
             [slopes, stacks].concat()
         }));
@@ -170,15 +180,18 @@ impl Reversed<'_> {
     }
 }
 
-/// The positions in the state of the arrays that `results` depend on, in this step or a later one.
+/// The positions in the state of the arrays that `results` depend on.
+fn read_by<'a>(template: &Template, results: impl IntoIterator<Item = &'a Arc<Node>>) -> Vec<usize> {
+    let reached = Node::producers_by(&Vec::from_iter(results), |node| node.recipe().filter(|_| node.lacks_data));
+    let reached = FxHashSet::from_iter(reached.iter().map(|(node, _)| pointer(node)));
+    (0..template.state.len()).filter(|&k| reached.contains(&pointer(&template.state[k]))).collect()
+}
+
+/// The same, in this step or a later one.
 fn needed(template: &Template, results: &[Arc<Node>]) -> Vec<usize> {
     let mut positions = Vec::new();
     loop {
-        let roots = Vec::from_iter(results.iter().chain(positions.iter().map(|&k: &usize| &template.next[k])));
-        let reached = Node::producers_by(&roots, |node| node.recipe().filter(|_| node.lacks_data));
-        let reached = FxHashSet::from_iter(reached.iter().map(|(node, _)| pointer(node)));
-        let found =
-            Vec::from_iter((0..template.state.len()).filter(|&k| reached.contains(&pointer(&template.state[k]))));
+        let found = read_by(template, results.iter().chain(positions.iter().map(|&k: &usize| &template.next[k])));
         if std::mem::replace(&mut positions, found) == positions {
             return positions;
         }
@@ -239,7 +252,8 @@ impl Backward {
         };
         let earlier = Nodes::from_iter(moving.iter().map(before));
 
-        let positions = needed(template, &earlier);
+        let (positions, read) = (needed(template, &earlier), read_by(template, &earlier));
+        let are_read = Vec::from_iter(positions.iter().map(|position| read.contains(position)));
         let [state, next, start] = [&template.state[..], &template.next, &recipe.operands]
             .map(|all| Nodes::from_iter(positions.iter().map(|&k| all[k].clone())));
         let bytes: usize =
@@ -248,12 +262,15 @@ impl Backward {
             .checked_div(bytes)
             .map_or(usize::MAX, |free| free.max(STATES.min(origin.device.memory() / 4 / bytes)));
         let (blocks, levels) = if bytes == 0 { (template.count, 1) } else { levels(template.count, states) };
-        let stack = |array: &Arc<Node>| origin.filled(array.len * blocks, &array.types, |_| 0);
-        let carried = Carried { slopes: last, stacks: (0..levels).flat_map(|_| state.iter().map(stack)).collect() };
+        let stack = |(level, (array, &is_read)): (u32, (&Arc<Node>, &bool))| {
+            origin.filled(if level < levels || is_read { array.len * blocks } else { 1 }, &array.types, |_| 0)
+        };
+        let stacks = (1..=levels).flat_map(|level| std::iter::repeat(level).zip(state.iter().zip(&are_read)));
+        let carried = Carried { slopes: last, stacks: stacks.map(stack).collect() };
 
         let actual = of.stop.map(|_| origin.columns(&[1], &[node], node.types.len() - 1..node.types.len()));
         let fixed = &recipe.operands[template.state.len()..];
-        let reversed = Reversed { origin, template, fixed, state, next, later, earlier, blocks };
+        let reversed = Reversed { origin, template, fixed, state, next, are_read, later, earlier, blocks };
         if !moving.is_empty() {
             let first = reversed.counted(|| lit(0));
             let found =

@@ -75,6 +75,20 @@ pub struct Closure {
     pub reads: Vec<usize>,
 }
 
+impl Closure {
+    /// Whether it is an operator that adds, multiplies or picks each float by itself.
+    pub fn is_associative(&self) -> bool {
+        let is_usual = |(k, result): (usize, &Expr)| match result {
+            _ if !self.result_types[k].is_float() => true,
+            Expr::Apply(op, sides) if ["add", "max", "min", "mul"].contains(&op.name) => {
+                matches!(sides[..], [Expr::Variable(a), Expr::Variable(b)] if [a, b] == [k, k + self.results.len()])
+            }
+            _ => false,
+        };
+        self.results.iter().enumerate().all(is_usual)
+    }
+}
+
 /// An expression under this many variables.
 struct Scoped<'a>(&'a Expr, usize);
 

@@ -34,6 +34,10 @@ enum Form {
 }
 
 impl Loop {
+    pub fn is_associative(&self) -> bool {
+        self.body.iter().all(Step::is_associative)
+    }
+
     pub fn generate(choices: &mut Choices, arrays: &[Table], own: Kind, len: usize, is_risky: bool) -> Option<Self> {
         let count = choices.below((MAX_WORK / len.max(1)).min(100) + 1);
         let (first, is_local, shape) = (arrays.len(), len > 0 && !choices.one_in(3), choices.shape(len));

@@ -6,7 +6,7 @@ mod on_device;
 mod on_host;
 
 use looping::Loop;
-pub use on_device::{Arrays, Stored};
+pub use on_device::{Arrays, Stored, handles};
 
 use crate::closure::Closure;
 use crate::table::{Kind, Row};
@@ -252,6 +252,23 @@ pub struct Step {
 impl Step {
     pub fn is_source(&self) -> bool {
         matches!(self.operation, Operation::Data { .. } | Operation::Full { .. } | Operation::Range { .. })
+    }
+
+    /// Whether any operator that it has is surely associative, as reverse mode needs it to be.
+    pub fn is_associative(&self) -> bool {
+        use Operation::*;
+        match &self.operation {
+            Evolve(body) => body.is_associative(),
+            Fold { op, .. }
+            | FoldAxis { op, .. }
+            | FoldOthers { op, .. }
+            | FoldSegments { op, .. }
+            | FoldRuns { op, .. } => op.is_associative(),
+            Normalise { op, .. } | ScanAxis { op, .. } | ScanByKey { op, .. } | Scatter { op, .. } => {
+                op.is_associative()
+            }
+            _ => true,
+        }
     }
 
     /// The arrays that it uses besides its operand.

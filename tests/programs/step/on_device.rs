@@ -49,7 +49,7 @@ impl Stored {
 /// The arrays so far that are still wanted.
 pub struct Arrays(pub Vec<Option<Stored>>);
 
-fn handles(value: impl Traced) -> Vec<Handle> {
+pub fn handles(value: impl Traced) -> Vec<Handle> {
     let mut handles = Vec::new();
     value.each_handle(&mut |handle| handles.push(handle));
     handles

@@ -39,6 +39,15 @@ fn states_of_several_arrays_tables_records_and_stops() {
             evolve_until(most, x.clone(), grow).0
         });
     }
+    // The way back reads only one of these two, and large ones take two levels of checkpoints.
+    let wave = |x: &Array<f64>, len: usize| {
+        let speeds = flat(x.broadcast([len / 4, 4])) * 0.2;
+        let bend = |u: &Array<f64>| u.sliding_map(Boundary::Periodic, |[l, c, r]| l + r - 2.0 * c);
+        evolve(83, (speeds.sin(), speeds.cos()), |_, (old, u)| (u.clone(), 2.0 * &u - old + &speeds * bend(&u)))
+            .1
+            .slice(..4)
+    };
+    [8, 1 << 14].into_iter().for_each(|len| check(4, &|x| wave(x, len)));
     // A step that is linear needs none of its states.
     check(9, &|x| evolve(300, x.exp(), |_, u| u.sliding_map(Boundary::Clamp, |[l, c, r]| 0.01 * (l - r) + c)));
 }
@@ -68,4 +77,28 @@ fn a_descent_runs_within_a_loop() {
         assert!(loss(&by_host).get()? < 1e-15);
         Ok(())
     });
+}
+
+#[test]
+#[ignore = "it takes a GPU some seconds, and a CPU many minutes"]
+fn ten_thousand_steps_of_two_large_fields_fit_in_4_gib() {
+    type Field = Array<f32, 2>;
+    for dev in devices_of(foldwork::DeviceKind::Cuda) {
+        let start = dev.indices([2048; 2]).map(|[i, j]| Rng::new(1, i, j).uniform::<f32>()).eval().unwrap();
+        let total = |speed: &Array<f32, 0>| {
+            let step = |_: &_, (u, v): (Field, Field)| {
+                let bend =
+                    u.sliding_map(Boundary::Periodic, |[[_, n, _], [w, c, e], [_, s, _]]| n + s + w + e - 4.0 * c);
+                (&u + bend * 0.1 + (&u * &v).sin() * speed, &v - u * speed * &v)
+            };
+            evolve(10_000, (start.clone(), start.clone()), step).0.mean()
+        };
+        let speed = dev.full([], 1e-4);
+        let slope = value_and_grad(total, &speed).1;
+        let bytes = peak_bytes(&dev, || slope.eval()).unwrap();
+        assert!(bytes < 4 << 30, "{bytes}");
+        let [got, want] =
+            [slope, pushforward(total, &speed, &dev.full([], 1.0)).1].map(|slope| [slope.get().unwrap().into()]);
+        assert_close(&got, &want, 1e-2);
+    }
 }

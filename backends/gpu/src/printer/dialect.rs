@@ -44,13 +44,15 @@ impl Dialect {
     }
 
     /// Defines `fast_rsqrt`, the hardware's approximate `f32` reciprocal square root. NVIDIA's own functions spend three
-    /// more instructions on subnormal arguments.
+    /// more instructions on subnormal arguments. For NVIDIA, it also defines `fast_sqrt`.
     pub(super) fn fast_prelude(self, is_nvidia: bool) -> String {
-        let body = match is_nvidia {
-            true => r#"asm("rsqrt.approx.ftz.f32 %0, %0;" : "+f"(x)); return x;"#,
-            false => "return native_rsqrt(x);",
-        };
-        format!("{} f32 fast_rsqrt(f32 x) {{ {body} }}\n", self.helper_qualifiers(true))
+        let define =
+            |name: &str, body: &str| format!("{} f32 {name}(f32 x) {{ {body} }}\n", self.helper_qualifiers(true));
+        let by = |instruction: &str| format!(r#"asm("{instruction}.f32 %0, %0;" : "+f"(x)); return x;"#);
+        match is_nvidia {
+            true => define("fast_rsqrt", &by("rsqrt.approx.ftz")) + &define("fast_sqrt", &by("sqrt.approx")),
+            false => define("fast_rsqrt", "return native_rsqrt(x);"),
+        }
     }
 
     /// Defines `moderate_quotient`, which is NVIDIA's exact `f32` division without its branch for extreme operands. A branch

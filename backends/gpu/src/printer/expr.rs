@@ -203,6 +203,10 @@ impl Body<'_> {
                 Some(Expr::Unary(Unary::Sqrt, x)) => format!("{a} * fast_rsqrt({x})"),
                 _ => format!("{}({a}, {b})", dialect.fast_divide()),
             }),
+            Expr::Binary(Binary::DivUnlessZero, a, b) => self
+                .approximation(Expr::Binary(Binary::Div, a, b))
+                .map(|quotient| format!("{a} == 0 ? {a} : {quotient}")),
+            Expr::Unary(Unary::Sqrt, a) if ty == Ty::F32 && self.is_nvidia => Some(format!("fast_sqrt({a})")),
             Expr::Math(op, a, _) if ty == Ty::F32 => dialect.fast_math(op).map(|name| format!("{name}({a})")),
             _ => None,
         }
