@@ -197,7 +197,8 @@ impl<T: Float> Search<'_, T> {
                 (bracket[0], length) = (length, 16.0 * length);
             } else {
                 // The least of the parabola through what is known, if that is well inside the bracket.
-                let share = if best.is_none() { (before / (2.0 * (before - rise))).max(0.1).min(0.5) } else { 0.5 };
+                let least = if trial.is_finite() && before < rise { before / (2.0 * (before - rise)) } else { 0.0 };
+                let share = if best.is_none() && !least.is_nan() { least.clamp(0.1, 0.5) } else { 0.5 };
                 (bracket[1], length) = (length, bracket[0] + share * (length - bracket[0]));
             }
         }

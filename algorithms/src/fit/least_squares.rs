@@ -128,9 +128,12 @@ impl<T: Float> Model<T> {
     }
 }
 
+/// The damping that has been tried and the next, how many have been, and the solution.
+type Trial<T> = (([Val<T>; 2], Val<u32>), Vector<T>);
+
 /// The solution of `triangle` that is damped until it is hardly longer than `radius`, and that damping.
 fn step_within<T: Float>(triangle: &Triangle<T>, radius: Val<T>) -> (Val<T>, Vector<T>) {
-    let tried = |(([_, damping], rounds), _): (([Val<T>; 2], Val<u32>), Vector<T>)| {
+    let tried = |(([_, damping], rounds), _): Trial<T>| {
         let damped = triangle.clone().damped(damping.sqrt());
         let step = damped.solution();
         let size = length(step.clone());
@@ -139,7 +142,7 @@ fn step_within<T: Float>(triangle: &Triangle<T>, radius: Val<T>) -> (Val<T>, Vec
         (([damping, damping + (size / radius - constant::<T>(1.0)) / slope / slope], rounds + lit(1)), step)
     };
     let start = (([constant(epsilon::<T>().powi(2)); 2], lit(0)), vec![constant(f64::INFINITY); triangle.0.len()]);
-    let goes_on = |((_, rounds), step): &((_, Val<u32>), Vector<T>)| {
+    let goes_on = |((_, rounds), step): &Trial<T>| {
         rounds.lt(lit(DAMPINGS)) & length(step.clone()).gt(constant::<T>(1.1) * radius)
     };
     let (([damping, _], _), step) = list::repeat_while(&start, usize::MAX, goes_on, tried);

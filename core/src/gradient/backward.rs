@@ -6,6 +6,7 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::build::{floats, pointer};
+use super::contraction::Contraction;
 use super::terms::{Slopes, Term};
 use super::{between, check_rules, moves};
 use crate::Result;
@@ -228,14 +229,12 @@ impl Backward {
                 self.give(&inputs[0], slopes);
             }
             (&Op::Scatter(collision), _) => self.replacement(step, &slopes, collision),
-            (Op::Gather | Op::Filter | Op::Sort(_) | Op::Rank { .. }, _) => {
+            (Op::Filter, _) => self.filter(step, &slopes),
+            (Op::Gather | Op::Sort(_) | Op::Rank { .. }, _) => {
                 let (positions, are_distinct) = moves::sources(step);
-                let skipped = usize::from(recipe.op == Op::Filter);
-                let slopes =
-                    Slopes { columns: slopes.columns.iter().map(|column| column + skipped).collect(), ..slopes };
                 self.give_term(&inputs[0], Term { slopes, positions: Some(positions), are_distinct });
             }
-            (&Op::Contract(product), _) => return self.contraction(step, slopes, product),
+            (&Op::Contract(product), _) => return self.contraction(Contraction { step, product }, slopes),
             (Op::Stored | Op::Count(_) | Op::StepNumber | Op::Stop | Op::Loop(_) | Op::Collect { .. }, _) => {
                 unreachable!("no slope comes here")
             }

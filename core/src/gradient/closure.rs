@@ -1,18 +1,15 @@
-//! The rules of maps, and of what is reversed as a map. The backward map runs the user's closure again.
+//! The rules of maps. The backward map runs the user's closure again.
 
 use std::sync::Arc;
 
 use super::backward::{Backward, Step};
-use super::build::{Usize, init_of};
-use super::moves::transposition;
 use super::reads::Reads;
 use super::terms::Slopes;
-use crate::autodiff::reverse::{Outside, Pulled, Reverse, Slope, counting, steered};
-use crate::graph::{Op, Product, Summation};
-use crate::runtime::{Node, Recipe};
-use crate::scalar::{Item, unravel};
-use crate::trace::{self, Closure, Handle, Lambda};
-use crate::{Result, val};
+use crate::Result;
+use crate::autodiff::reverse::{Outside, Pulled, Reverse, Slope, steered};
+use crate::runtime::Node;
+use crate::scalar::Item;
+use crate::trace::{Closure, Handle, Lambda};
 
 /// A closure of an index and some inputs, with all that its way back needs.
 pub(super) struct Reversal<'a> {
@@ -130,41 +127,5 @@ impl Backward {
         let own = origin.picked(&all, &Vec::from_iter(0..columns.len()));
         reads.expect("the closure has been traced").give(self, reversal, &all, columns.len());
         self.share(origin, recipe.inputs(), &Slopes { node: own, columns });
-    }
-
-    pub(super) fn contraction(
-        &mut self,
-        step @ Step { node, recipe, origin }: Step,
-        slopes: Slopes,
-        product: Product,
-    ) -> Result<()> {
-        let ([left, right], Product { batch, m, k, n, summation }) = (recipe.inputs(), product) else {
-            unreachable!("a contraction has two inputs")
-        };
-        if summation == Summation::InOrder {
-            let closure = recipe.closure(0);
-            let by_loops = origin.mapped(node.len, &[], |index, _| {
-                let ([matrix, i, j], call) = (unravel(index, [batch, m, n]), closure.import());
-                let init = node.types.iter().zip(init_of(&closure)).map(|(&ty, &word)| trace::param(ty, word));
-                let read = |array: &Arc<Node>, row: Usize, width: usize, column: Usize| {
-                    array.at((row * width + column).handle())
-                };
-                counting(val(k), &Item::from_iter(init), |p, sum| {
-                    call(&[sum, &read(left, matrix * m + i, k, p), &read(right, matrix * k + p, n, j)].concat())
-                })
-            });
-            return self.through(step, &by_loops, slopes);
-        }
-        let times = |operands: [&Arc<Node>; 2], [m, k, n]: [usize; 3]| {
-            let recipe = Recipe::new(Op::Contract(Product { m, k, n, ..product }), &operands).with(recipe.closure(0));
-            slopes.holding(origin.flat(crate::graph::product(&[batch, m, n]), &node.types, recipe))
-        };
-        if !self.moving(left).is_empty() {
-            self.give(left, times([&slopes.node, &origin.viewed(right, transposition([batch, k, n]))], [m, n, k]));
-        }
-        if !self.moving(right).is_empty() {
-            self.give(right, times([&origin.viewed(left, transposition([batch, m, k])), &slopes.node], [k, m, n]));
-        }
-        Ok(())
     }
 }

@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::backward::Step;
 use super::build::{at, floats, indexed, init_of, operator, pointer};
+use super::contraction::Contraction;
 use super::fold::{plain_operation, sharing_ties};
 use super::template::{Template, replaced};
 use super::terms::Slopes;
@@ -149,6 +150,12 @@ impl Forward {
         lifted
     }
 
+    /// The tangent of `result`, which has the derivatives of `step` by other operations.
+    fn through(&mut self, Step { node, recipe, origin }: Step, result: &Arc<Node>) -> Result<Arc<Node>> {
+        self.run(&between(&[&recipe.operands[..], std::slice::from_ref(node)].concat(), &[result]))?;
+        Ok(self.get_or_zero(origin, result))
+    }
+
     fn rule(&mut self, step @ Step { node, recipe, origin }: Step) -> Result<Vec<Arc<Node>>> {
         let (inputs, types) = (recipe.inputs(), float_types(&node.types));
         let made = |types: &[Ty], inputs: &[Arc<Node>], closures: Vec<Closure>| {
@@ -206,10 +213,7 @@ impl Forward {
                 origin.gathered(&self.get_or_zero(origin, &inputs[0]), &moves::sources(step).0)
             }
             (Op::Fold(_) | Op::Scan { .. } | Op::Scatter(Collision::Fold), _) => match sharing_ties(step) {
-                Some(counted) => {
-                    self.run(&between(&recipe.operands, &[&counted]))?;
-                    self.get_or_zero(origin, &counted)
-                }
+                Some(counted) => self.through(step, &counted)?,
                 None if floats(&node.types)
                     .into_iter()
                     .all(|column| plain_operation(&recipe.closure(0), column) == Some(Binary::Add)) =>
@@ -242,6 +246,9 @@ impl Forward {
                     }
                 };
                 made(&types, &[self.dual(origin, &inputs[0])], (0..recipe.closures.len()).map(lifted).collect())
+            }
+            (&Op::Contract(product), _) if (Contraction { step, product }).is_extreme() => {
+                self.through(step, &Contraction { step, product }.mean_of_ties())?
             }
             (Op::Contract(product), _) if product.summation == Summation::InOrder => {
                 let op = self.lifted_operator(step, &[&node.types, &inputs[0].types, &inputs[1].types]);

@@ -7,6 +7,8 @@
 mod backward;
 mod build;
 mod closure;
+mod cone;
+mod contraction;
 mod fold;
 mod forward;
 mod moves;
@@ -154,6 +156,8 @@ fn refused(like: &Node, error: &Error, caller: Caller) -> Arc<Node> {
     Arc::new(Node::new(&like.device, &like.shape, like.types.clone(), caller, Err(error.clone())))
 }
 
+type Untyped<'a> = dyn FnMut(&[Arc<Node>]) -> Vec<Arc<Node>> + 'a;
+
 /// What a function has made of its variables.
 struct Recorded {
     variables: Vec<Arc<Node>>,
@@ -180,7 +184,7 @@ impl Recorded {
         (y.expect("it has been called"), recorded)
     }
 
-    fn of_nodes(x: &[Arc<Node>], f: &mut dyn FnMut(&[Arc<Node>]) -> Vec<Arc<Node>>, caller: Caller) -> Self {
+    fn of_nodes(x: &[Arc<Node>], f: &mut Untyped, caller: Caller) -> Self {
         let tape = Tape::new();
         let variable = |x: &Arc<Node>| {
             let recipe = Recipe::new(Op::Columns(0..x.types.len()), &[x]);

@@ -12,7 +12,7 @@ use crate::ir::Ty;
 use crate::runtime::{Node, Recipe};
 use crate::scalar::{partition_point, to_index};
 use crate::trace::Closure;
-use crate::{lit, val};
+use crate::{Val, lit, val};
 
 impl Origin<'_> {
     /// The slopes of an array of `len` elements, from those of its `view`.
@@ -54,14 +54,18 @@ impl Origin<'_> {
     }
 }
 
+/// For each element of a filter's `input`, which starts with its flag, how many have been kept up to and with it.
+fn kept_so_far(origin: Origin, input: &Arc<Node>) -> Arc<Node> {
+    origin.running_sums(&origin.mapped(input.len, &[input], |_, all| vec![all[0].cast(Ty::U64)]))
+}
+
 /// For each element of a gather, a filter or a sort, its position in the input. With them comes whether they surely differ.
 pub(super) fn sources(Step { node, recipe, origin }: Step) -> (Arc<Node>, bool) {
     let input = &recipe.inputs()[0];
     match &recipe.op {
         Op::Gather => (recipe.inputs()[1].clone(), false),
         Op::Filter => {
-            let counts = origin.running_sums(&origin.mapped(input.len, &[input], |_, all| vec![all[0].cast(Ty::U64)]));
-            let last = input.len.saturating_sub(1);
+            let (counts, last) = (kept_so_far(origin, input), input.len.saturating_sub(1));
             let source =
                 |kept: Usize| partition_point(lit(0), val(last), |k| to_index(counts.at(k.handle())[0]).le(kept));
             (origin.mapped(node.len, &[], |kept, _| vec![source(kept).handle()]), true)
@@ -93,6 +97,14 @@ impl Backward {
             view.slice(axis, first, count, 1);
             self.give(input, slopes.holding(origin.viewed(&slopes.node, view)));
         }
+    }
+
+    pub(super) fn filter(&mut self, Step { recipe, origin, .. }: Step, slopes: &Slopes) {
+        let input = &recipe.inputs()[0];
+        let node = origin.mapped(input.len, &[&kept_so_far(origin, input), input], |_, all| {
+            read_if(&slopes.node, Val::from_handle(all[1]), to_index(all[0]) - lit(1))
+        });
+        self.give(input, Slopes { node, columns: slopes.columns.iter().map(|column| column + 1).collect() });
     }
 
     pub(super) fn update(&mut self, Step { node, recipe, origin }: Step, slopes: &Slopes, view: &View) {

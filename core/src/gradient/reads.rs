@@ -36,6 +36,8 @@ const BATCH: [usize; 2] = [1 << 10, 1 << 25];
 const LEAST_EACH: usize = 4;
 /// The rounds that a loop is taken to have where the host cannot tell.
 const ROUNDS: usize = 32;
+/// Room that is left over must be filled, so such a guess counts for only this many slopes in all, or this many from each element.
+const GUESSED: [usize; 2] = [1 << 21, 16];
 
 /// The position of an array among those that the closure has captured, and one of its columns.
 type Column = (usize, usize);
@@ -153,8 +155,10 @@ impl Reads {
                 let start = *listed.starts.entry(column).or_insert(listed.len);
                 listed.len = listed.len.max(start + len);
                 // A loop of unknown length often goes through a share of what it reads.
-                let share = if is_known { 0 } else { 2 * len / reversal.step.node.len.max(1) };
-                listed.expected = listed.expected.saturating_add(rounds.max(share));
+                let elements = reversal.step.node.len.max(1);
+                let (share, sum) = (2 * len / elements, listed.expected.saturating_add(rounds));
+                let guess = sum.min((GUESSED[0] / elements).max(GUESSED[1])).max(share).max(listed.expected);
+                listed.expected = if is_known { sum } else { guess };
                 Sink::List(listed.slot)
             }
         }

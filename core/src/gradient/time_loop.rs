@@ -151,7 +151,7 @@ impl Reversed<'_> {
             });
             stack = end.split_off(width);
         }
-        if steps.actual.is_none() && steps.most % stride > 0 {
+        if steps.actual.is_none() && !steps.most.is_multiple_of(stride) {
             let (rest, first) = (steps.most % stride, self.counted(|| number(first) + count.most * stride));
             carried = self.stretch(below, &first, &Length { most: rest, actual: None }, &end, carried);
         }

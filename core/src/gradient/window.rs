@@ -6,15 +6,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
-
 use super::backward::{Backward, Step};
 use super::build::{Usize, all_untaken, uses};
 use super::closure::Reversal;
+use super::cone::Cone;
 use super::terms::Slopes;
-use crate::autodiff::reverse::{Outside, outer_values, untaken};
+use crate::autodiff::reverse::{Outside, untaken};
 use crate::graph::{Edge, Grid, Op, View, Window, product};
-use crate::ir::{Binary, Function, Id, Region, Stmt, Ty, keep};
+use crate::ir::{Binary, Function, Region, Ty, keep};
 use crate::runtime::{Node, Recipe};
 use crate::scalar::{Item, unravel_into};
 use crate::trace::{self, Closure, Handle, Lambda};
@@ -36,49 +35,6 @@ struct Slide<'a> {
     /// Those of the input.
     shape: [usize; 3],
     edges: [Edge; 3],
-}
-
-/// The statements of a region that some of its results need, and the positions of the arguments that those use.
-struct Cone {
-    region: Region,
-    args: Vec<usize>,
-    size: usize,
-}
-
-impl Cone {
-    /// One for each group of `results`, which are given by their positions.
-    fn all<'a>(region: &Region, groups: impl Iterator<Item = &'a [usize]>) -> Vec<Self> {
-        let args = FxHashMap::<Id, usize>::from_iter(region.args.iter().copied().zip(0..));
-        let mut homes = FxHashMap::default();
-        for (position, stmt) in region.stmts.iter().enumerate() {
-            match stmt {
-                Stmt::Let { id, .. } => homes.extend([(*id, position)]),
-                Stmt::If { results, .. } | Stmt::Loop { results, .. } | Stmt::Custom { results, .. } => {
-                    homes.extend(results.iter().map(|&id| (id, position)));
-                }
-                Stmt::While(_) | Stmt::Effect { .. } => {}
-            }
-        }
-        let alone = |stmt: &Stmt| Region { stmts: vec![stmt.clone()], ..Region::default() };
-        let needs = Vec::from_iter(region.stmts.iter().map(|stmt| outer_values(&[&alone(stmt)])));
-        let cone = |group: &[usize]| {
-            let results = super::build::at(&region.results, group);
-            let (mut stmts, mut used, mut unseen) = (BTreeMap::new(), BTreeMap::new(), results.clone());
-            while let Some(id) = unseen.pop() {
-                used.extend(args.get(&id).map(|&position| (position, id)));
-                if let Some(&home) = homes.get(&id).filter(|home| !stmts.contains_key(*home)) {
-                    stmts.insert(home, region.stmts[home].clone());
-                    unseen.extend(&needs[home]);
-                }
-            }
-            let region =
-                Region { args: used.values().copied().collect(), stmts: stmts.into_values().collect(), results };
-            let mut size = 1;
-            region.each_expr(|_, _| size += 1);
-            Self { region, args: used.into_keys().collect(), size }
-        };
-        groups.map(cone).collect()
-    }
 }
 
 /// What the result at `from`, as seen from a cell, owes that cell. On each axis that has a `place`, only the cell there gets it.

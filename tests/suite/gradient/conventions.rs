@@ -59,8 +59,9 @@ fn what_is_not_used_has_no_slope_however_steep_it_is() {
 fn ties_share_equally() {
     let dev = device::cpu();
     let (x, keys) = (dev.array(&[3.0, 1.0, 3.0, 3.0]).unwrap(), dev.array(&[0, 0, 0, 0]).unwrap());
-    let ways: [Pipeline; 5] = [
+    let ways: [Pipeline; 6] = [
         &|x| flat(x.max()),
+        &|x| flat(x.reshape([1, 4]).contract(dev.full([4, 1], 0.0), 0.0, |best, a, b| best.max(a + b))),
         &|x| x.scan(0.0, max).slice(3..),
         &|x| x.fold_segments(dev.array(&[0, 4]).unwrap(), 0.0, max),
         &|x| x.fold_by_key(&keys, 1, 0.0, max).0,

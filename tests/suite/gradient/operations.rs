@@ -169,8 +169,9 @@ fn windows_with_every_boundary() {
         x.sliding_map(Boundary::Function(&|[i]| x.at(i.abs().cast::<usize>() % 4) * 2.0), |[l, c, r]| l * c - r)
     });
     check(48, &|x| {
+        type Cell = (Val<f64>, Val<usize>);
         let volume = zip(x, keys(x, 48, 5)).reshape([3, 4, 4]);
-        flat(volume.sliding_map(Boundary::Mirror, |w: [[[(Val<f64>, Val<usize>); 3]; 3]; 3]| {
+        flat(volume.sliding_map(Boundary::Mirror, |w: [[[Cell; 3]; 3]; 3]| {
             w[0][1][2].0 * w[1][1][1].1.cast::<f64>() + w[2][0][1].0
         }))
     });
@@ -182,6 +183,15 @@ fn products() {
     check_everywhere(24, &|x| flat(x.reshape([2, 3, 4]).matmul(x.exp().slice(..16).reshape([2, 4, 2]))));
     check(24, &|x| x.reshape([6, 4]).matvec(x.slice(..4).exp()));
     check(24, &|x| flat(x.reshape([4, 6]).contract(x.exp().reshape([6, 4]), 9.0, |best, a, b| best.min(a + b))));
+    let stacks = |x: &Array<f64>| (x.reshape([2, 3, 4]), x.exp().slice(..16).reshape([2, 4, 2]));
+    check_everywhere(24, &|x| flat(stacks(x).0.contract(stacks(x).1, 0.5, |sum, a, b| sum + (a - b).powi(2).sqrt())));
+    check_everywhere(24, &|x| flat(stacks(x).0.contract(stacks(x).1, 2.5, |best, a, b| (a * b).max(best))));
+    check(24, &|x| flat(stacks(x).0.contract(stacks(x).1, 0.5, |sum, a, b| (sum * a + b).sin())));
+    check(24, &|x| flat(stacks(x).0.contract(stacks(x).1, 0.5, |sum, a, b| sum - a * b * x.at(2))));
+    check(24, &|x| {
+        let pairs = pairs(x).reshape([3, 4]);
+        flat(pairs.contract(pairs.transpose(), 0.0, |sum, (a, b), (c, d)| (a * d).mul_add(b - c, sum)))
+    });
     check(24, &|x| flat::<_, 2>(x.reshape([2, 3, 4]).tensordot([0, 2], x.sin().reshape([4, 2, 3]), [1, 0])));
 }
 

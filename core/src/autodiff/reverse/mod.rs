@@ -45,6 +45,9 @@ pub(crate) enum Sink {
     Elsewhere,
 }
 
+/// The columns of the writes that have slopes, and the slope at a column and an index.
+type Written<'a> = (&'a [usize], &'a dyn Fn(u32, Handle) -> Handle);
+
 /// What is around a region: the arrays that it reads and writes, and the operations before and after it.
 #[derive(Default)]
 pub(crate) struct Outside<'a> {
@@ -54,8 +57,7 @@ pub(crate) struct Outside<'a> {
     pub slots: Vec<Handle>,
     /// It is given the count so far, a read, its index and its slope.
     pub list: Option<&'a dyn Fn(Handle, Id, Handle, Handle)>,
-    /// The columns of the writes that have slopes, and the slope at a column and an index.
-    pub written: Option<(&'a [usize], &'a dyn Fn(u32, Handle) -> Handle)>,
+    pub written: Option<Written<'a>>,
     /// Whether something before the region, and something after it, may have an infinite slope.
     pub is_steep: [bool; 2],
 }

@@ -78,7 +78,7 @@ impl Rules {
 
 /// A tangent for `x` that is about its size or 1, and has no pattern among the `number`s.
 fn probe(x: Handle, number: Val<usize>) -> Handle {
-    let bits = ((number + lit(1)) * lit(0x9e37_79b9_7f4a_7c15) >> lit(40usize)).cast::<u32>();
+    let bits = (((number + lit(1)) * lit(0x9e37_79b9_7f4a_7c15)) >> lit(40usize)).cast::<u32>();
     let size = (bits & lit(0xfff)).cast::<f32>().mul_add(lit(0.5 / 4096.0), lit(0.5));
     let signed: Val<f32> = select(bits.lt(lit(1 << 23)), size, -size);
     let scale = x.unary(Unary::Abs).binary(Binary::Max, lit(1f32).handle().cast(x.ty()));
