@@ -27,6 +27,7 @@ GPU_PEERS = {
 FRAMEWORKS = {"jax": "JAX", "torch": "PyTorch", "torch.compile": "torch.compile", "cupy": "CuPy"}
 CRATES = ["gemm", "ode_solvers", "rustfft"]
 COPIES = ["upload", "download", "round_trip", "round_trip_chunked"]
+VALUE = "foldwork-value"
 
 
 def number(value: float) -> str:
@@ -115,6 +116,14 @@ def program_cells(name: str, row: Row, targets: Targets, variant: str = "") -> l
     ]
 
 
+def gradient_cells(name: str, rows: dict[str, Row], targets: Targets) -> list[str]:
+    """`targets` holds each gradient to JAX's, and has that against our value under the name of its row."""
+    row = rows[name]
+    times = [row[CUDA], row["jax"], row[VALUE], rows[f"{name}_value"]["jax"]]
+    over_value = ratio(name, row, CUDA, VALUE, {(name, CUDA): targets[name, VALUE]})
+    return [name.removeprefix("grad_"), *map(number, times), ratio(name, row, CUDA, "jax", targets), over_value]
+
+
 def draw(programs: dict[str, Row], path: Path) -> None:
     import matplotlib.pyplot as plt
 
@@ -144,7 +153,13 @@ def main() -> None:
             (programs if rest else run)[name][key] = float(value)
     run = {name: row for name, row in run.items() if CUDA in row}
     with (Path(__file__).parents[1] / "benches/peers/targets.csv").open() as file:
-        targets = {(row["workload"], row["ours"]): (row["peer"], float(row["ratio"])) for row in csv.DictReader(file)}
+        targets = {
+            (row["workload"], VALUE if row["peer"] == VALUE else row["ours"]): (row["peer"], float(row["ratio"]))
+            for row in csv.DictReader(file)
+        }
+    gradients = {name: programs.pop(name) for name in list(programs) if name.startswith("grad_")}
+    rows = [gradient_cells(name, gradients, targets) for name, row in gradients.items() if CUDA in row]
+    print_table(["Loss", "With gradient", "JAX", "Value", "JAX", "Over JAX (target)", "Over the value (target)"], rows)
 
     order = [name for name, ours in targets if ours == CUDA and name in programs]
     rows = [program_cells(name, programs[name], targets) for name in order]

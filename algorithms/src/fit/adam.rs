@@ -4,6 +4,7 @@ use foldwork::{Array, Error, Float, Result, Val, eval, evolve_until, lit, select
 
 use super::parameters::{Bounds, Joined, split};
 use super::{FitStatus, FitStatusVal, Minimum, Parameters};
+use crate::blamed;
 use crate::compiled::compiled_once;
 use crate::floats::constant;
 
@@ -64,6 +65,7 @@ impl<T: Float> Adam<T> {
         if !(self.rate > 0.0 && self.rate.is_finite()) {
             return Err(Error::invalid_argument(format!("the rate is {}, but it must be positive", self.rate)));
         }
+        let caller = std::panic::Location::caller();
         let (bounds, x) = Bounds::checked(Joined::new(start), &self.bounds, self.tolerance)?;
         let (adam, loss) = (self, &|number: &Array<usize, 0>, x: &Array<T>| loss(number, &split(start, x)));
         let Minimum { x, loss, status, iterations } =
@@ -71,7 +73,8 @@ impl<T: Float> Adam<T> {
                             loss: &Loss<T>,
                             bounds: Bounds<T>,
                             x: Array<T>|
-             -> Result<Minimum<Array<T>, T>> { adam.descend(loss, &bounds, x) })?;
+             -> Result<Minimum<Array<T>, T>> { adam.descend(loss, &bounds, x) })
+            .map_err(|error| blamed(error, caller))?;
         Ok(Minimum { x: split(start, &x), loss, status, iterations })
     }
 

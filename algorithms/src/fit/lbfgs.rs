@@ -6,6 +6,7 @@ use foldwork::{Array, Float, Result, eval, value_and_grad, zip, zip4};
 
 use super::parameters::{Bounds, Joined, split};
 use super::{FitStatus, Minimum, Parameters};
+use crate::blamed;
 use crate::compiled::compiled_once;
 use crate::floats::{epsilon, to_f64};
 
@@ -71,12 +72,14 @@ impl<T: Float> Lbfgs<T> {
     /// Minimises `loss` from `start`. It steps back from any other point where that is not finite.
     #[track_caller]
     pub fn minimise<X: Parameters<T>>(&self, loss: impl Fn(&X) -> Array<T, 0>, start: &X) -> Result<Minimum<X, T>> {
+        let caller = std::panic::Location::caller();
         let (bounds, x) = Bounds::checked(Joined::new(start), &self.bounds, self.tolerance)?;
         let (options, search) = (self, Search { loss: &|x: &Array<T>| loss(&split(start, x)), bounds });
         let Minimum { x, loss, status, iterations } =
             compiled_once!(|options: &Lbfgs<T>, search: Search<T>, x: Array<T>| -> Result<Minimum<Array<T>, T>> {
                 options.descend(&search, &x)
-            })?;
+            })
+            .map_err(|error| blamed(error, caller))?;
         Ok(Minimum { x: split(start, &x), loss, status, iterations })
     }
 

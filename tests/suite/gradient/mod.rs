@@ -6,6 +6,7 @@ mod interface;
 mod loops;
 mod operations;
 mod solvers;
+mod toolbox;
 
 use foldwork::prelude::*;
 use foldwork::{Result, device, pullback, pushforward};
