@@ -7,7 +7,6 @@
 mod backward;
 mod build;
 mod closure;
-mod cone;
 mod contraction;
 mod fold;
 mod forward;

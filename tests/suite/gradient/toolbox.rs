@@ -49,7 +49,8 @@ fn paths_and_stencils() {
 fn what_reads_on_the_host_refuses() {
     let (dev, solver) = (device::cpu(), Solver::new(Method::Tsit5));
     let ones = dev.full(3, 1.0);
-    let attempts: [&dyn Fn(&Array<f64>) -> Result<()>; 6] = [
+    type Attempt<'a> = &'a dyn Fn(&Array<f64>) -> Result<()>;
+    let attempts: [Attempt; 6] = [
         &|x| solver.solve_array(x, 0.0, 1.0, |_, y| -y).map(drop),
         &|x| solver.evolve_array(&ones, 0.0, 1.0, |_, y| -y * x).map(drop),
         &|x| Krylov::new(&|v: &Array<f64>| v * x).cg(&ones).map(drop),

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use super::build::at;
 use crate::autodiff::reverse::outer_values;
+use crate::gradient::build::at;
 use crate::ir::{Id, Region, Stmt};
 
 /// The statements of a region that some of its results need, and the positions of the arguments that those use.
