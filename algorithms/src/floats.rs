@@ -50,6 +50,12 @@ pub fn jacobian_rows<T: Float>(f: &dyn Fn(&[Val<T>]) -> Vector<T>, x: &[Val<T>])
     (0..n).map(|i| columns.iter().map(|column| column[i]).collect()).collect()
 }
 
+/// What is wrong with a single `tolerance`, if anything.
+pub fn bad_tolerance(tolerance: f64) -> Option<String> {
+    let is_sound = tolerance.is_finite() && tolerance >= 0.0;
+    (!is_sound).then(|| format!("the tolerance is {tolerance}, but it must be finite and not negative"))
+}
+
 /// What is wrong with a pair of tolerances, if anything.
 pub fn tolerance_mistake<T: Float>(rtol: T, atol: T) -> Option<String> {
     let zero = T::of(0.0);

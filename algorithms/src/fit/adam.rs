@@ -2,9 +2,9 @@
 
 use foldwork::{Array, Error, Float, Result, Val, eval, evolve_until, lit, select, val, value_and_grad, zip, zip3};
 
+use super::options::{Descent, Options};
 use super::parameters::{Bounds, Joined, split};
 use super::{FitStatus, FitStatusVal, Minimum, Parameters};
-use crate::blamed;
 use crate::compiled::compiled_once;
 use crate::floats::constant;
 
@@ -29,30 +29,28 @@ type Loss<'a, T> = dyn Fn(&Array<usize, 0>, &Array<T>) -> Array<T, 0> + 'a;
 #[must_use]
 pub struct Adam<T> {
     rate: f64,
-    tolerance: f64,
-    max_iterations: usize,
-    bounds: Option<[Joined<T>; 2]>,
+    options: Options<T>,
 }
 
 impl<T: Float> Adam<T> {
     /// With this learning rate, 1,000 iterations and a tolerance of zero.
     pub fn new(rate: f64) -> Self {
-        Self { rate, tolerance: 0.0, max_iterations: 1000, bounds: None }
+        Self { rate, options: Options::new(0.0) }
     }
 
     /// It stops once no slope is greater than this, but for those that press against a bound.
     pub fn tolerance(self, tolerance: f64) -> Self {
-        Self { tolerance, ..self }
+        Self { options: Options { tolerance, ..self.options }, ..self }
     }
 
     /// The most points at which to try the loss. It tries the start in any case.
     pub fn max_iterations(self, max_iterations: usize) -> Self {
-        Self { max_iterations, ..self }
+        Self { options: Options { max_iterations, ..self.options }, ..self }
     }
 
     /// The least and the greatest that each number may be, in the shapes of the start. They may be infinite.
     pub fn bounds<X: Parameters<T>>(self, lower: &X, upper: &X) -> Self {
-        Self { bounds: Some([lower, upper].map(Joined::new)), ..self }
+        Self { options: Options { bounds: Some([lower, upper].map(Joined::new)), ..self.options }, ..self }
     }
 
     /// Descends `loss` from `start`. It is also given the iteration's number, by which to pick a batch.
@@ -65,29 +63,24 @@ impl<T: Float> Adam<T> {
         if !(self.rate > 0.0 && self.rate.is_finite()) {
             return Err(Error::invalid_argument(format!("the rate is {}, but it must be positive", self.rate)));
         }
-        let caller = std::panic::Location::caller();
-        let (bounds, x) = Bounds::checked(Joined::new(start), &self.bounds, self.tolerance)?;
         let (adam, loss) = (self, &|number: &Array<usize, 0>, x: &Array<T>| loss(number, &split(start, x)));
-        let Minimum { x, loss, status, iterations } =
-            compiled_once!(|adam: &Adam<T>,
-                            loss: &Loss<T>,
-                            bounds: Bounds<T>,
-                            x: Array<T>|
-             -> Result<Minimum<Array<T>, T>> { adam.descend(loss, &bounds, x) })
-            .map_err(|error| blamed(error, caller))?;
-        Ok(Minimum { x: split(start, &x), loss, status, iterations })
+        self.options.minimise(start, |bounds, x| {
+            compiled_once!(|adam: &Adam<T>, loss: &Loss<T>, bounds: Bounds<T>, x: Array<T>| -> Descent<T> {
+                adam.descend(loss, &bounds, x)
+            })
+        })
     }
 
-    fn descend(&self, loss: &Loss<T>, bounds: &Bounds<T>, start: Array<T>) -> Result<Minimum<Array<T>, T>> {
+    fn descend(&self, loss: &Loss<T>, bounds: &Bounds<T>, start: Array<T>) -> Descent<T> {
         let dev = start.device().clone();
         let (means, standing) = (dev.full(start.len(), [T::of(0.0); 2]), (T::of(f64::NAN), FitStatus::IterationLimit));
         let start = (start.clone(), means, start, dev.full([], standing));
         let ((_, _, x, standing), iterations) =
-            evolve_until(self.max_iterations.max(1), start, |number, (x, means, before, standing)| {
+            evolve_until(self.options.max_iterations.max(1), start, |number, (x, means, before, standing)| {
                 let (value, slopes) = value_and_grad(|x: &Array<T>| loss(number, x), &x);
                 let standing =
                     zip3(value, bounds.steepest(&x, &slopes), standing).map(|(value, steepest, (old, _))| {
-                        let is_level = steepest.le(T::of(self.tolerance));
+                        let is_level = steepest.le(T::of(self.options.tolerance));
                         let status: FitStatusVal =
                             select(is_level, lit(FitStatus::Converged), lit(FitStatus::IterationLimit));
                         let is_finite = value.is_finite() & (steepest * steepest).is_finite();

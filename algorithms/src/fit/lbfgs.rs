@@ -4,9 +4,9 @@ use std::collections::VecDeque;
 
 use foldwork::{Array, Float, Result, eval, value_and_grad, zip, zip4};
 
+use super::options::{Descent, Options};
 use super::parameters::{Bounds, Joined, split};
 use super::{FitStatus, Minimum, Parameters};
-use crate::blamed;
 use crate::compiled::compiled_once;
 use crate::floats::{epsilon, to_f64};
 
@@ -36,9 +36,7 @@ type Loss<'a, T> = dyn Fn(&Array<T>) -> Array<T, 0> + 'a;
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Lbfgs<T> {
-    tolerance: f64,
-    max_iterations: usize,
-    bounds: Option<[Joined<T>; 2]>,
+    options: Options<T>,
 }
 
 impl<T: Float> Default for Lbfgs<T> {
@@ -50,49 +48,46 @@ impl<T: Float> Default for Lbfgs<T> {
 impl<T: Float> Lbfgs<T> {
     /// With at most 1,000 iterations. The tolerance is the square root of the float type's epsilon.
     pub fn new() -> Self {
-        Self { tolerance: epsilon::<T>().sqrt(), max_iterations: 1000, bounds: None }
+        Self { options: Options::new(epsilon::<T>().sqrt()) }
     }
 
     /// It stops once no slope is greater than this, nor than this share of the greatest at the start. Those that press against a
     /// bound do not count.
     pub fn tolerance(self, tolerance: f64) -> Self {
-        Self { tolerance, ..self }
+        Self { options: Options { tolerance, ..self.options } }
     }
 
     /// The most steps to take. Most try the loss at one point.
     pub fn max_iterations(self, max_iterations: usize) -> Self {
-        Self { max_iterations, ..self }
+        Self { options: Options { max_iterations, ..self.options } }
     }
 
     /// The least and the greatest that each number may be, in the shapes of the start. They may be infinite.
     pub fn bounds<X: Parameters<T>>(self, lower: &X, upper: &X) -> Self {
-        Self { bounds: Some([lower, upper].map(Joined::new)), ..self }
+        Self { options: Options { bounds: Some([lower, upper].map(Joined::new)), ..self.options } }
     }
 
     /// Minimises `loss` from `start`. It steps back from any other point where that is not finite.
     #[track_caller]
     pub fn minimise<X: Parameters<T>>(&self, loss: impl Fn(&X) -> Array<T, 0>, start: &X) -> Result<Minimum<X, T>> {
-        let caller = std::panic::Location::caller();
-        let (bounds, x) = Bounds::checked(Joined::new(start), &self.bounds, self.tolerance)?;
-        let (options, search) = (self, Search { loss: &|x: &Array<T>| loss(&split(start, x)), bounds });
-        let Minimum { x, loss, status, iterations } =
-            compiled_once!(|options: &Lbfgs<T>, search: Search<T>, x: Array<T>| -> Result<Minimum<Array<T>, T>> {
-                options.descend(&search, &x)
+        self.options.minimise(start, |bounds, x| {
+            let (lbfgs, search) = (self, Search { loss: &|x: &Array<T>| loss(&split(start, x)), bounds });
+            compiled_once!(|lbfgs: &Lbfgs<T>, search: Search<T>, x: Array<T>| -> Descent<T> {
+                lbfgs.descend(&search, &x)
             })
-            .map_err(|error| blamed(error, caller))?;
-        Ok(Minimum { x: split(start, &x), loss, status, iterations })
+        })
     }
 
-    fn descend(&self, search: &Search<T>, start: &Array<T>) -> Result<Minimum<Array<T>, T>> {
+    fn descend(&self, search: &Search<T>, start: &Array<T>) -> Descent<T> {
         let (mut here, mut steps) = (search.at(start, None)?, VecDeque::new());
-        let goal = self.tolerance * here.steepest.min(1.0);
+        let goal = self.options.tolerance * here.steepest.min(1.0);
         let (mut iterations, mut idle, mut records) = (0, 0, [here.loss, here.steepest]);
         let status = loop {
             match () {
                 _ if !here.is_finite() => break FitStatus::NotFinite,
                 _ if here.steepest <= goal => break FitStatus::Converged,
                 _ if idle == PATIENCE => break FitStatus::Stalled,
-                _ if iterations == self.max_iterations => break FitStatus::IterationLimit,
+                _ if iterations == self.options.max_iterations => break FitStatus::IterationLimit,
                 _ => {}
             }
             let Some(next) = search.along(&here, &search.direction(&here, &steps).store()?)? else {

@@ -7,7 +7,7 @@ use foldwork::{Components, Element, Float, IntoVal, Seq, Traced, Val, list, lit,
 use super::triangle::{Triangle, length};
 use super::{FitStatus, FitStatusVal};
 use crate::compiled::compiled_once;
-use crate::floats::{Vector, all_finite, constant, detached, epsilon};
+use crate::floats::{Vector, all_finite, bad_tolerance, constant, detached, epsilon, to_f64};
 use crate::roots::implicit;
 
 /// The most dampings that are tried to bring a step within the trust region.
@@ -179,8 +179,8 @@ impl<T: Float> LeastSquares<T> {
         data: &Seq<I>,
         residual: impl Fn(X, I) -> R,
     ) -> FitVal<T, X::Host> {
-        if !(self.tolerance >= T::of(0.0) && self.tolerance.is_finite()) {
-            invalid_argument(format!("the tolerance is {:?}, but it must be finite and not negative", self.tolerance));
+        if let Some(mistake) = bad_tolerance(to_f64(self.tolerance)) {
+            invalid_argument(mistake);
         }
         let residual = trace_once::<(X, I), Val<T>, R>(|(x, item)| residual(x, item));
         let pass: &Pass<T> = &|x, init, add| {

@@ -3,6 +3,7 @@
 mod adam;
 mod lbfgs;
 mod least_squares;
+mod options;
 mod parameters;
 mod triangle;
 

@@ -89,16 +89,12 @@ pub(super) fn split<T: Float, X: Parameters<T>>(like: &X, x: &Array<T>) -> X {
 pub(super) struct Bounds<T>(Option<[Array<T>; 2]>);
 
 impl<T: Float> Bounds<T> {
-    /// Checks the options that the optimisers share, and gives the nearest point to `start` that is within the bounds.
+    /// Checks `bounds`, and gives the nearest point to `start` that is within them.
     #[track_caller]
-    pub fn checked(start: Joined<T>, bounds: &Option<[Joined<T>; 2]>, tolerance: f64) -> Result<(Self, Array<T>)> {
+    pub fn checked(start: Joined<T>, bounds: &Option<[Joined<T>; 2]>) -> Result<(Self, Array<T>)> {
         let Joined(Some(start), shapes) = start else {
             return Err(Error::invalid_argument("there are no arrays to fit"));
         };
-        if !(0.0..f64::INFINITY).contains(&tolerance) {
-            let cause = format!("the tolerance is {tolerance}, but it must be finite and not negative");
-            return Err(Error::invalid_argument(cause));
-        }
         let Some([Joined(Some(lower), below), Joined(Some(upper), above)]) = bounds else {
             return match bounds {
                 None => Ok((Self(None), start.eval()?)),

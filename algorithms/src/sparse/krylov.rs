@@ -10,7 +10,7 @@ use super::recurrences::{Carried, Method, advanced};
 use super::units::{Normalised, residual_unit};
 use crate::blamed;
 use crate::compiled::compiled_once;
-use crate::floats::{constant, epsilon, to_f64};
+use crate::floats::{bad_tolerance, constant, epsilon, to_f64};
 
 /// Solves `A x = b` by iteration. The units of `A`, `b` and the preconditioner make no difference to how it converges.
 ///
@@ -188,11 +188,8 @@ impl<'a, T: Float> Krylov<'a, T> {
     /// What is wrong with the options, if `b` has this length and the matrix so many `rows`.
     fn mistake(&self, b: usize, rows: usize) -> Option<String> {
         let x = self.guess.as_ref().map_or(b, Array::len);
-        if !(0.0..f64::INFINITY).contains(&self.tolerance) {
-            return Some(format!("the tolerance is {}, but it must be finite and not negative", self.tolerance));
-        }
-        ([x, rows] != [b; 2])
-            .then(|| format!("b has the length {b}, but the guess has {x} and the matrix has {rows} rows"))
+        let misfit = || format!("b has the length {b}, but the guess has {x} and the matrix has {rows} rows");
+        bad_tolerance(self.tolerance).or_else(|| ([x, rows] != [b; 2]).then(misfit))
     }
 
     /// Takes up to `most` iterations from `carried`, until the square of the residual's length is within `goal` or not finite.

@@ -4,7 +4,7 @@ use std::panic::Location;
 use std::sync::Arc;
 
 use super::filter::Filtered;
-use super::origin::{Body, map_recipe};
+use super::origin::{Body, map_recipe, map_recipe_for_caller};
 use super::shape::{element_count, same_shape};
 use crate::graph::Op;
 use crate::runtime::{Node, Recipe};
@@ -90,9 +90,7 @@ impl Content {
     /// `f` of each element's index and columns. Its faults blame the caller.
     #[track_caller]
     pub fn map_for_caller(&self, shape: &[usize], element: EachType, f: &mut Body) -> Self {
-        let (mut recipe, caller) = (map_recipe(&[self.node()], f), Location::caller());
-        recipe.bindings[0].sites.iter_mut().for_each(|site| site.caller = caller);
-        Self::lazy(self.device(), shape, element, recipe, Ok(()))
+        Self::lazy(self.device(), shape, element, map_recipe_for_caller(&[self.node()], f), Ok(()))
     }
 
     /// The same elements, which have the shape `own`, in another `shape`.

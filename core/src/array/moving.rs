@@ -1,7 +1,7 @@
 //! Slices whose start is on the device, as a loop's step number is.
 
 use super::Array;
-use super::origin::map_recipe;
+use super::origin::map_recipe_for_caller;
 use super::shape::check_axis;
 use crate::graph::{Collision, Op, product};
 use crate::runtime::{Derivative, Recipe};
@@ -52,11 +52,9 @@ impl<T: Element, const R: usize> Array<T, R> {
         if let Err(error) = check_room(&whole, axis, len) {
             return self.refused(shape, error);
         }
-        let mut recipe = map_recipe(&[], &mut |flat, _| {
+        let mut recipe = map_recipe_for_caller(&[], &mut |flat, _| {
             self.node().at(position(&whole, axis, len, checked(start.as_ref().val(), len, whole[axis]), flat).handle())
         });
-        let caller = std::panic::Location::caller();
-        recipe.bindings[0].sites.iter_mut().for_each(|site| site.caller = caller);
         recipe.derivative = Derivative::Injective;
         self.derived(shape, recipe)
     }

@@ -29,6 +29,14 @@ pub(super) fn map_recipe(inputs: &[&Arc<Node>], body: &mut Body) -> Recipe {
     Recipe::new(Op::Map, inputs).with(indexed(inputs, body))
 }
 
+/// [`map_recipe`], whose faults blame the caller.
+#[track_caller]
+pub(super) fn map_recipe_for_caller(inputs: &[&Arc<Node>], body: &mut Body) -> Recipe {
+    let (mut recipe, caller) = (map_recipe(inputs, body), Location::caller());
+    recipe.bindings[0].sites.iter_mut().for_each(|site| site.caller = caller);
+    recipe
+}
+
 /// The device and the line for which an operation makes its nodes.
 #[derive(Clone, Copy)]
 pub(crate) struct Origin<'a> {

@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 use crate::array::Origin;
 use crate::autodiff::reverse::untaken;
 use crate::graph::{Axis, Collision, Lines, Op, View};
-use crate::ir::{Binary, Expr, Function, Stmt, Ty};
+use crate::ir::{Binary, Expr, Stmt, Ty};
 use crate::runtime::{Derivative, Node, Recipe};
 use crate::scalar::{Item, Types};
 use crate::trace::{self, Captured, Closure, Handle};
@@ -57,7 +57,7 @@ pub(super) fn init_of(op: &Closure) -> &[u64] {
 
 /// Whether `closure` or any of its derivatives depends on each of its arguments, and on each array that it has captured.
 pub(super) fn uses(closure: &Closure) -> [Vec<bool>; 2] {
-    let of = |function: &Function| {
+    closure.inspect(|function| {
         let (mut needs, mut unseen) = (function.needs(), function.body.results.clone());
         function.body.walk(&mut |stmt| {
             if let Stmt::Custom { args, results, .. } = stmt {
@@ -77,8 +77,7 @@ pub(super) fn uses(closure: &Closure) -> [Vec<bool>; 2] {
             }
         });
         [function.body.args.iter().map(|arg| used.contains(arg)).collect(), arrays]
-    };
-    closure.captures.kept.as_ref().and_then(|kept| kept.inspect(of)).unwrap_or_else(|| of(&closure.routine.function))
+    })
 }
 
 /// Traces the closure of a map over `inputs`.

@@ -112,6 +112,11 @@ impl Closure {
         Self { routine, captures }
     }
 
+    /// `f` of its function, which has its derivative rules if those are at hand.
+    pub fn inspect<R>(&self, f: impl Fn(&Function) -> R) -> R {
+        self.captures.kept.as_ref().and_then(|kept| kept.inspect(&f)).unwrap_or_else(|| f(&self.routine.function))
+    }
+
     /// Adds the closure's bindings to the running trace, and returns a way to apply it there.
     pub fn import(&self) -> impl Fn(&[Handle]) -> Vec<Handle> + use<> {
         self.import_knowing(Vec::new())

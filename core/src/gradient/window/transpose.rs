@@ -11,7 +11,7 @@ use crate::gradient::build::{Usize, all_untaken};
 use crate::gradient::closure::Reversal;
 use crate::gradient::terms::Slopes;
 use crate::graph::{Edge, Grid, Op, View, Window};
-use crate::ir::{Binary, Function, Region, Ty, keep};
+use crate::ir::{Binary, Region, Ty, keep};
 use crate::runtime::{Node, Recipe};
 use crate::scalar::Item;
 use crate::trace::{self, Closure, Handle, Lambda};
@@ -77,9 +77,8 @@ impl<'a> Back<'a> {
 
     /// All that is owed to a cell, unless the window that gathers it would be too large.
     fn debts(&self) -> Option<Debts> {
-        let of = |function: &Function| (self.cones(&function.body), function.cost().size as usize);
-        let kept = self.closure.captures.kept.as_ref().and_then(|kept| kept.inspect(of));
-        let (cones, size) = kept.unwrap_or_else(|| of(&self.closure.routine.function));
+        let (cones, size) =
+            self.closure.inspect(|function| (self.cones(&function.body), function.cost().size as usize));
         let (mut all, mut radius, mut needs_cells) = (Vec::new(), [0; 3], false);
         for (number, ((cell, _), cone)) in self.groups.iter().zip(&cones).enumerate() {
             let seen = Vec::from_iter(cone.args.iter().filter_map(|&arg| Some(self.cell_of(arg)?.0)));
