@@ -1,6 +1,7 @@
 //! The few things that differ between GPU interfaces, and the back end made of them.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use foldwork_core::internal::ir::Ty;
@@ -124,12 +125,15 @@ pub struct Gpu<D: Driver> {
     pub target: Target,
     /// Whether the tensor cores keep the bits, once they have been probed.
     pub(crate) has_exact_tiles: OnceLock<bool>,
+    /// Whether the groups of the last large launch did, unless the host has waited since.
+    pub(crate) went_forwards: Arc<AtomicBool>,
 }
 
 impl<D: Driver> Gpu<D> {
     pub fn new(driver: D) -> Self {
         let (target, has_exact_tiles) = (driver.target(), OnceLock::new());
-        Self { staging: Staging::new(), cache: None, target, has_exact_tiles, driver: Arc::new(driver) }
+        let (driver, went_forwards) = (Arc::new(driver), Arc::default());
+        Self { staging: Staging::new(), cache: None, target, has_exact_tiles, went_forwards, driver }
     }
 }
 
@@ -212,6 +216,7 @@ impl<D: Driver> Backend for Gpu<D> {
     }
 
     fn wait(&self) -> Result<()> {
+        self.went_forwards.store(false, Ordering::Relaxed);
         self.driver.wait()
     }
 }

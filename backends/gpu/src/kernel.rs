@@ -28,6 +28,8 @@ pub enum Word {
     Given(u32),
     /// The number of the launch's first group. A grid may be too large for one launch.
     FirstGroup,
+    /// All its bits are set if the groups take their numbers backwards. The first group is then less their count.
+    Direction,
     /// The code of fault site 0.
     FirstCode,
     /// The bits of a baked `f64`. An instruction has no room for them, and an argument is quicker to fetch than a
@@ -135,6 +137,11 @@ impl Entry {
         found
     }
 
+    /// Whether its groups may take their numbers backwards.
+    pub fn can_turn(&self) -> bool {
+        !self.has_user_loop() && !self.effects.iter().any(|effect| matches!(effect, Effect::Poll(_)))
+    }
+
     pub fn shared_bytes(&self) -> usize {
         self.shared.iter().map(|&(ty, len)| (ty.size() * len as usize).next_multiple_of(VECTOR_BYTES)).sum()
     }
@@ -156,7 +163,9 @@ impl Workgroup {
     }
 
     pub fn id(&self) -> Val<u64> {
-        self.value::<u64>(Effect::Word(Word::FirstGroup), &[]) + self.value::<u32>(Effect::GroupId, &[]).cast::<u64>()
+        let [first, direction] =
+            [Word::FirstGroup, Word::Direction].map(|word| self.value::<u64>(Effect::Word(word), &[]));
+        (first + self.value::<u32>(Effect::GroupId, &[]).cast::<u64>()) ^ direction
     }
 
     /// The first numbers that the skeleton passes.

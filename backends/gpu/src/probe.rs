@@ -58,13 +58,14 @@ pub fn has_exact_tiles<D: Driver>(gpu: &Gpu<D>) -> Result<bool> {
         return Ok(known);
     }
     let (driver, entry) = (&gpu.driver, entry());
-    let source = printer::print(std::slice::from_ref(&entry), false, &gpu.target).0;
+    let (source, signatures) = printer::print(std::slice::from_ref(&entry), false, &gpu.target);
     let (functions, _) = program::functions(gpu, &source, &[entry.name])?;
     let before: Vec<f64> = (0..TILES * STARTS[3]).map(cell).collect();
     let (memory, mut after) = (driver.allocate(size_of_val(&before[..]))?, before.clone());
     driver.upload(&memory, bytemuck::cast_slice(&before))?;
-    // SAFETY: the entry takes one buffer and the number of its first group, and each group stays within its tiles.
-    unsafe { driver.launch(&functions[0].0, TILES as u64, WARP, &[&memory], &[0]) }?;
+    let words = vec![0; signatures[0].words.len()];
+    // SAFETY: the entry takes one buffer and the words that number its groups, and each group stays within its tiles.
+    unsafe { driver.launch(&functions[0].0, TILES as u64, WARP, &[&memory], &words) }?;
     driver.download(&memory, 0, bytemuck::cast_slice_mut(&mut after))?;
     let is_exact = is_exact(&before, &after);
     if !is_exact {

@@ -1,6 +1,8 @@
 //! Compiles a kernel's entries, and launches them.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use foldwork_core::internal::ir::Ty;
 use foldwork_core::internal::{Buffer, Compiled, Form, Kernel, Launch, Program, show_kernel};
@@ -13,6 +15,9 @@ use crate::scratch::Batches;
 use crate::signature::Signature;
 use crate::skeleton::{Host, HostCode, Skeleton};
 use crate::{DiskCache, printer, probe};
+
+/// A large GPU runs fewer threads all at once.
+const THREADS_TO_TURN: u64 = 1 << 17;
 
 /// Each with the most threads that a group of it may have.
 type Functions<D> = Vec<(<D as Driver>::Function, u32)>;
@@ -72,11 +77,13 @@ pub fn compile<D: Driver>(gpu: &Gpu<D>, kernel: &Kernel) -> Result<Compiled> {
             function,
             signature,
             threads: entry.threads,
+            can_turn: entry.can_turn(),
             interleaved: entry.interleaved.clone(),
         });
         let program = Box::new(Loaded {
             driver,
             max_groups: target.max_groups,
+            went_forwards: gpu.went_forwards.clone(),
             entries: entries.map(Arc::new).collect(),
             host_code,
         });
@@ -87,6 +94,7 @@ pub fn compile<D: Driver>(gpu: &Gpu<D>, kernel: &Kernel) -> Result<Compiled> {
 struct Loaded<D: Driver> {
     driver: Arc<D>,
     max_groups: u64,
+    went_forwards: Arc<AtomicBool>,
     entries: Vec<Arc<CompiledEntry<D>>>,
     host_code: HostCode,
 }
@@ -95,6 +103,7 @@ pub struct CompiledEntry<D: Driver> {
     pub function: D::Function,
     signature: Signature,
     pub threads: u32,
+    can_turn: bool,
     interleaved: Vec<(Ty, u32)>,
 }
 
@@ -110,6 +119,8 @@ pub struct Arguments<'a> {
     pub given: &'a [u64],
     pub tables: &'a [&'a [Buffer]],
     pub scratch: &'a [Buffer],
+    /// The number of groups, if they go backwards.
+    pub backwards: Option<u64>,
 }
 
 impl<'a> Arguments<'a> {
@@ -128,7 +139,8 @@ impl<'a> Arguments<'a> {
             Word::Param(position) => self.launch.params[position as usize],
             Word::Given(position) => self.given[position as usize],
             Word::Literal(bits) => bits,
-            Word::FirstGroup => first_group,
+            Word::FirstGroup => first_group.wrapping_sub(self.backwards.unwrap_or(0)),
+            Word::Direction => self.backwards.map_or(0, |_| u64::MAX),
             Word::FirstCode => self.launch.faults.map_or(0, |(_, code)| code.into()),
         }
     }
@@ -145,14 +157,21 @@ impl<D: Driver> Host for Running<'_, D> {
     }
 
     fn start(&self, position: usize, groups: u64, given: &[u64], tables: &[&[Buffer]]) -> Result<()> {
-        let (Loaded { driver, max_groups, entries, .. }, launch) = (self.program, self.launch);
-        let CompiledEntry { function, signature, threads, interleaved } = &*entries[position];
+        let (Loaded { driver, max_groups, went_forwards, entries, .. }, launch) = (self.program, self.launch);
+        let CompiledEntry { function, signature, threads, can_turn, interleaved } = &*entries[position];
         if let Some(recording) = launch.recording.filter(|_| signature.has_table) {
             recording.spoil();
             return Ok(());
         }
         let batches = Batches::new(launch, interleaved, *threads, groups, *max_groups)?;
-        let arguments = Arguments { launch, given, tables, scratch: &batches.buffers };
+        // A large launch starts where the last one has ended, whose data are still in the cache.
+        let is_large = groups.saturating_mul((*threads).into()) >= THREADS_TO_TURN;
+        let turns = is_large && *can_turn && went_forwards.load(Relaxed);
+        if is_large {
+            went_forwards.store(!turns, Relaxed);
+        }
+        let arguments =
+            Arguments { launch, given, tables, scratch: &batches.buffers, backwards: turns.then_some(groups) };
         let buffer = |global: Global| arguments.buffer(global);
         let packed: Vec<_> = signature.packed().iter().map(|used| (buffer(used.global), used.is_written)).collect();
         let arena = (!packed.is_empty()).then(|| Arena::pack(&**driver, launch, packed)).transpose()?;

@@ -159,6 +159,7 @@ fn word_name(word: Word) -> String {
         Word::Literal(bits) => format!("literal_{bits:x}"),
         Word::Given(k) => format!("word{k}"),
         Word::FirstGroup => "first_group".into(),
+        Word::Direction => "direction".into(),
         Word::FirstCode => "first_code".into(),
     }
 }

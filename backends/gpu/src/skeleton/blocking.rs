@@ -120,7 +120,10 @@ impl Blocking {
         let Self { sides, square, depth, .. } = blocking;
         let has_tiles =
             blocking.has_tiles && sides == [SIDE; 2] && square[0] >= 2 && square[1] >= 4 && depth >= TILE_DEPTH;
-        Self { runs: [0, 1].map(|axis| blocking.runs[axis].min(blocking.line(axis))), has_tiles, ..blocking }
+        // The tensor cores leave no time for a warp's loads and stores to take two rounds.
+        let longest = if has_tiles { VECTOR_LANES / 2 } else { VECTOR_LANES };
+        let runs = [0, 1].map(|axis| blocking.runs[axis].min(blocking.line(axis)).min(longest));
+        Self { runs, has_tiles, ..blocking }
     }
 
     /// The threads of a team.

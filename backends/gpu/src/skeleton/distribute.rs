@@ -106,19 +106,14 @@ impl Pass<'_> {
     /// Each group counts the digits of a span, and notes the counts so far before each share.
     fn count_entry(&self, target: &Target) -> Entry {
         let mut tiling = Tiling::new(&self.source, self.digit.cost().work, 2 * THREAD_BYTES as u64, target);
-        tiling.rounds = tiling.rounds.min(self.share.div_ceil(tiling.threads * tiling.run));
+        // A tile that is not full goes an item at a time, so they divide a share as evenly as they can.
+        let rounds = (self.share / (tiling.threads * tiling.run)).max(1);
+        tiling.rounds = (1..=tiling.rounds).rfind(|&own| rounds.is_multiple_of(own)).unwrap_or(1);
         Entry::trace("count_digits", tiling.threads, |group| {
             let ([len, span, spans], counts) = (group.words(), group.shared(&[Ty::U32], self.digits)[0]);
             let each_digit = |body: &dyn Fn(Val<u32>)| share(group.thread_id(), tiling.threads, self.digits, body);
-            let count_tile = |tile: Tile| {
-                for (start, items) in tile.runs().zip(self.source.fetch(group, &tile)) {
-                    for (k, item) in (0..).zip(&items) {
-                        when((start + lit(k)).lt(tile.filled), || {
-                            _ = group.atomic(counts, Binary::Add, self.digit(item), lit(1u32).handle())
-                        });
-                    }
-                }
-            };
+            let count = |item: Item| _ = group.atomic(counts, Binary::Add, self.digit(&item), lit(1u32).handle());
+            let count_tile = |tile: Tile| self.source.each(group, &tile, count);
             each_digit(&|digit| group.set(counts, digit, lit(0u32)));
             for_each(group.id() * span, (group.id() * span + span).min(len), wide(self.share), |start| {
                 let (row, end) = (start / wide(self.share) * wide(self.digits), (start + wide(self.share)).min(len));

@@ -9,14 +9,14 @@
 
 use foldwork_core::internal::ir::{Function, Ty};
 use foldwork_core::internal::trace::{self, branch, either, when};
-use foldwork_core::internal::{Index, Kernel, Operator, Rows};
+use foldwork_core::internal::{Index, Kernel, Operator, Rows, Strides};
 use foldwork_core::{Val, lit, select};
 
 use super::source::{Source, Tile};
 use super::sweep::tree_bytes;
 use super::tiling::{THREADS, Tiling, floor_power, threads};
 use super::tree::{Room, Tree, combine, perfect_tree};
-use super::{Item, Skeleton, bytes_of, call, div_rem, finished, for_each, init, parts, results, wide};
+use super::{Item, Skeleton, bytes_of, call, div_rem, finished, fold_short, for_each, init, parts, results, wide};
 use crate::Target;
 use crate::kernel::{Entry, WARP, Workgroup, temporary};
 
@@ -27,6 +27,9 @@ const MIN_TEAM: u32 = 8;
 /// The tile of the later stages, where there are many rows. Most have few totals, unless the first stage's tile is short.
 const ROW_TOTALS: u32 = 64;
 const LONG_ROW_TOTALS: u32 = 256;
+/// A thread that goes across takes up to this much, since its tree costs as much as several items.
+const ACROSS_WORK: u64 = 2048;
+const ACROSS_BYTES: u64 = 256;
 /// An item of several lanes has at most this many bytes, and its `finish` this many operations for each.
 const MAX_LANES_BYTES: u64 = 32;
 const MAX_LANES_FINISH: u64 = 256;
@@ -71,12 +74,25 @@ impl Partition {
     }
 
     /// A thread takes one run, and the teams of a group at least a line of the cache between them.
-    fn across(source: &Source, op: &Function, finish: &Function, rows: Rows, target: &Target) -> Self {
+    fn across(
+        source: &Source,
+        strides: &Strides,
+        op: &Function,
+        finish: &Function,
+        rows: Rows,
+        target: &Target,
+    ) -> Self {
         let whole = Tiling::new(source, op.cost().work, THREAD_BYTES, target);
         let has_vectors = rows.is_strided && rows.aligned && finish.cost().size <= MAX_LANES_FINISH;
         let room = floor_power(MAX_LANES_BYTES / bytes_of(&source.item).max(1) as u64);
         let lanes = if has_vectors { whole.run.min(room) } else { 1 };
-        let run = (whole.run * whole.rounds / lanes).clamp(2, rows.span);
+        // What stays is loaded once for all the items of a run.
+        let stays = |index: Index| matches!(index, Index::Strided(view) if strides.views[view as usize].stays);
+        let moving =
+            source.only(|index| !stays(index)).streams.iter().map(|(column, _)| column.ty.size()).sum::<usize>();
+        let work = source.cost().work.max(source.cost().size).saturating_add(op.cost().work).max(1);
+        let items = (ACROSS_WORK / work).min(ACROSS_BYTES / moving.max(size_of::<u64>()) as u64);
+        let run = ((whole.run * whole.rounds).max(floor_power(items)) / lanes).clamp(2, rows.span);
         let fitted = |group: u32| {
             let team = (group / if lanes > 1 { WARP / 2 } else { WARP }).clamp(1, rows.span / run);
             let tiling = Tiling { threads: team, run, rounds: 1 };
@@ -109,9 +125,13 @@ pub fn skeleton(
     let is_transposed = kernel.feed.strides.crossing.is_some()
         && kernel.stores == 0
         && kernel.feed.streams.iter().all(|&(_, index)| index != Index::Own);
+    let along = rows.filter(|rows| !rows.is_strided && !is_transposed);
+    if let Some(short) = along.and_then(|rows| fold_short::skeleton(kernel, operator, finish, rows, target)) {
+        return short;
+    }
     let first = match rows {
         Some(rows) if rows.is_strided || is_transposed => {
-            Partition::across(&source, &operator.function, finish, rows, target)
+            Partition::across(&source, &kernel.feed.strides, &operator.function, finish, rows, target)
         }
         _ => Partition::along(&source, &operator.function, rows, target),
     };

@@ -9,6 +9,7 @@ mod contract;
 mod distribute;
 mod filter;
 mod fold;
+mod fold_short;
 pub mod handover;
 mod look_back;
 mod map;

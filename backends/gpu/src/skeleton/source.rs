@@ -68,13 +68,17 @@ impl<'a> Source<'a> {
         self.load_runs(group, &[at], count)
     }
 
-    /// The same from each of `starts` on.
+    /// The same from each of `starts` on. In a fold across the rows, those must be of one line.
     pub fn load_runs(&self, group: &Workgroup, starts: &[Val<u64>], count: u32) -> Vec<Item> {
         let mut rows = vec![Item::new(); starts.len() * count as usize];
         for &(column, index) in &self.streams {
             let cells: Item = match (index, self.feed) {
                 (Index::Strided(number), Some(Feed { strides, .. })) => {
-                    Viewed { group, column, strides, number: number as usize, count }.load(starts)
+                    let viewed = Viewed { group, column, strides, number: number as usize, count };
+                    match strides.views[number as usize].stays {
+                        true => viewed.load(&starts[..1]).repeat(starts.len()),
+                        false => viewed.load(starts),
+                    }
                 }
                 _ => starts.iter().flat_map(|&at| group.load(&[column], at, count).concat()).collect(),
             };

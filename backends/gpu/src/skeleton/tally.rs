@@ -134,9 +134,15 @@ impl Tally<'_> {
     }
 
     /// Calls `f` with the bin and the value of each item, in the tiles that lie `step` apart from `start` up to `end`.
-    fn each_item(&self, group: &Workgroup, [start, end, step]: [Val<u64>; 3], f: impl Fn(Handle, &[Handle])) {
+    fn each_item(
+        &self,
+        group: &Workgroup,
+        tiling: Tiling,
+        [start, end, step]: [Val<u64>; 3],
+        f: impl Fn(Handle, &[Handle]),
+    ) {
         for_each(start, end, step, |start| {
-            self.source.each(group, &Tile::between(group, self.tiling, start, end), |item| f(item[0], &item[1..]));
+            self.source.each(group, &Tile::between(group, tiling, start, end), |item| f(item[0], &item[1..]));
         });
     }
 
@@ -149,7 +155,7 @@ impl Tally<'_> {
             for_each(group.thread_id(), bins + lit(spare), lit(threads), |bin| own.clear(bin));
             group.barrier();
             let last = bins + group.thread_id() % lit(spare);
-            self.each_item(group, [group.id() * size, len, groups * size], |bin, values| {
+            self.each_item(group, self.tiling, [group.id() * size, len, groups * size], |bin, values| {
                 match self.source.item[0].size() {
                     8 => own.combine(to_u64(bin).min(last.cast::<u64>()).cast(), values),
                     _ => own.combine(Val::<u32>::from_handle(bin.cast(Ty::U32)).min(last), values),
@@ -182,7 +188,9 @@ impl Tally<'_> {
                 when(bin.lt(bins.min(wide(u32::MAX))), || group.claim(keys, slot(bin), bin.cast::<u32>() + lit(1)));
             });
             group.barrier();
-            self.each_item(group, [start, end, wide(self.tiling.tile())], |bin, values| {
+            // Neighbouring items often have neighbouring bins, which a warp reaches together.
+            let tiling = self.tiling.unaligned();
+            self.each_item(group, tiling, [start, end, wide(tiling.tile())], |bin, values| {
                 let bin = to_u64(bin);
                 let is_kept = group.get::<u32>(keys, slot(bin)).cast::<u64>().eq(bin + lit(1));
                 let combine = || when(self.may_change(group, bin, values), || self.combine(group, bin, values));
