@@ -30,6 +30,46 @@ fn each_row_is_folded_as_an_array_of_its_own() {
 }
 
 #[test]
+fn short_rows_are_folded_from_views_and_beside_a_stored_map() {
+    each_quick_device(|dev| {
+        for (rows, width) in [(3001, 2), (2500, 5), (701, 16), (333, 31), (300, 32), (130, 100), (70, 128)] {
+            let xs = ordinary::<u64>(7, rows * width + 1);
+            let (all, shape) = (dev.array(&xs)?, [rows, width]);
+            let want = |xs: &[u64]| Vec::from_iter(xs.chunks(width).map(|row| tree_fold(row, 5, hash)));
+            assert_same(&all.slice(1..).reshape(shape).fold_axis(1, 5, traced_hash).to_vec()?, &want(&xs[1..]));
+
+            let bytes = all.slice(..rows * width).map(|x| x.cast::<u8>()).eval()?;
+            let doubled = bytes.reshape(shape).map(|x| x.cast::<u64>() * 2);
+            let (doubled, totals) = eval((&doubled, doubled.fold_axis::<1, _>(1, 5, traced_hash)))?;
+            let plain = Vec::from_iter(xs[..rows * width].iter().map(|x| x % 256 * 2));
+            assert_same(&doubled.to_vec()?, &plain);
+            assert_same(&totals.to_vec()?, &want(&plain));
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn columns_are_folded_beside_operands_that_are_broadcast_along_any_axis() {
+    each_quick_device(|dev| {
+        for (shape, axis) in [([300, 8, 4], 0), ([3, 70, 12], 1), ([65, 3, 5], 0), ([4, 33, 7], 1)] {
+            let xs = ordinary::<u64>(3, shape.iter().product());
+            let all = dev.array(&xs)?.reshape(shape);
+            let along = |k: usize| all.slice_at(k, dev.full([], 1), 1).eval().map(|part| part.broadcast(shape));
+            let mixed = zip3(along(0)?, along(1)?, along(2)?).map(|(a, b, c)| a + b * 3 + c * 5);
+            let plain = Vec::from_iter(indices(shape).map(|[i, j, k]| {
+                let [a, b, c] = [[1, j, k], [i, 1, k], [i, j, 1]].map(|index| xs[flat(index, shape)]);
+                a.wrapping_add(b.wrapping_mul(3)).wrapping_add(c.wrapping_mul(5))
+            }));
+            let sides = if axis == 0 { [1, shape[0], shape[1] * shape[2]] } else { shape };
+            let want = Vec::from_iter(lines(sides).map(|line| tree_fold(&pick(&plain, &line), 5, hash)));
+            assert_same(&mixed.fold_axis::<2, _>(axis, 5, traced_hash).to_vec()?, &want);
+        }
+        Ok(())
+    });
+}
+
+#[test]
 fn any_axis_is_folded_and_scanned() {
     let shapes = (1..4usize, one_of(&[3, 31, 32, 33, 1000, 1024, 1100]), 1..6usize);
     property(20, (any::<u64>(), shapes), |dev, (seed, (outer, len, inner))| {

@@ -46,6 +46,11 @@ pub(super) fn merge<T: Number>(first: Moments<T>, second: Moments<T>) -> Moments
     (pivot, [n + m, mean + shift * share, sums[0], sums[1]])
 }
 
+/// How far `x` is from the mean.
+pub(super) fn deviation<T: Number>((pivot, [_, mean, ..]): Moments<T>, x: Val<T>) -> Val<T::Mean> {
+    distance(pivot, x) - mean
+}
+
 pub(super) fn variance<T: Number>((_, [n, _, squares, shrunk]): Moments<T>) -> Val<T::Mean> {
     select(squares.is_finite(), squares / n, shrunk / (n * constant::<T::Mean>(SHRINK)))
 }

@@ -8,7 +8,7 @@ use super::{Array, Content};
 use crate::error::Caller;
 use crate::graph::Op;
 use crate::ir::Ty;
-use crate::runtime::{Node, Recipe};
+use crate::runtime::{Derivative, Node, Recipe};
 use crate::scalar::{Item, Types};
 use crate::trace::{Closure, Handle};
 use crate::{Device, Element, Result, Val};
@@ -60,6 +60,22 @@ impl Origin<'_> {
         self.apply(input, indexed(&[input], body))
     }
 
+    /// The same elements, through which no derivative passes.
+    pub fn stopped(self, array: &Arc<Node>) -> Arc<Node> {
+        self.alias(array, Derivative::Stopped)
+    }
+
+    /// The same elements, [held](Derivative::Held).
+    pub fn held(self, array: &Arc<Node>) -> Arc<Node> {
+        self.alias(array, Derivative::Held)
+    }
+
+    fn alias(self, array: &Arc<Node>, derivative: Derivative) -> Arc<Node> {
+        let mut recipe = Recipe::new(Op::Columns(0..array.types.len()), &[array]);
+        recipe.derivative = derivative;
+        self.node(&array.shape, &array.types, recipe)
+    }
+
     /// Some of the columns of `inputs` side by side, which have this `shape`. It copies nothing.
     pub fn columns(self, shape: &[usize], inputs: &[&Arc<Node>], range: Range<usize>) -> Arc<Node> {
         let types: Types = inputs.iter().flat_map(|input| input.types.iter().copied()).collect();
@@ -68,6 +84,19 @@ impl Origin<'_> {
 }
 
 impl<T: Element, const R: usize> Array<T, R> {
+    /// The same elements, through which no derivative passes. This is JAX's `stop_gradient`. It copies nothing.
+    ///
+    /// ```
+    /// # use foldwork::prelude::*;
+    /// let x = foldwork::device::best()?.array(&[3.0])?;
+    /// assert_eq!(value_and_grad(|x: &Array<f64>| (x * x.detach()).sum(), &x).1.to_vec()?, [3.0]);
+    /// # Ok::<(), foldwork::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn detach(&self) -> Self {
+        Self::new(self.origin().stopped(self.node()), self.shape())
+    }
+
     #[track_caller]
     pub(super) fn origin(&self) -> Origin<'_> {
         Origin { device: self.device(), caller: Location::caller() }

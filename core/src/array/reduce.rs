@@ -2,7 +2,7 @@
 
 use super::moments::{self, Moments};
 use super::{Array, zip};
-use crate::scalar::{Keyed, first_greatest, first_least};
+use crate::scalar::{Keyed, first_greatest, first_least, with_slope_of};
 use crate::{Element, Error, ErrorKind, Float, Number, Real, Val, add, assume_associative, lit, max, min, select};
 
 impl<T: Number, const R: usize> Array<T, R> {
@@ -34,7 +34,16 @@ impl<T: Number, const R: usize> Array<T, R> {
         let zero = T::Mean::of(0.0);
         let moments = self.map::<Moments<T>, _>(moments::of_one);
         let all = moments.fold((T::default(), [zero; 4]), assume_associative(moments::merge::<T>));
-        all.map(moments::variance::<T>)
+        if !self.node().is_differentiated() {
+            return all.map(moments::variance::<T>);
+        }
+        // The way back through a sum is far shorter, and any fixed centre gives the same function.
+        let (all, count) = (all.detach(), T::Mean::of(self.len() as f64));
+        let deviations = self.map(|x| moments::deviation::<T>(all.val(), x));
+        let sums = deviations.map(|x| [x, x * x]).fold([zero; 2], add);
+        zip(all, sums).map(|(all, [sum, squares])| {
+            with_slope_of(moments::variance::<T>(all), squares / count - (sum / count) * (sum / count))
+        })
     }
 
     /// The least element, skipping NaN. An empty array is an error at the read.

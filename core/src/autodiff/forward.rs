@@ -251,13 +251,13 @@ impl Forward<'_> {
     fn chain<T: Float>(&self, id: Id, expr: Expr) {
         let (point, operands) = Point::<T>::of(id, expr, |id| self.value(id));
         let term = |(k, &operand): (usize, &Id)| {
-            let term = point.partial(k, Change(Val::from_handle(self.tangent(operand)?)));
+            let term = point.partial(k, Change::new(Val::from_handle(self.tangent(operand)?)));
             let Some(is_flat) = point.has_levelled_off(k) else { return Some(term.0) };
             Some(term.unless_flat(self.any_at_pole(&[operand]).map_or(is_flat, |at_pole| is_flat & !at_pole)).0)
         };
         let sum = operands.iter().enumerate().filter_map(term).reduce(|a, b| a + b);
         let own_pole = has_pole(expr).then(|| point.is_at_pole());
         let at_pole = self.any_at_pole(&operands).into_iter().chain(own_pole).reduce(|a, b| a | b);
-        self.record(id, sum.map(|sum| point.common(Change(sum)).0.handle()), at_pole);
+        self.record(id, sum.map(|sum| point.common(Change::new(sum)).0.handle()), at_pole);
     }
 }

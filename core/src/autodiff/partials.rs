@@ -75,6 +75,7 @@ impl<T: Float> Point<T> {
         match (self.expr, k) {
             (Expr::Unary(Unary::Neg, _), _) | (Expr::Binary(Binary::Sub, ..), 1) => -t,
             (Expr::Unary(Unary::Abs, _), _) => t.times(select(own.eq(c::<T>(0.0)), c::<T>(0.0), own.signum())),
+            (Expr::Unary(Unary::Sqrt, _), _) if !t.1 => t.times(c(0.5)).over(y),
             // The sum turns -0 into +0.
             (Expr::Unary(Unary::Sqrt, _), _) => t.over(y.mul_add(c::<T>(2.0), c::<T>(0.0))),
             (Expr::Binary(Binary::Add, ..), _) | (Expr::MulAdd(..), 2) => t,
@@ -127,9 +128,9 @@ impl<T: Float> Point<T> {
                 let divides = is_normal(y) & (!is_normal(lower) | is_high);
                 let is_early = is_normal(x) & !is_normal(lower);
                 let [before, after] = [is_early, !is_early].map(|when| select(divides & when, x, one));
-                t.over(before).times(Change(other).times(select(divides, y, lower)).over(after).0)
+                t.over(before).times(Change::new(other).times(select(divides, y, lower)).over(after).0)
             }
-            Math::Pow => t.times(Change(y).times(other.ln()).0),
+            Math::Pow => t.times(Change::new(y).times(other.ln()).0),
             Math::Cbrt => t.over(c::<T>(3.0) * y * y),
             Math::Hypot => t.times(select(y.eq(c::<T>(0.0)), c::<T>(0.0), unit_vector(self.operands)[k])),
             Math::Sin | Math::FarSin => t.times(x.cos()),
@@ -146,13 +147,13 @@ impl<T: Float> Point<T> {
             Math::Atan2 => -t.times(unit_vector(self.operands)[0]),
             Math::Sinh => t.times(x.cosh()),
             Math::Cosh => t.times(x.sinh()),
-            Math::Tanh => twice_by(x.cosh().recip()),
+            Math::Tanh => twice_by(sech([x, y])),
             Math::Asinh => t.over(x.hypot(one)),
             Math::Acosh => t.over((x - one).sqrt()).over((x + one).sqrt()),
             Math::Atanh => t.over(in_domain(one_less_square())),
             Math::Erf => t.times(c::<T>(FRAC_2_SQRT_PI) * (-x * x).exp()),
             // The usual `y (1 - y)` cancels in one tail, and its derivative at zero.
-            Math::Logistic => twice_by(c::<T>(0.5) / (x * c::<T>(0.5)).cosh()),
+            Math::Logistic => twice_by(root_of_logistic_slope([x, y])),
             Math::Softplus => t.times(x.logistic()),
             Math::LogAddExp => {
                 t.times(select::<Val<T>>(x.eq(other) & x.is_infinite(), c::<T>(0.0), x - other).logistic())
@@ -209,6 +210,24 @@ impl<T: Float> Point<T> {
     }
 }
 
+/// `1 / cosh x` from `x` and `tanh x`, with no division. The form has a kink, which its rule has not.
+fn sech<T: Float>(both: [Val<T>; 2]) -> Val<T> {
+    let rule = |both @ [_, tanh]: [Val<T>; 2], [dx, _]: [Val<T>; 2]| {
+        let own = sech(both);
+        (own, Change::new(dx).times(-tanh * own).0)
+    };
+    custom_jvp(|[x, tanh]: [Val<T>; 2]| (-x.abs()).exp() * (c::<T>(1.0) + tanh.abs()), rule, both)
+}
+
+/// The same for half of `1 / cosh (x / 2)`, from `x` and its logistic function.
+fn root_of_logistic_slope<T: Float>(both: [Val<T>; 2]) -> Val<T> {
+    let rule = |both @ [x, _]: [Val<T>; 2], [dx, _]: [Val<T>; 2]| {
+        let own = root_of_logistic_slope(both);
+        (own, Change::new(dx).times((x * c::<T>(0.5)).tanh() * own * c::<T>(-0.5)).0)
+    };
+    custom_jvp(|[x, y]: [Val<T>; 2]| (x.abs() * c::<T>(-0.5)).exp() * y.max(c::<T>(1.0) - y), rule, both)
+}
+
 /// `vector` over its length. Differentiating that quotient would cancel near either axis, so the rule turns it instead.
 fn unit_vector<T: Float>(vector: [Val<T>; 2]) -> [Val<T>; 2] {
     let longer = |[a, b]: [Val<T>; 2]| a.abs().max(b.abs());
@@ -222,7 +241,7 @@ fn unit_vector<T: Float>(vector: [Val<T>; 2]) -> [Val<T>; 2] {
     };
     let turn = move |[a, b]: [Val<T>; 2], [da, db]: [Val<T>; 2]| {
         let [cos, sin] = unit_vector([a, b]);
-        let across = Change(Change(db).times(cos).0 - Change(da).times(sin).0);
+        let across = Change::new(Change::new(db).times(cos).0 - Change::new(da).times(sin).0);
         // A length below one divides last, since the angle alone may overflow, and any other first. A subnormal one
         // would have lost digits.
         let lift = lift([a, b]);

@@ -91,7 +91,7 @@ impl Backward {
                     let all = self.moving_among(&recipe.operands).into_iter();
                     all.filter(|column| range.contains(column)).map(|column| column - range.start).collect()
                 }
-                Op::View(_) | Op::Gather | Op::Sort(_) | Op::Rank { .. } => first(),
+                Op::View(_) | Op::Pin | Op::Gather | Op::Sort(_) | Op::Rank { .. } => first(),
                 _ => floats(&node.types),
             };
             if !columns.is_empty() {
@@ -185,8 +185,7 @@ impl Backward {
 
     /// Takes `slopes` back from `result`, which does the work of `step` by other operations.
     pub fn through(&mut self, step: Step, result: &Arc<Node>, slopes: Slopes) -> Result<()> {
-        let mut steps = between(&step.recipe.operands, &[result]);
-        steps.retain(|(_, recipe)| recipe.as_ref().is_some_and(|own| !matches!(own.derivative, Derivative::Held)));
+        let steps = between(&step.recipe.operands, &[result]);
         self.mark_all(&steps)?;
         self.steepen(result, self.steepness(step.node)[1]);
         self.give(result, slopes);
@@ -210,6 +209,7 @@ impl Backward {
                 self.give(&inputs[0], slopes);
             }
             (Op::Map, _) => self.map(step, &slopes),
+            (Op::Pin, _) => self.give(&inputs[0], slopes),
             (Op::Columns(range), _) => {
                 let columns = slopes.columns.iter().map(|column| range.start + column).collect();
                 self.share(origin, inputs, &Slopes { columns, ..slopes });
@@ -224,7 +224,7 @@ impl Backward {
             (Op::Window(window), _) => return self.window(step, slopes, window),
             (Op::Fold(_) | Op::Scatter(Collision::Fold), _) => return self.fold(step, &slopes),
             (&Op::Scan { ref lines, inclusive }, _) => return self.scan(step, slopes, lines, inclusive),
-            (Op::Scatter(Collision::ExactSum), _) => {
+            (Op::Scatter(Collision::ExactSum | Collision::AnchoredSum), _) => {
                 self.give(&inputs[2], slopes.holding(origin.gathered(&slopes.node, &inputs[1])));
                 self.give(&inputs[0], slopes);
             }

@@ -148,22 +148,6 @@ impl Origin<'_> {
         }
     }
 
-    /// The same elements, through which no derivative passes.
-    pub(super) fn stopped(self, array: &Arc<Node>) -> Arc<Node> {
-        self.alias(array, Derivative::Stopped)
-    }
-
-    /// The same elements, [held](Derivative::Held).
-    pub(super) fn held(self, array: &Arc<Node>) -> Arc<Node> {
-        self.alias(array, Derivative::Held)
-    }
-
-    fn alias(self, array: &Arc<Node>, derivative: Derivative) -> Arc<Node> {
-        let mut recipe = Recipe::new(Op::Columns(0..array.types.len()), &[array]);
-        recipe.derivative = derivative;
-        self.node(&array.shape, &array.types, recipe)
-    }
-
     /// `closure`, with the arrays that it reads held.
     pub(super) fn held_in(self, mut closure: Closure) -> Closure {
         closure.captures.arrays.iter_mut().for_each(|array| *array = self.held(&Node::of_captured(array.clone())));

@@ -168,9 +168,14 @@ struct Totals<'a> {
 }
 
 impl<'a> Totals<'a> {
-    fn of(step @ Step { recipe, origin, .. }: Step<'a>, rows: Rows<'a>) -> Self {
+    fn of(step @ Step { node, recipe, origin }: Step<'a>, rows: Rows<'a>) -> Self {
         let (op, items) = (origin.held_in(recipe.closure(0)), origin.held(&recipe.inputs()[0]));
-        let before = origin.held(&rows.scan(&items, op.clone(), false));
+        let known = match recipe.op {
+            Op::Scan { lines: Lines::Along { .. }, inclusive: false } => Some(node.clone()),
+            Op::Scan { .. } => rows.shifted(node, init_of(&op)),
+            _ => None,
+        };
+        let before = origin.held(&known.unwrap_or_else(|| rows.scan(&items, op.clone(), false)));
         Self { step, rows, op, items, before }
     }
 

@@ -226,7 +226,13 @@ impl Forward {
                 ),
             },
             (
-                Op::View(_) | Op::Concatenate { .. } | Op::Update(_) | Op::Chunks(_) | Op::Flatten(_) | Op::Scatter(_),
+                Op::View(_)
+                | Op::Pin
+                | Op::Concatenate { .. }
+                | Op::Update(_)
+                | Op::Chunks(_)
+                | Op::Flatten(_)
+                | Op::Scatter(_),
                 _,
             ) => made(&types, &each(&|input| self.get_or_zero(origin, input)), Vec::new()),
             (Op::Window(window), _) => {

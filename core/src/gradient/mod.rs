@@ -29,9 +29,9 @@ pub use rules::{custom_pullback, custom_root};
 use crate::array::{Arrays, Origin, Root, nodes_of, parts};
 use crate::error::Caller;
 use crate::graph::Op;
-use crate::runtime::{Made, Node, Recipe, Tape};
+use crate::runtime::{Derivative, Made, Node, Recipe, Tape};
 use crate::trace::keeping_rules;
-use crate::{Array, Element, Error, ErrorKind, Float, Result};
+use crate::{Array, Error, ErrorKind, Float, Result};
 
 /// The number `f(x)`, and its derivative by each number of `x`, which is an array or a tuple of them.
 ///
@@ -120,21 +120,6 @@ pub fn pushforward<X: Arrays<Owned = X>, Y: Arrays<Owned = Y>>(
     };
     let tangents = rebuilt(&y, tangents);
     (y, tangents)
-}
-
-impl<T: Element, const R: usize> Array<T, R> {
-    /// The same elements, through which no derivative passes. This is JAX's `stop_gradient`. It copies nothing.
-    ///
-    /// ```
-    /// # use foldwork::prelude::*;
-    /// let x = foldwork::device::best()?.array(&[3.0])?;
-    /// assert_eq!(value_and_grad(|x: &Array<f64>| (x * x.detach()).sum(), &x).1.to_vec()?, [3.0]);
-    /// # Ok::<(), foldwork::Error>(())
-    /// ```
-    #[track_caller]
-    pub fn detach(&self) -> Self {
-        Self::new(Origin { device: self.device(), caller: Location::caller() }.stopped(self.node()), self.shape())
-    }
 }
 
 /// Arrays like those of `like`, with these `nodes`.
@@ -251,8 +236,11 @@ fn check_rules(node: &Node, recipe: &Recipe) -> Result<()> {
     Ok(())
 }
 
-/// The nodes between `operands` and the `results` that have just been made of them, producers first.
+/// The nodes between `operands` and the `results` that have just been made of them, producers first. It ends at those that are held.
 fn between(operands: &[Arc<Node>], results: &[&Arc<Node>]) -> Vec<Made> {
     let operands = rustc_hash::FxHashSet::from_iter(operands.iter().map(pointer));
-    Node::producers_by(results, |node| node.recipe().filter(|_| !operands.contains(&std::ptr::from_ref(node))))
+    Node::producers_by(results, |node| {
+        let is_free = |recipe: &Arc<Recipe>| !matches!(recipe.derivative, Derivative::Held);
+        node.recipe().filter(|recipe| is_free(recipe) && !operands.contains(&std::ptr::from_ref(node)))
+    })
 }

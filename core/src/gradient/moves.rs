@@ -71,7 +71,9 @@ pub(super) fn sources(Step { node, recipe, origin }: Step) -> (Arc<Node>, bool) 
             (origin.mapped(node.len, &[], |kept, _| vec![source(kept).handle()]), true)
         }
         op => {
-            let numbered = origin.zipped(&[input, &origin.range(input.len)]);
+            let narrow = if u32::try_from(input.len).is_ok() { Ty::U32 } else { Ty::U64 };
+            let numbered =
+                origin.zipped(&[input, &origin.mapped(input.len, &[], |index, _| vec![index.handle().cast(narrow)])]);
             let (width, sides) = (input.types.len(), if *op == Op::Sort(Order::IsLess) { 2 } else { 1 });
             let order = Closure::trace_unlimited(&numbered.types.repeat(sides), &mut |args| {
                 recipe.closure(0).import()(&Vec::from_iter(
@@ -79,7 +81,8 @@ pub(super) fn sources(Step { node, recipe, origin }: Step) -> (Arc<Node>, bool) 
                 ))
             });
             let sorted = origin.flat(node.len, &numbered.types, Recipe::new(op.clone(), &[&numbered]).with(order));
-            (origin.picked(&sorted, &[width]), !matches!(op, Op::Rank { ranks: Ranks::At(_), .. }))
+            let positions = origin.mapped(node.len, &[&sorted], |_, all| vec![all[width].cast(Ty::U64)]);
+            (positions, !matches!(op, Op::Rank { ranks: Ranks::At(_), .. }))
         }
     }
 }

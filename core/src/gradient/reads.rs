@@ -19,7 +19,7 @@ use super::terms::{Slopes, Term};
 use crate::autodiff::reverse::{
     Outside, Pulled, Reverse, Sink, Slope, Sum, counting, definition, most_rounds, outer_values, untaken,
 };
-use crate::graph::{Axis, Op, View};
+use crate::graph::{Axis, Op, Parts, View};
 use crate::ir::{Binary, Expr, Id, Region, Stmt, Ty};
 use crate::runtime::{Derivative, Node, Recipe};
 use crate::scalar::{Item, to_index, unravel, when};
@@ -70,7 +70,7 @@ pub(super) struct Reads {
     slots: Vec<Ty>,
     /// The index and the slot of each that the host knows.
     fixed: BTreeMap<Column, Vec<(usize, usize)>>,
-    once: Vec<(Column, usize)>,
+    once: BTreeMap<Column, Vec<usize>>,
     /// By the position of their loop.
     swapped: BTreeMap<usize, Swapped>,
     listed: BTreeMap<Ty, Listed>,
@@ -139,7 +139,7 @@ impl Reads {
                 }))
             }
             (_, Context { rounds: None, .. }) => {
-                self.once.push((column, next));
+                self.once.entry(column).or_default().push(next);
                 self.slots.extend([Ty::U64, ty]);
                 Sink::Once(next)
             }
@@ -212,8 +212,14 @@ impl Reads {
             let len = reversal.arrays[column.0].0.len;
             give(column, if len == 1 { totals[0].clone() } else { origin.mapped(len, &[], placed) }, None);
         }
-        for &(column, slot) in &self.once {
-            give(column, picked(&mut (slot + 1..=slot + 1)), Some(picked(&mut (slot..=slot))));
+        // An element's reads are often of neighbours, so their slopes are scattered side by side.
+        for (&column, slots) in &self.once {
+            let (mut both, count) = (picked(&mut slots.iter().flat_map(|&slot| [slot, slot + 1])), slots.len());
+            if count > 1 {
+                let recipe = Recipe::new(Op::Flatten(Parts { count, stride: 1 }), &[&both]);
+                both = origin.flat(all.len * count, &both.types[..2], recipe);
+            }
+            give(column, origin.picked(&both, &[1]), Some(origin.picked(&both, &[0])));
         }
         for (&position, swapped) in self.swapped.iter().filter(|(_, swapped)| swapped.seeded.contains(&true)) {
             let shared = picked(&mut (swapped.first..swapped.first + swapped.count));
@@ -264,14 +270,16 @@ impl Swapped {
             let ([number, round], used) = (unravel(index, [blocks, range.len()]), used_by(&sum));
             let (first, known) = (number * block, Vec::from_iter(used.iter().copied().map(known)));
             let none = columns.iter().map(|&(array, column)| untaken(reversal.arrays[array].0.types[column]));
-            counting((count - first).min(block), &Item::from_iter(none), |k, slots| {
+            let (none, is_steep) = (Item::from_iter(none), [reversal.is_steep[0], true]);
+            let outside = |slots: &[Handle], is_hopeful: bool| Outside {
+                sinks: sinks.clone(),
+                slots: slots.to_vec(),
+                is_steep,
+                is_hopeful,
+                ..Outside::default()
+            };
+            let term = |k: Usize, outside: Outside| {
                 let mut given = shared.at((first + k).handle()).into_iter();
-                let outside = Outside {
-                    sinks,
-                    slots: slots.to_vec(),
-                    is_steep: [reversal.is_steep[0], true],
-                    ..Outside::default()
-                };
                 let reverse = Reverse::new(sum.body, &[], &self.seeded, &outside);
                 let seed = |&is_seeded: &bool| {
                     is_seeded.then(|| Slope::loaded(given.next().expect("it is shared"), reverse.tells_zeros_apart))
@@ -283,7 +291,13 @@ impl Swapped {
                 );
                 let start = Item::from_iter(sum.init.iter().map(|&id| reverse.value(id)));
                 reverse.pull(&sum.state(&start, round.handle()), seeds).slots
-            })
+            };
+            let run = |is_guarded: bool| {
+                counting((count - first).min(block), &none, |k, slots| term(k, outside(slots, !is_guarded)))
+            };
+            let outside = outside(&none, false);
+            let reverse = Reverse::new(sum.body, &[], &self.seeded, &outside);
+            reverse.hopeful_slots(sum.body).map_or_else(|| run(true), |slots| reverse.hoping(&slots, run))
         });
         let sums = origin.summed(&partial, [1, blocks, range.len()]);
         let view = View::new(range.start, [Axis { len: range.len(), stride: 1 }]);

@@ -104,6 +104,16 @@ impl<'a> Rows<'a> {
         self.origin.mapped(self.len, &keys, |item, key| vec![is_last(item, key).handle()])
     }
 
+    /// For each of `items`, the one before it in its row, or else these words. Only regular rows have that.
+    pub fn shifted(&self, items: &Arc<Node>, first: &[u64]) -> Option<Arc<Node>> {
+        let Layout::Along([outer, len, inner]) = self.layout else { return None };
+        Some(self.origin.mapped(self.len, &[], |item, _| {
+            let is_first = if outer == 1 { item } else { item % (len * inner).max(1) }.lt(inner);
+            let first = items.types.iter().zip(first).map(|(&ty, &word)| crate::trace::param(ty, word)).collect();
+            is_first.handle().select(first, &items.at(select::<Usize>(is_first, item, item - inner).handle()))
+        }))
+    }
+
     /// The scan of each row of `items`.
     pub fn scan(&self, items: &Arc<Node>, op: Closure, inclusive: bool) -> Arc<Node> {
         self.scanned(items, op, inclusive, |offsets| offsets.clone())

@@ -9,6 +9,7 @@ use crate::array::Origin;
 use crate::autodiff::reverse::{Slope, is_taken, untaken};
 use crate::graph::{Collision, Op};
 use crate::ir::{Binary, Compare, Ty};
+use crate::lower::{MAX_ANCHORED, exact_sum_sorts};
 use crate::runtime::{Node, Recipe};
 use crate::scalar::Item;
 use crate::trace::{self, Handle};
@@ -118,12 +119,15 @@ impl Origin<'_> {
         Some(terms.iter().fold(sum, add))
     }
 
-    /// One column of slopes, with values added at positions. The sums are exact, so no order can change them.
+    /// One column of slopes, with values added at positions. No order can change the sums.
     pub(super) fn scattered_onto(
         self,
         inputs @ [base, positions, values]: [&Arc<Node>; 3],
         tells_zeros_apart: bool,
     ) -> Arc<Node> {
+        if exact_sum_sorts(base.types[0], base.len, values.len) && values.len < MAX_ANCHORED {
+            return self.scattered(Collision::AnchoredSum, inputs);
+        }
         let sums = self.scattered(Collision::ExactSum, inputs);
         if !tells_zeros_apart {
             return sums;

@@ -22,6 +22,13 @@ const STATES: usize = 72;
 const FREE_BYTES: usize = 16 << 20;
 /// Where that is too few, it has as many levels as leave each with more than this many blocks.
 const FEWEST_BLOCKS: usize = 4;
+/// So many steps take the host less than two loops would.
+const FEW_STEPS: usize = 3;
+/// Steps are written out up to this many of their nodes. A GPU copies about these bytes while it starts a kernel, and those while the
+/// host deals with one such node and its way back.
+const MAX_UNROLLED: usize = 2048;
+const BYTES_PER_LAUNCH: usize = 2 << 20;
+const BYTES_PER_NODE: usize = 8 << 20;
 
 type Nodes = Vec<Arc<Node>>;
 
@@ -37,6 +44,13 @@ fn levels(steps: usize, states: usize) -> (usize, u32) {
     choices
         .find(|&(blocks, levels)| blocks.saturating_mul(levels as usize) <= states || blocks <= FEWEST_BLOCKS)
         .expect("they shrink")
+}
+
+/// Whether to write out so many `steps` of a loop whose state has these `bytes`.
+fn pays_to_unroll(template: &Template, steps: usize, bytes: usize) -> bool {
+    let nodes = template.steps.len().saturating_mul(steps);
+    let saved = template.count.saturating_mul(bytes + BYTES_PER_LAUNCH);
+    nodes <= MAX_UNROLLED && (template.count <= FEW_STEPS || saved >= nodes * BYTES_PER_NODE)
 }
 
 /// How many steps a stretch has. If the loop may stop, the device knows that, and the host only a bound.
@@ -66,6 +80,8 @@ struct Reversed<'a> {
     later: Nodes,
     earlier: Nodes,
     blocks: usize,
+    /// Whether the last level is written out step by step. Each of its states is then an array, and none is copied.
+    is_unrolled: bool,
 }
 
 impl Reversed<'_> {
@@ -105,6 +121,19 @@ impl Reversed<'_> {
         })
     }
 
+    /// Takes `slopes` back over so many `steps` from `first` on, which start from `state`.
+    fn unrolled(&self, first: &Arc<Node>, steps: usize, state: &[Arc<Node>], slopes: Nodes) -> Nodes {
+        let pinned = |array: &Arc<Node>| self.origin.node(&array.shape, &array.types, Recipe::new(Op::Pin, &[array]));
+        let step = |results: &[Arc<Node>], k: usize, state: &[Arc<Node>], slopes: &[Arc<Node>]| {
+            Nodes::from_iter(
+                self.of_step(results, &self.counted(|| number(first) + k), state, slopes).iter().map(pinned),
+            )
+        };
+        let mut states = vec![state.to_vec()];
+        (1..steps).for_each(|k| states.push(step(&self.next, k - 1, &states[k - 1], &[])));
+        (0..steps).rev().fold(slopes, |slopes, k| step(&self.earlier, k, &states[k], &slopes))
+    }
+
     /// Takes what is `carried` back over the steps from `first` on, which start from `state` and take this many `levels`.
     fn stretch(
         &self,
@@ -117,6 +146,9 @@ impl Reversed<'_> {
         let Some(below) = levels.checked_sub(1) else {
             return Carried { slopes: self.of_step(&self.earlier, first, state, &carried.slopes), ..carried };
         };
+        if below == 0 && self.is_unrolled {
+            return Carried { slopes: self.unrolled(first, steps.most, state, carried.slopes), ..carried };
+        }
         let (origin, stride, width) = (self.origin, self.blocks.saturating_pow(below), state.len());
         let count = match &steps.actual {
             None => Length { most: steps.most / stride, actual: None },
@@ -265,12 +297,14 @@ impl Backward {
         let stack = |(level, (array, &is_read)): (u32, (&Arc<Node>, &bool))| {
             origin.filled(if level < levels || is_read { array.len * blocks } else { 1 }, &array.types, |_| 0)
         };
-        let stacks = (1..=levels).flat_map(|level| std::iter::repeat(level).zip(state.iter().zip(&are_read)));
+        let is_unrolled = of.stop.is_none() && bytes > 0 && pays_to_unroll(template, blocks, bytes);
+        let stacks = (1..=levels - u32::from(is_unrolled))
+            .flat_map(|level| std::iter::repeat(level).zip(state.iter().zip(&are_read)));
         let carried = Carried { slopes: last, stacks: stacks.map(stack).collect() };
 
         let actual = of.stop.map(|_| origin.columns(&[1], &[node], node.types.len() - 1..node.types.len()));
         let fixed = &recipe.operands[template.state.len()..];
-        let reversed = Reversed { origin, template, fixed, state, next, are_read, later, earlier, blocks };
+        let reversed = Reversed { origin, template, fixed, state, next, are_read, later, earlier, blocks, is_unrolled };
         if !moving.is_empty() {
             let first = reversed.counted(|| lit(0));
             let found =

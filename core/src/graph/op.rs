@@ -16,6 +16,8 @@ pub(crate) enum Op {
     Map,
     /// These columns, of all the inputs side by side: `zip` and `unzip`.
     Columns(Range<usize>),
+    /// The input, which is stored for as long as its readers need it. No kernel fuses across it.
+    Pin,
     /// The elements of the input at the view's positions.
     View(View),
     /// Two inputs, of which the first has the length `split` along `axis`.
@@ -84,6 +86,8 @@ pub(crate) enum Collision {
     Fold,
     /// Floats are added to the old element exactly, and the sum is rounded once.
     ExactSum,
+    /// Their sum is added to it. No order can change that either, but it is only as accurate as a sum of floats.
+    AnchoredSum,
     KeepLast,
     /// There are none, and the positions are in bounds.
     Never,

@@ -48,6 +48,8 @@ impl Display for Node {
             Op::Gather => write!(f, "gather to {shape:?}"),
             Op::Scatter(Collision::Fold) => write!(f, "scatter into {shape:?}"),
             Op::Scatter(Collision::ExactSum) => write!(f, "exact sums into {shape:?}"),
+            Op::Scatter(Collision::AnchoredSum) => write!(f, "sums into {shape:?}"),
+            Op::Pin => write!(f, "state of {shape:?}"),
             Op::Scatter(Collision::KeepLast) => write!(f, "update of {shape:?} at indices"),
             Op::Scatter(Collision::Never) => write!(f, "update of a slice of {shape:?}"),
             Op::Count(_) => write!(f, "count into {shape:?}"),

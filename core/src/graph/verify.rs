@@ -109,7 +109,8 @@ fn signatures(node: &Node, inputs: &[&Node]) -> Option<Vec<Signature>> {
         &Op::Scatter(collision) => {
             let [base, places, values] = inputs else { return None };
             let fit = is_like_me(base) && are_positions(places) && has_my_types(values) && places.len() == values.len();
-            let is_summable = collision != Collision::ExactSum || matches!(own[..], [ty] if ty.is_float());
+            let is_summable = !matches!(collision, Collision::ExactSum | Collision::AnchoredSum)
+                || matches!(own[..], [ty] if ty.is_float());
             rule(fit && is_summable, (collision == Collision::Fold).then_some(operator))
         }
         Op::Count(_) => rule(matches!(inputs, [places] if are_positions(places)) && own == [Ty::U64], []),
@@ -137,6 +138,7 @@ fn signatures(node: &Node, inputs: &[&Node]) -> Option<Vec<Signature>> {
                 && own == Vec::from_iter(state.into_iter().chain(of.stop.map(|_| Ty::U64)));
             rule(fit && of.step.verify().is_ok(), [])
         }
+        Op::Pin => rule(matches!(inputs, [input] if is_like_me(input)), []),
         Op::StepNumber | Op::Stop => rule(matches!(inputs, [input] if is_like_me(input)) && len == 1, []),
         &Op::Contract(Product { batch, m, k, n, .. }) => {
             let [left, right] = inputs else { return None };

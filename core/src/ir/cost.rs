@@ -4,6 +4,7 @@ use super::{Binary, Expr, Function, Math, Region, Stmt, Unary};
 
 /// The rounds a loop is assumed to run.
 const ROUNDS: u64 = 256;
+const LONG_ROUND: u64 = 256;
 
 /// What a function costs to compile and to run.
 #[derive(Clone, Copy, Debug, Default)]
@@ -13,6 +14,8 @@ pub struct Cost {
     /// The time of one call, in additions.
     pub work: u64,
     pub has_loops: bool,
+    /// Whether a loop has long rounds, or reads at its counter. A GPU has maps that suit those.
+    pub has_heavy_loops: bool,
     pub has_checks: bool,
     pub has_reads: bool,
 }
@@ -47,7 +50,12 @@ impl Cost {
                 Stmt::If { then, otherwise, .. } => self.add(then).max(self.add(otherwise)).saturating_add(1),
                 Stmt::Loop { body, .. } => {
                     self.has_loops = true;
-                    self.add(body).saturating_mul(ROUNDS)
+                    let round = self.add(body);
+                    let walks = |stmt: &Stmt| {
+                        matches!(stmt, Stmt::Let { expr: Expr::Read { index, .. }, .. } if body.args.contains(index))
+                    };
+                    self.has_heavy_loops |= round >= LONG_ROUND || body.stmts.iter().any(walks);
+                    round.saturating_mul(ROUNDS)
                 }
                 Stmt::Custom { body, .. } => self.add(body),
                 Stmt::While(_) | Stmt::Effect { .. } => 1,

@@ -186,13 +186,17 @@ fn sum_in_two_floats(old: Handle, [start, end]: [Usize; 2], term: impl Fn(Usize)
     (last[1].binary(Binary::Add, last[2]), Val::from_handle(last[3]))
 }
 
+/// Whether limbs for so many `bins` would dwarf so many `terms` of the type `ty`.
+pub(crate) fn exact_sum_sorts(ty: Ty, bins: usize, terms: usize) -> bool {
+    let bytes = (Format::new(ty, terms).limbs() + COUNTS) * size_of::<i64>();
+    bins.saturating_mul(bytes) > FREE_BYTES.max(terms.saturating_mul(BYTES_PER_TERM))
+}
+
 pub(super) fn add_into(builder: &Builder, base: &Operand, positions: &Operand, values: &Operand) -> Operand {
     let (bins, len, format) = (base.len, values.len, Format::new(base.types[0], values.len));
     let terms = binned(builder, positions, bins, values);
     let all_limbs = || [lit(0), lit(format.limbs())];
-    if bins.saturating_mul((format.limbs() + COUNTS) * size_of::<i64>())
-        <= FREE_BYTES.max(len.saturating_mul(BYTES_PER_TERM))
-    {
+    if !exact_sum_sorts(format.ty, bins, len) {
         let limbs = format.accumulate(builder, &terms, bins);
         return builder.map(bins, &[base], |bin, old| {
             vec![format.round(format.term(old[0]), all_limbs(), |k| assemble(&limbs.at(k * bins + bin)))]

@@ -3,6 +3,7 @@
 //! It runs when a plan is made, so it knows the shapes and the device, and its work is cached with the plan. It never
 //! sees a host number of the user's, only the [`Binding`] that will give it.
 
+mod anchored_sum;
 mod builder;
 mod contract;
 mod exact_sum;
@@ -23,7 +24,9 @@ mod window;
 
 use std::ops::Range;
 
+pub(crate) use anchored_sum::MAX_ANCHORED;
 use builder::{Builder, Callee, Operand};
+pub(crate) use exact_sum::exact_sum_sorts;
 pub use large_window::padded_shape;
 pub use rank::sortable_row;
 pub use simple::Blocks;
@@ -97,6 +100,7 @@ fn operation(
         Op::Stored => builder.push(Kind::Stored, len, types, &[], None),
         Op::Map => builder.push(Kind::Map, len, types, inputs, closures.pop()),
         Op::Columns(range) => builder.columns(len, inputs, range.clone()),
+        Op::Pin => builder.columns(len, &[&moves::pinned(builder, inputs[0])], 0..types.len()),
         Op::View(view) => moves::view(builder, inputs[0], view),
         &Op::Concatenate { axis, split } => {
             moves::concatenate(builder, [inputs[0], inputs[1]], &node.shape, axis, split)
@@ -113,6 +117,7 @@ fn operation(
         Op::Gather => scatter::gather(builder, inputs[0], inputs[1]),
         Op::Scatter(Collision::Fold) => scatter::fold_into(builder, inputs[0], inputs[1], inputs[2], &closures[0]),
         Op::Scatter(Collision::ExactSum) => exact_sum::add_into(builder, inputs[0], inputs[1], inputs[2]),
+        Op::Scatter(Collision::AnchoredSum) => anchored_sum::add_into(builder, inputs[0], inputs[1], inputs[2]),
         Op::Scatter(Collision::KeepLast) => scatter::replace(builder, inputs[0], inputs[1], inputs[2]),
         Op::Scatter(Collision::Never) => moves::place(builder, inputs[0], inputs[1], inputs[2]),
         Op::Loop(_) => builder.push(Kind::Loop, len, types, inputs, None),

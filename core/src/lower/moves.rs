@@ -66,14 +66,17 @@ fn may_read(builder: &Builder, values: &Operand, base: &Operand) -> bool {
     false
 }
 
+/// `values`, in buffers.
+pub(super) fn pinned(builder: &Builder, values: &Operand) -> Operand {
+    let pinned = builder.columns(values.len, &[values], 0..values.types.len());
+    builder.nodes.borrow_mut()[pinned.id].usage.is_root = true;
+    pinned
+}
+
 /// `base` with `values` at `positions`, which differ and are in bounds. Values that are made of the base are stored first, so
 /// that it need not be copied.
 pub(super) fn place(builder: &Builder, base: &Operand, positions: &Operand, values: &Operand) -> Operand {
-    let mut values = values.clone();
-    if may_read(builder, &values, base) {
-        values = builder.columns(values.len, &[&values], 0..values.types.len());
-        builder.nodes.borrow_mut()[values.id].usage.is_root = true;
-    }
+    let values = if may_read(builder, values, base) { pinned(builder, values) } else { values.clone() };
     let placed = builder.zip(positions, &values);
     builder.overwrite(base, &placed, |_, placed| trace::write(0, placed[0], &placed[1..]))
 }

@@ -150,12 +150,17 @@ impl Cut {
             // The window skeleton moves along several axes, and has no strides.
             Outline::Window { .. } => smallvec::smallvec![Routes::default()],
             Outline::Handover { .. } | Outline::Relay { .. } => {
-                smallvec::smallvec![cut.routes(nodes, 0, nodes[pass.handovers[0].producer].inputs.iter().copied())]
+                smallvec::smallvec![cut.routes(
+                    nodes,
+                    pass,
+                    0,
+                    nodes[pass.handovers[0].producer].inputs.iter().copied()
+                )]
             }
-            Outline::Contract(_) | Outline::Slide { .. } => {
-                (0..nodes[pass.heads[0]].inputs.len()).map(|side| cut.routes(nodes, side, head_inputs(side))).collect()
-            }
-            _ => smallvec::smallvec![cut.routes(nodes, 0, pass.maps.iter().copied().chain(head_inputs(0)))],
+            Outline::Contract(_) | Outline::Slide { .. } => (0..nodes[pass.heads[0]].inputs.len())
+                .map(|side| cut.routes(nodes, pass, side, head_inputs(side)))
+                .collect(),
+            _ => smallvec::smallvec![cut.routes(nodes, pass, 0, pass.maps.iter().copied().chain(head_inputs(0)))],
         };
         let has_finishers = !pass.finishers.is_empty();
         (Fusion { terms, slots: slots.len(), maps, heads, kept, has_finishers, outline, routes, may_have_faulted }, cut)
@@ -278,7 +283,7 @@ impl Cut {
     }
 
     /// The routes of the feed of this `number`, which computes `roots`.
-    fn routes(&mut self, nodes: &[Node], number: usize, roots: impl Iterator<Item = usize>) -> Routes {
+    fn routes(&mut self, nodes: &[Node], pass: &Pass, number: usize, roots: impl Iterator<Item = usize>) -> Routes {
         if self.strides.is_empty() {
             return Routes::default();
         }
@@ -309,7 +314,10 @@ impl Cut {
             steps.push(((term, at), to));
             unseen.extend(source.map(|source| (source, to)));
         }
-        let (strides, words) = Strides::of(&views);
+        let (mut strides, words) = Strides::of(&views);
+        if let Kind::Fold { width: Some(width), stride: stride @ 2.. } = nodes[pass.lead()].kind {
+            strides.note_lines(&views, width, stride);
+        }
         self.strides.push((self.nodes.len() + number, words));
         Routes { strides, steps }
     }

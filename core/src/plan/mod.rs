@@ -110,7 +110,7 @@ impl Plan {
     /// The plan of a lowered graph that has this many nodes of the user's.
     fn of_simple(simple: &Simple, origins: usize, mut may_have_faulted: bool, device: &dyn Abilities) -> Self {
         let nodes = &simple.nodes[..];
-        let mut storage = storage::Storage::decide(nodes, device.target().memory);
+        let mut storage = storage::Storage::decide(nodes, device.target());
         let mut passes = schedule::schedule(nodes, &storage);
         if storage.store_shared_work(passes.iter().map(Pass::nodes)) {
             passes = schedule::schedule(nodes, &storage);

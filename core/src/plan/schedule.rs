@@ -131,7 +131,13 @@ pub(super) fn schedule(nodes: &[Node], storage: &Storage) -> Vec<Pass> {
         let number = finishes.unwrap_or_else(|| {
             let len = if entry.is_map() { entry.len } else { nodes[entry.inputs[0]].len };
             let recent = earliest.max(passes.len().saturating_sub(WINDOW))..passes.len();
-            let joins = |pass: &Pass| pass.len == len && has_room(pass) && pass.takes(nodes, node, window, crosses);
+            let suits = |pass: &Pass| {
+                let is_map = entry.is_map() && pass.heads.is_empty();
+                is_map || !storage.wants_a_map(pass.weight.plus(weight, 1))
+            };
+            let joins = |pass: &Pass| {
+                pass.len == len && has_room(pass) && suits(pass) && pass.takes(nodes, node, window, crosses)
+            };
             recent.filter(|_| entry.is_map() || entry.is_fold()).find(|&pass| joins(&passes[pass])).unwrap_or_else(
                 || {
                     passes.push(Pass { len, ..Pass::default() });

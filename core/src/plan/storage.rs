@@ -3,7 +3,7 @@
 use rustc_hash::FxHashSet;
 
 use crate::graph::{Product, Summation, Usage};
-use crate::lower::{Kind, Node};
+use crate::lower::{Kind, Node, Target};
 
 /// A kernel fuses at most about this many nodes. It also bounds the depth of fusion's recursion.
 const MAX_NODES: u64 = 128;
@@ -19,6 +19,12 @@ const WORK_TO_RISK: u64 = 256;
 const USES_TO_STORE: usize = 2048;
 /// An operand that is used no more often than this is fetched only once.
 const USES_IN_A_TILE: usize = 64;
+/// A contraction with fewer results has too few threads to spare for its operands.
+const RESULTS_TO_SHARE: usize = 1 << 20;
+/// A view that a loop reads is stored first, if it has no more than this many elements for each that loops.
+const LOOPED_SHARE: usize = 4;
+/// A window with more cells than this is worth a pass of its own, in the skeleton that shares them.
+const CELLS_TO_FOLD: u64 = 5;
 /// A node is never stored merely to save later work if it takes more than this fraction of the device's memory.
 const SPARE_SHARE: usize = 4;
 
@@ -29,18 +35,22 @@ pub(super) struct Weight {
     size: u64,
     work: u64,
     views: u64,
+    /// The nodes that a GPU runs far better in a map than in any other form.
+    specials: u64,
 }
 
 impl Weight {
-    const UNLIMITED: Self = Self { nodes: u64::MAX, size: u64::MAX, work: u64::MAX, views: u64::MAX };
+    const UNLIMITED: Self =
+        Self { nodes: u64::MAX, size: u64::MAX, work: u64::MAX, views: u64::MAX, specials: u64::MAX };
 
     fn least(self, other: Self) -> Self {
-        let Self { nodes, size, work, views } = other;
+        let Self { nodes, size, work, views, specials } = other;
         Self {
             nodes: self.nodes.min(nodes),
             size: self.size.min(size),
             work: self.work.min(work),
             views: self.views.min(views),
+            specials: self.specials.min(specials),
         }
     }
 
@@ -55,10 +65,20 @@ impl Weight {
             Kind::Stored => Self::default(),
             Kind::View(view) => {
                 let own = u64::from(!node.is_source());
-                Self { nodes: own, size: 4 * view.axes.len() as u64, work: own, views: own }
+                Self { nodes: own, size: 4 * view.axes.len() as u64, work: own, views: own, specials: 0 }
             }
-            Kind::Move(_) => Self { nodes: 1, size: cost.size, work: 1, views: 1 },
-            _ => Self { nodes: 1, size: cost.size, work: if node.is_source() { 1 } else { cost.work }, views: 0 },
+            Kind::Move(_) => Self { nodes: 1, size: cost.size, work: 1, views: 1, specials: 0 },
+            _ => {
+                let is_wide = node.grid().is_some() && node.live_reads().any(|read| read.count > CELLS_TO_FOLD);
+                let specials = u64::from(is_wide || cost.has_heavy_loops);
+                Self {
+                    nodes: 1,
+                    size: cost.size,
+                    work: if node.is_source() { 1 } else { cost.work },
+                    views: 0,
+                    specials,
+                }
+            }
         }
     }
 
@@ -69,6 +89,7 @@ impl Weight {
             size: sum(self.size, other.size),
             work: sum(self.work, other.work),
             views: sum(self.views, other.views),
+            specials: sum(self.specials, other.specials),
         }
     }
 
@@ -83,7 +104,7 @@ impl Weight {
 }
 
 /// For each source of `node`, the most that it may weigh and still be computed in place.
-fn allowances_of(node: &Node) -> impl Iterator<Item = (usize, Weight)> {
+fn allowances_of<'a>(node: &'a Node, nodes: &'a [Node], target: Target) -> impl Iterator<Item = (usize, Weight)> + 'a {
     let up_to = |work| Weight { work, ..Weight::UNLIMITED };
     // The window skeleton needs its operands to lie in rows.
     let in_rows = Weight { views: 0, ..up_to(WORK_TO_REREAD) };
@@ -91,7 +112,9 @@ fn allowances_of(node: &Node) -> impl Iterator<Item = (usize, Weight)> {
         _ if node.base() == Some(input) => (input, Weight::default()),
         Kind::Contract(Product { summation: Summation::Free, .. }, _) => (input, Weight::default()),
         Kind::Contract(Product { m, n, .. }, _) => match [n, m][side] {
-            uses if uses <= USES_IN_A_TILE => (input, up_to(WORK_TO_REPEAT)),
+            uses if uses <= USES_IN_A_TILE && (node.len >= RESULTS_TO_SHARE || !target.has_groups()) => {
+                (input, up_to(WORK_TO_REPEAT))
+            }
             uses if uses <= USES_TO_STORE => (input, up_to(WORK_TO_REREAD)),
             _ => (input, in_rows),
         },
@@ -100,11 +123,15 @@ fn allowances_of(node: &Node) -> impl Iterator<Item = (usize, Weight)> {
         Kind::SortRows { .. } | Kind::Slide(_) => (input, up_to(WORK_TO_RISK)),
         // These may compute each element twice.
         Kind::Scan { .. } | Kind::Distribute(_) => (input, up_to(WORK_TO_RISK)),
+        Kind::Fold { .. } | Kind::Filter | Kind::Tally if target.has_groups() && can_afford(&nodes[input], target) => {
+            (input, Weight { specials: 0, ..Weight::UNLIMITED })
+        }
         _ => (input, Weight::UNLIMITED),
     });
     inputs.chain(node.live_reads().map(move |read| match node.grid() {
         Some(_) if read.count > 1 => (read.source, in_rows),
         _ if read.is_once => (read.source, Weight { size: MAX_SIZE / read.count, ..Weight::UNLIMITED }),
+        _ if node.cost().has_heavy_loops && nodes[read.source].len / LOOPED_SHARE <= node.len => (read.source, in_rows),
         _ => (read.source, up_to(WORK_TO_REREAD)),
     }))
 }
@@ -114,9 +141,13 @@ pub(crate) fn is_affordable(bytes: usize, memory: usize) -> bool {
     bytes <= memory / SPARE_SHARE
 }
 
+fn can_afford(node: &Node, target: Target) -> bool {
+    is_affordable(node.len.saturating_mul(node.element_bytes()), target.memory)
+}
+
 pub(super) struct Storage<'a> {
     nodes: &'a [Node],
-    memory: usize,
+    target: Target,
     stored: Vec<bool>,
     weights: Vec<Weight>,
 }
@@ -125,9 +156,9 @@ pub(super) struct Storage<'a> {
 pub(super) type Reached = (usize, bool);
 
 impl<'a> Storage<'a> {
-    pub fn decide(nodes: &'a [Node], memory: usize) -> Self {
+    pub fn decide(nodes: &'a [Node], target: Target) -> Self {
         let mut allowances = vec![Weight::UNLIMITED; nodes.len()];
-        for (source, allowance) in nodes.iter().flat_map(allowances_of) {
+        for (source, allowance) in nodes.iter().flat_map(|node| allowances_of(node, nodes, target)) {
             allowances[source] = allowances[source].least(allowance);
         }
         // What is made of a fold's results and then repeated is better done once, by the fold's own kernel.
@@ -143,7 +174,7 @@ impl<'a> Storage<'a> {
             }
         }
         let mut storage =
-            Self { nodes, memory, stored: Vec::with_capacity(nodes.len()), weights: Vec::with_capacity(nodes.len()) };
+            Self { nodes, target, stored: Vec::with_capacity(nodes.len()), weights: Vec::with_capacity(nodes.len()) };
         // Whether a node repeats work of an earlier read that the user has since let go of. That is the mark of a
         // time loop, which would be quadratic if its state were never stored.
         let mut moved_on = vec![false; nodes.len()];
@@ -168,7 +199,7 @@ impl<'a> Storage<'a> {
                 true => weight.work > WORK_TO_REPEAT,
                 false => weight.work > WORK_TO_RISK || moved_on[number],
             };
-            let is_stored = needed || (pays && node.usage.is_held && storage.can_afford(node));
+            let is_stored = needed || (pays && node.usage.is_held && can_afford(node, target));
             last_with_passes = if is_stored { Some(node.origin) } else { last_with_passes };
             storage.stored.push(is_stored);
             storage.weights.push(weight);
@@ -176,8 +207,9 @@ impl<'a> Storage<'a> {
         storage
     }
 
-    fn can_afford(&self, node: &Node) -> bool {
-        is_affordable(node.len.saturating_mul(node.element_bytes()), self.memory)
+    /// Whether a pass of this `weight` should be a map alone.
+    pub fn wants_a_map(&self, weight: Weight) -> bool {
+        self.target.has_groups() && weight.specials > 0
     }
 
     pub fn is_stored(&self, node: usize) -> bool {
@@ -238,7 +270,8 @@ impl<'a> Storage<'a> {
         // Consumers come first, so that the last shared node of a chain is stored, and none before it.
         for node in (0..self.nodes.len()).rev() {
             let entry = &self.nodes[node];
-            if users[node] == Users::Many && self.weights[node].work > WORK_TO_REPEAT && self.can_afford(entry) {
+            if users[node] == Users::Many && self.weights[node].work > WORK_TO_REPEAT && can_afford(entry, self.target)
+            {
                 (self.stored[node], changed) = (true, true);
                 users[node] = Users::One(count + node);
             }

@@ -38,6 +38,8 @@ pub struct Strided {
     pub is_aligned: bool,
     /// Whether its source's neighbours lie along the axis of the feed's [`Crossing`].
     pub crosses: bool,
+    /// Whether all the elements of a line that is folded across the rows have one position.
+    pub stays: bool,
     /// The number of each period, innermost first.
     periods: SmallVec<[u32; 3]>,
     first_word: u32,
@@ -122,6 +124,7 @@ impl Strides {
                     && has_aligned_rows
                     && moves.all(|cells| cells.is_multiple_of(ALIGNMENT)),
                 crosses: crossing_of(view).zip(crossing).is_some_and(|((_, own), (_, (_, first)))| own == first),
+                stays: false,
                 periods: terms.iter().map(number).collect(),
                 first_word: words.len() as u32,
             });
@@ -143,6 +146,18 @@ impl Strides {
         let words = periods.into_iter().flat_map(divisor).chain(words).collect();
         let crossing = crossing.map(|(view, (level, extent))| Crossing::new(view, level, extent));
         (Self { views: strided, crossing, first_param: 0, is_narrow }, words)
+    }
+
+    /// Notes which of the `views` stay, along lines of `width` elements that lie `stride` apart.
+    pub(super) fn note_lines(&mut self, views: &[View], width: usize, stride: usize) {
+        for (strided, view) in self.views.iter_mut().zip(views) {
+            let mut period = 1;
+            strided.stays = view.axes.iter().rev().any(|axis| {
+                let inner = period;
+                period *= axis.len;
+                axis.stride == 0 && stride.is_multiple_of(inner) && period.is_multiple_of(stride * width)
+            });
+        }
     }
 
     /// The number of parameters.

@@ -75,6 +75,18 @@ fn a_loop_of_any_length_is_reversed() {
 }
 
 #[test]
+fn a_loop_that_is_steered_by_floats_with_no_slope() {
+    let steered = |count: usize, [x, y, z]: Three| {
+        let round = |(a, phase): (Val<f64>, Val<f64>), _| {
+            let (a, phase) = (select::<Val<f64>>(phase.lt(0.4), a + 0.01 * y, a * 0.99), (phase * 3.7 + 0.1) % 1.0);
+            (cond(phase.gt(0.7), || a + 0.01 * (a * z).sin(), || a), phase)
+        };
+        rounds(val(count)).fold((x, val(0.3)), round).0
+    };
+    [0, 1, 64, 65, 700].into_iter().for_each(|count| check_closure(|p| steered(count, p)));
+}
+
+#[test]
 fn loops_within_loops_and_unfolds() {
     check_closure(|[x, y, z]| {
         let grown = unfold(x, |a: Val<f64>| maybe(a.lt(40.0), || (a, a * (1.03 + 0.01 * y))));

@@ -53,6 +53,24 @@ fn states_of_several_arrays_tables_records_and_stops() {
 }
 
 #[test]
+fn the_last_level_of_a_long_loop_is_written_out() {
+    let step = |x: &Array<f64>, k: &Array<usize, 0>, (old, u): (Array<f64>, Array<f64>)| {
+        (u.clone(), diffused(&u, x) + old * (k.cast::<f64>() * 1e-7))
+    };
+    let (steps, many) = (2003, |x: &Array<f64>| flat(x.broadcast([256, 4])));
+    let evolved = |x: &Array<f64>| evolve(steps, (many(x), many(x)), |k, state| step(&many(x), k, state)).1.slice(..4);
+    let stored = |x: &Array<f64>| {
+        let next = |state, k| store(step(x, &x.device().full([], k), state)).unwrap();
+        (0..steps).fold((x.clone(), x.clone()), next).1
+    };
+    let slopes = pulled(&device::cpu(), 4, &evolved).unwrap();
+    assert_close(&slopes, &pulled(&device::cpu(), 4, &stored).unwrap(), 1e-10);
+    for dev in devices().into_iter().filter(Device::is_gpu) {
+        assert_same(&pulled(&dev, 4, &evolved).unwrap(), &slopes);
+    }
+}
+
+#[test]
 fn a_long_loop_keeps_few_of_its_states() {
     const LEN: usize = 1 << 16;
     let (steps, state_bytes) = (1100, 8 * LEN as u64);

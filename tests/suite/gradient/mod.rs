@@ -6,6 +6,7 @@ mod interface;
 mod loops;
 mod operations;
 mod solvers;
+mod sums;
 mod toolbox;
 
 use foldwork::prelude::*;

@@ -59,15 +59,27 @@ impl Reverse<'_> {
     /// The slope of a sum is that of each term. So the rounds may go forwards again, and nothing need be kept.
     fn sums(&self, init: &[Id], body: &Region, results: &[Id], slopes: &mut Slopes) {
         let (seeds, outer) = (self.take_all(slopes, results), self.active_around(&[body]));
-        let last = trace::repeat(&[self.values(init), self.pack(slopes, &outer)].concat(), |state| {
+        let start = [self.values(init), self.pack(slopes, &outer)].concat();
+        let round = |state: Vec<Handle>| {
             let mut slopes = Slopes::default();
             self.bind(&body.args, &state);
             self.unpack(&mut slopes, &outer, &state[init.len()..]);
             self.sweep(&body.stmts, true);
             self.back_through(body, seeds.clone(), &mut slopes);
             [self.values(&body.results), self.pack(&mut slopes, &outer)].concat()
-        });
-        self.unpack(slopes, &outer, &last[init.len()..]);
+        };
+        let run = |is_guarded: bool| {
+            self.is_guarded.set(is_guarded);
+            trace::repeat(&start, round).split_off(init.len())
+        };
+        let last = match self.hopeful_slots(body) {
+            Some(slots) => {
+                let slots = slots.into_iter().map(|slot| outer.len() + slot);
+                self.hoping(&Vec::from_iter((0..outer.len()).chain(slots)), run)
+            }
+            None => run(true),
+        };
+        self.unpack(slopes, &outer, &last);
         for ((&start, &result), seed) in init.iter().zip(results).zip(seeds) {
             seed.into_iter().for_each(|seed| self.give(slopes, start, seed));
             slopes.sums.extend(seed.map(|seed| (result, seed)));
@@ -133,17 +145,18 @@ impl Reverse<'_> {
     fn chain<T: Float>(&self, id: Id, expr: Expr, slope: Slope, slopes: &mut Slopes) {
         let (point, operands) = Point::<T>::of(id, expr, |id| self.value(id));
         let (zero, own) = (lit(T::of(0.0)), Val::<T>::from_handle(slope.value));
-        let shared = point.common(Change(own));
+        let is_guarded = self.is_guarded.get();
+        let shared = point.common(Change(own, is_guarded));
         for (k, &operand) in operands.iter().enumerate().filter(|(_, operand)| self.is_active(operand)) {
             let mut term = point.partial(k, shared);
             // In forward mode, a partial of zero makes a tangent that no later slope changes.
-            if self.steep.contains(&id) && point.takes(k).is_none() {
-                let is_flat = point.partial(k, Change(lit(T::of(1.0)))).0.eq(zero);
+            if is_guarded && self.steep.contains(&id) && point.takes(k).is_none() {
+                let is_flat = point.partial(k, Change::new(lit(T::of(1.0)))).0.eq(zero);
                 term = if is_flat.as_lit() == Some(false) { term } else { term.unless_flat(is_flat) };
             }
-            if steep_operand(expr) == Some(operand) {
+            if is_guarded && steep_operand(expr) == Some(operand) {
                 let is_lost = slope.is_taken & own.eq(zero) & point.is_vertical();
-                term = Change(select(is_lost, lit(T::of(f64::NAN)), term.0));
+                term = Change::new(select(is_lost, lit(T::of(f64::NAN)), term.0));
             }
             let is_taken = point.takes(k).map_or(slope.is_taken, |takes| slope.is_taken & takes);
             self.give(slopes, operand, Slope { value: term.0.handle(), is_taken });

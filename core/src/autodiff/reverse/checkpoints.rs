@@ -5,6 +5,7 @@
 //! complexity in reverse automatic differentiation*, 1992). With 64 places, 2,145 rounds run twice more at most, and 47,905 three
 //! times. So there is no cap, and the size of the stack changes no bit.
 
+use super::decisions::Decisions;
 use super::loops::most_rounds;
 use super::slope::{Slopes, counting, fill, get, set};
 use super::{Reverse, ty};
@@ -14,12 +15,14 @@ use crate::trace::{self, Handle};
 use crate::{Val, lit, select};
 
 type Usize = Val<usize>;
+/// A loop's first state, its body, and what is kept of each round.
+type Rounds<'a> = (&'a [Id], &'a Region, &'a Decisions);
 
 /// A stack takes about this many bytes, within those numbers of places.
 const STACK_BYTES: usize = 8 << 10;
 const PLACES: [usize; 2] = [8, 64];
 
-/// A stack of states, each after the number of its round.
+/// A stack of states. Each comes after the number of its round, and before any mask of the [`Decisions`] of the round before.
 #[derive(Clone)]
 struct Stack {
     /// There is one more, which takes what does not fit.
@@ -81,6 +84,9 @@ pub(super) struct Checkpoints {
     stack: Stack,
     /// Whether those are surely all.
     is_complete: bool,
+    decisions: Decisions,
+    /// That of the last round.
+    mask: Option<Handle>,
 }
 
 /// How many rounds to run before the next state is kept, if `rounds` are to be reversed with this many `places`.
@@ -103,35 +109,40 @@ impl Reverse<'_> {
     }
 
     /// Runs a round of `body` on the part of its state that changes.
-    fn next_state(&self, init: &[Id], body: &Region, changing: &[Handle], run: impl FnOnce()) -> Vec<Handle> {
+    fn next_state(&self, (init, body, decisions): Rounds, changing: &[Handle], run: impl FnOnce()) -> Vec<Handle> {
         let positions = Self::changing(body);
         self.bind(&body.args, &self.values(init));
         self.bind(&Vec::from_iter(positions.iter().map(|&k| body.args[k])), changing);
         run();
-        positions.iter().map(|&k| self.value(body.results[k])).collect()
+        positions.iter().map(|&k| self.value(body.results[k])).chain(decisions.mask(self)).collect()
     }
 
     pub(super) fn sweep_loop(&self, init: &[Id], body: &Region, results: &[Id]) -> Checkpoints {
         let changing = Self::changing(body);
         let parts = changing.iter().map(|&k| (ty(body.args[k]), self.len_of(body.args[k])));
-        let parts = Vec::from_iter([(Ty::U64, None)].into_iter().chain(parts));
+        let decisions = Decisions::of(self, body);
+        let mask = decisions.none().map(|mask| (mask.ty(), None));
+        let parts = Vec::from_iter([(Ty::U64, None)].into_iter().chain(parts).chain(mask));
         let bytes: usize = parts.iter().map(|&(ty, len)| ty.size() * len.unwrap_or(1) as usize).sum();
         let places = (STACK_BYTES / bytes).clamp(PLACES[0], PLACES[1]);
         let enough = most_rounds(init, body).and_then(usize::checked_next_power_of_two).filter(|&most| most <= places);
         let stack = Stack::new(enough.unwrap_or(places), &parts);
 
         let start = [lit(0usize).handle()].into_iter().chain(changing.iter().map(|&k| self.value(init[k])));
-        let last = trace::repeat(&Vec::from_iter(start.chain(stack.columns.iter().copied())), |all| {
-            let ((state, columns), number) = (all.split_at(parts.len()), Usize::from_handle(all[0]));
-            let columns = stack.holding(columns).with(number.min(lit(stack.places)), state);
-            let next =
-                self.next_state(init, body, &state[1..], || body.stmts.iter().for_each(|stmt| self.repeat(stmt)));
-            [flatten(number + lit(1)), next, columns].concat()
-        });
+        let last =
+            trace::repeat(&Vec::from_iter(start.chain(decisions.none()).chain(stack.columns.iter().copied())), |all| {
+                let ((state, columns), number) = (all.split_at(parts.len()), Usize::from_handle(all[0]));
+                let columns = stack.holding(columns).with(number.min(lit(stack.places)), state);
+                let next = self.next_state((init, body, &decisions), &state[1..], || {
+                    body.stmts.iter().for_each(|stmt| self.repeat(stmt))
+                });
+                [flatten(number + lit(1)), next, columns].concat()
+            });
         self.bind(results, &self.values(init));
         self.bind(&Vec::from_iter(changing.iter().map(|&k| results[k])), &last[1..]);
         let stack = stack.holding(&last[parts.len()..]);
-        Checkpoints { rounds: Val::from_handle(last[0]), stack, is_complete: enough.is_some() }
+        let mask = mask.map(|_| last[parts.len() - 1]);
+        Checkpoints { rounds: Val::from_handle(last[0]), stack, is_complete: enough.is_some(), decisions, mask }
     }
 
     /// The state before the round `target`, from a `stack` of this `depth`. With it come the stack's new depth and columns.
@@ -139,8 +150,7 @@ impl Reverse<'_> {
         &self,
         target: Usize,
         (stack, depth): (&Stack, Usize),
-        init: &[Id],
-        body: &Region,
+        of @ (_, body, _): Rounds,
     ) -> [Vec<Handle>; 2] {
         let (top, width) = (stack.at(depth - lit(1)), stack.lens.len());
         let is_kept = Usize::from_handle(top[0]).eq(target);
@@ -150,7 +160,7 @@ impl Reverse<'_> {
             let stride = stride(target + lit(1) - number, lit(stack.places + 1) - depth);
             let round = |_, state: &[Handle]| {
                 let stmts = body.stmts.iter().filter(|stmt| !matches!(stmt, crate::ir::Stmt::While(_)));
-                self.next_state(init, body, state, || stmts.for_each(|stmt| self.repeat(stmt)))
+                self.next_state(of, state, || stmts.for_each(|stmt| self.repeat(stmt)))
             };
             let state = [flatten(number + stride), counting(stride, &all[1..width], round)].concat();
             let columns = stack.holding(&all[width + 1..]).with(depth, &state);
@@ -162,7 +172,7 @@ impl Reverse<'_> {
     }
 
     pub(super) fn rounds(&self, init: &[Id], body: &Region, results: &[Id], slopes: &mut Slopes) {
-        let Checkpoints { rounds, stack, is_complete } =
+        let Checkpoints { rounds, stack, is_complete, decisions, mask } =
             self.checkpoints.borrow_mut().remove(&results[0]).expect("the loop has been swept");
         for (&result, &arg) in results.iter().zip(&body.args) {
             self.take(slopes, result).into_iter().for_each(|seed| self.give(slopes, arg, seed));
@@ -172,21 +182,22 @@ impl Reverse<'_> {
         let depth: Usize = select(rounds.le(lit(stack.places)), rounds, lit(1));
         let held = if is_complete { Vec::new() } else { [&[depth.handle()], &stack.columns[..]].concat() };
 
-        let last = counting(rounds, &[held.clone(), self.pack(slopes, &carried)].concat(), |done, all| {
-            let ((held, packed), target) = (all.split_at(held.len()), rounds - done - lit(1));
+        let (of, start) = ((init, body, &decisions), [held.clone(), self.pack(slopes, &carried)].concat());
+        let last = counting(rounds, &[&start, mask.as_slice()].concat(), |done, all| {
+            let ((held, packed), target) = (all[..start.len()].split_at(held.len()), rounds - done - lit(1));
             let [state, held] = match held.split_first() {
                 None => [stack.at(target), Vec::new()],
                 Some((&depth, columns)) => {
-                    self.state_before(target, (&stack.holding(columns), Val::from_handle(depth)), init, body)
+                    self.state_before(target, (&stack.holding(columns), Val::from_handle(depth)), of)
                 }
             };
             let mut slopes = Slopes::default();
             self.unpack(&mut slopes, &carried, packed);
-            self.next_state(init, body, &state[1..], || self.sweep(&body.stmts, false));
+            self.next_state(of, &state[1..], || decisions.sweep(self, body, all.get(start.len()).copied()));
             self.back_from(body, &body.args, self.take_all(&mut slopes, &body.args), &mut slopes);
-            [held, self.pack(&mut slopes, &carried)].concat()
+            [held, self.pack(&mut slopes, &carried), Vec::from_iter(mask.and(state.last().copied()))].concat()
         });
-        self.unpack(slopes, &carried, &last[held.len()..]);
+        self.unpack(slopes, &carried, &last[held.len()..start.len()]);
         for (&arg, &start) in body.args.iter().zip(init) {
             self.take(slopes, arg).into_iter().for_each(|slope| self.hand_back(slopes, arg, start, slope));
         }

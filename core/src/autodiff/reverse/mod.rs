@@ -3,11 +3,13 @@
 
 mod backward;
 mod checkpoints;
+mod decisions;
+mod hope;
 mod loops;
 mod rules;
 mod slope;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 
 use checkpoints::Checkpoints;
 pub(crate) use loops::{Sum, definition, most_rounds, outer_values};
@@ -60,6 +62,8 @@ pub(crate) struct Outside<'a> {
     pub written: Option<Written<'a>>,
     /// Whether something before the region, and something after it, may have an infinite slope.
     pub is_steep: [bool; 2],
+    /// Whether the caller is [hoping](Reverse::hoping) that no guard is needed.
+    pub is_hopeful: bool,
 }
 
 /// What has come back through a region.
@@ -79,6 +83,7 @@ pub(crate) struct Reverse<'a> {
     steep: FxHashSet<Id>,
     /// Whether it matters why a slope is zero. See [`slope`].
     pub tells_zeros_apart: bool,
+    is_guarded: Cell<bool>,
     scratch_arrays: FxHashMap<Id, u32>,
     /// Without them, a function with a rule is differentiated as any other code.
     rules: Option<Rules>,
@@ -117,7 +122,19 @@ impl<'a> Reverse<'a> {
         let tells_zeros_apart = is_steep_before || !poles.is_empty();
         let steep = back.reached(if is_steep_after { ends } else { poles });
         let (values, checkpoints, scratch_arrays) = (RefCell::default(), RefCell::default(), region.scratch_arrays());
-        Self { region, outside, active, steep, tells_zeros_apart, scratch_arrays, rules, values, checkpoints }
+        let is_guarded = Cell::new(!outside.is_hopeful);
+        Self {
+            region,
+            outside,
+            active,
+            steep,
+            tells_zeros_apart,
+            is_guarded,
+            scratch_arrays,
+            rules,
+            values,
+            checkpoints,
+        }
     }
 
     /// Takes the slopes of the region's results back to its `args`.

@@ -100,7 +100,7 @@ impl Reverse<'_> {
     }
 
     pub(super) fn stored(&self, slope: Slope) -> Handle {
-        slope.stored(self.tells_zeros_apart)
+        slope.stored(self.tells_zeros_apart && self.is_guarded.get())
     }
 
     pub(super) fn loaded(&self, stored: Handle) -> Slope {
