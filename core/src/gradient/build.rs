@@ -167,6 +167,10 @@ impl Origin<'_> {
         self.flat(view.len(), &array.types, Recipe::new(Op::View(view), &[array]))
     }
 
+    pub(super) fn pinned(self, array: &Arc<Node>) -> Arc<Node> {
+        self.node(&array.shape, &array.types, Recipe::new(Op::Pin, &[array]))
+    }
+
     /// The `len` elements from `start` on.
     pub(super) fn sliced(self, array: &Arc<Node>, start: usize, len: usize) -> Arc<Node> {
         self.viewed(array, View::new(start, [Axis { len, stride: 1 }]))

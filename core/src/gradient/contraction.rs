@@ -84,12 +84,19 @@ impl Contraction<'_> {
 
     /// For each result that is the least or the greatest, how many tie for it.
     fn ties(self) -> Arc<Node> {
-        let tie = |x: Handle, best: Handle| x.compare(Compare::Eq, best).cast(Ty::U64);
-        self.each_result(
-            &[self.step.node],
-            |init, best| vec![tie(init[0], best[0])],
-            |count, factors, best| vec![count[0].binary(Binary::Add, tie(self.term(&factors), best[0]))],
-        )
+        let (Step { node, recipe, origin }, op) = (self.step, self.op());
+        let types = [node.types[0], Ty::U64];
+        let mut step =
+            Closure::trace_unlimited(&[&types, &op.routine.function.arg_types()[1..]].concat(), &mut |args| {
+                let best = op.import()(&[&args[..1], &args[2..]].concat())[0];
+                let ties = |x: Handle| x.compare(Compare::Eq, best);
+                let earlier = ties(args[0]).select_one(args[1], lit(0usize).handle());
+                vec![best, earlier.binary(Binary::Add, ties(self.term(&args[2..])).cast(Ty::U64))]
+            });
+        step.captures.params.extend([init_of(&op)[0], 1]);
+        let operands = [0, 1].map(|side| origin.stopped(&recipe.inputs()[side]));
+        let counting = Recipe::new(Op::Contract(self.product), &operands.each_ref()).with(origin.held_in(step));
+        origin.picked(&origin.flat(node.len, &types, counting), &[1])
     }
 
     /// An array with the derivatives of one that [`is_extreme`](Self::is_extreme): each result's mean of the terms that tie for it.
@@ -118,11 +125,17 @@ impl Contraction<'_> {
         let (Step { node, recipe, origin }, Product { batch, m, k, n, .. }) = (self.step, self.product);
         let (own, first) = (&recipe.inputs()[side], side * recipe.inputs()[0].types.len());
         let none = || Item::from_iter(columns.iter().map(|&column| untaken(own.types[column])));
+        // Neighbouring elements of the left side meet different rows of the right.
+        let turned = origin.pinned(&origin.viewed(&recipe.inputs()[1], transposition([batch, k, n])));
         let sums = origin.mapped(own.len, &[], |index, _| {
             let [matrix, row, column] = unravel(index, [[batch, m, k], [batch, k, n]][side]);
             counting(val([n, m][side]), &none(), |other, sums| {
                 let [i, p, j] = [[row, column, other], [other, row, column]][side];
-                let (factors, result) = (self.factors([matrix, i, j], p), ((matrix * m + i) * n + j).handle());
+                let factors = match side {
+                    0 => [own.at(index.handle()), turned.at(((matrix * n + j) * k + p).handle())].concat(),
+                    _ => [recipe.inputs()[0].at(((matrix * m + i) * k + p).handle()), own.at(index.handle())].concat(),
+                };
+                let result = ((matrix * m + i) * n + j).handle();
                 let term = Lambda::new(&trace::types(&factors), &mut |factors| vec![self.term(factors)]);
                 let moves = |arg: usize| arg.checked_sub(first).is_some_and(|column| columns.contains(&column));
                 let (moving, outside) =

@@ -123,7 +123,7 @@ impl Reversed<'_> {
 
     /// Takes `slopes` back over so many `steps` from `first` on, which start from `state`.
     fn unrolled(&self, first: &Arc<Node>, steps: usize, state: &[Arc<Node>], slopes: Nodes) -> Nodes {
-        let pinned = |array: &Arc<Node>| self.origin.node(&array.shape, &array.types, Recipe::new(Op::Pin, &[array]));
+        let pinned = |array: &Arc<Node>| self.origin.pinned(array);
         let step = |results: &[Arc<Node>], k: usize, state: &[Arc<Node>], slopes: &[Arc<Node>]| {
             Nodes::from_iter(
                 self.of_step(results, &self.counted(|| number(first) + k), state, slopes).iter().map(pinned),

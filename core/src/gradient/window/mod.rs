@@ -11,7 +11,7 @@ use std::sync::Arc;
 use super::backward::{Backward, Step};
 use super::build::{Usize, at, uses};
 use super::terms::Slopes;
-use crate::graph::{Edge, Grid, Op, Window, product};
+use crate::graph::{Edge, Grid, Op, View, Window, product};
 use crate::ir::Ty;
 use crate::runtime::{Node, Recipe};
 use crate::scalar::{Item, unravel_into};
@@ -114,12 +114,36 @@ impl<'a> Slide<'a> {
         })
     }
 
-    /// The same work, by a copy with the cells beyond its edges, and a window that fits in that.
-    fn padded(&self) -> Arc<Node> {
-        let (Step { node, origin, .. }, grid, rank) = (self.step, self.window.grid, self.rank());
-        let margin = [0, 1, 2].map(|axis| (grid.radius[axis] - grid.trim[axis]) as usize);
+    /// The input between views of it that fill each `margin`, if there are such. Their slopes go back without a scatter.
+    fn between_views(&self, margin: [usize; 3]) -> Option<Arc<Node>> {
+        let (origin, mut shape) = (self.step.origin, self.shape);
+        (0..3).filter(|&axis| margin[axis] > 0).try_fold(self.input.clone(), |inner, axis| {
+            let (len, count, whole) = (shape[axis], margin[axis], View::of(&shape));
+            let (firsts, step) = match self.edges[axis] {
+                Edge::Clamp | Edge::Valid => ([0, len - 1], 0),
+                Edge::Mirror if count < len => ([count, len - 2], -1),
+                Edge::Periodic if count <= len => ([len - count, 0], 1),
+                _ => return None,
+            };
+            let [before, after] = firsts.map(|first| {
+                let mut view = whole.clone();
+                view.slice(axis, first, count, step);
+                origin.viewed(&inner, view)
+            });
+            let mut joined = |parts: [&Arc<Node>; 2], split: usize| {
+                shape[axis] += count;
+                origin.node(&shape, &inner.types, Recipe::new(Op::Concatenate { axis, split }, &parts))
+            };
+            let start = joined([&before, &inner], count);
+            Some(joined([&start, &after], count + len))
+        })
+    }
+
+    /// The input with each `margin`, a cell at a time.
+    fn with_margins(&self, margin: [usize; 3]) -> Arc<Node> {
+        let (origin, rank) = (self.step.origin, self.rank());
         let shape = [0, 1, 2].map(|axis| self.shape[axis] + 2 * margin[axis]);
-        let padded = origin.mapped(product(&shape), &[], |index, _| {
+        origin.mapped(product(&shape), &[], |index, _| {
             let mut place = [index; 3];
             unravel_into(&mut place, &shape);
             let place = [0, 1, 2].map(|axis| place[axis].cast::<i64>() - margin[axis] as i64);
@@ -142,7 +166,14 @@ impl<'a> Slide<'a> {
                 cell = Box::new(move || trace::branch(place[axis].ne(inside[axis]).handle(), given, otherwise));
             }
             cell()
-        });
+        })
+    }
+
+    /// The same work, by a copy with the cells beyond its edges, and a window that fits in that.
+    fn padded(&self) -> Arc<Node> {
+        let (Step { node, origin, .. }, grid, rank) = (self.step, self.window.grid, self.rank());
+        let margin = [0, 1, 2].map(|axis| (grid.radius[axis] - grid.trim[axis]) as usize);
+        let padded = self.between_views(margin).unwrap_or_else(|| self.with_margins(margin));
         let shifted = Closure::trace_unlimited(&self.arg_types(&self.input.types, grid.radius), &mut |args| {
             let centre = args
                 .iter()
