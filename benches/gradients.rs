@@ -11,7 +11,7 @@ use foldwork::args::Arrays;
 use foldwork::fit::Parameters;
 use foldwork::prelude::*;
 use foldwork::{Float, Result};
-use harness::{Bench, Program};
+use harness::{Bench, Numbers, Program};
 
 /// Numbers in `[-0.5, 0.5)` that any language can repeat.
 fn noise<T: Float, const R: usize>(b: &Bench, seed: u32, shape: [usize; R]) -> Array<T, R> {
@@ -26,17 +26,6 @@ fn noise<T: Float, const R: usize>(b: &Bench, seed: u32, shape: [usize; R]) -> A
 
 fn size(b: &Bench, full: usize, small: usize) -> usize {
     b.size([small, full, full])
-}
-
-struct Weighed {
-    sum: f64,
-    norm: f64,
-}
-
-impl std::fmt::LowerExp for Weighed {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{:.8e},{:.8e}", self.sum, self.norm)
-    }
 }
 
 fn time_value<T: Float>(b: &Bench, value: &dyn Fn() -> Result<Array<T, 0>>) -> Result<()> {
@@ -54,7 +43,7 @@ fn time_gradient<T: Float, X: Arrays<Owned = X> + Parameters<T>>(
             total = &total + slopes.cast::<f64>().dot(noise(b, 99, [slopes.len()]));
             squares = &squares + slopes.cast::<f64>().powi(2).sum();
         });
-        Ok(Weighed { sum: total.get()?, norm: squares.sqrt().get()? })
+        Ok(Numbers(vec![total.get()?, squares.sqrt().get()?]))
     };
     b.time("", &|| eval(value_and_grad(&loss, x)), &weighed)
 }

@@ -1,5 +1,7 @@
 //! Times whole programs, and reads the command line that picks them.
 
+#![allow(dead_code, reason = "no benchmark uses all of it")]
+
 use std::fmt::LowerExp;
 use std::time::Instant;
 
@@ -15,6 +17,15 @@ pub struct Bench {
     first_only: bool,
 }
 
+/// Several results in one row.
+pub struct Numbers(pub Vec<f64>);
+
+impl LowerExp for Numbers {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&Vec::from_iter(self.0.iter().map(|number| format!("{number:.8e}"))).join(","))
+    }
+}
+
 impl Bench {
     pub fn size(&self, sizes: [usize; 3]) -> usize {
         sizes[self.scale]
@@ -24,6 +35,17 @@ impl Bench {
     pub fn time<O, S: LowerExp>(
         &self,
         variant: &str,
+        run: &dyn Fn() -> Result<O>,
+        sum: &dyn Fn(&O) -> Result<S>,
+    ) -> Result<()> {
+        self.time_share(variant, 1.0, run, sum)
+    }
+
+    /// The same, where the row's warm time is that of this `share` of a run.
+    pub fn time_share<O, S: LowerExp>(
+        &self,
+        variant: &str,
+        share: f64,
         run: &dyn Fn() -> Result<O>,
         sum: &dyn Fn(&O) -> Result<S>,
     ) -> Result<()> {
@@ -44,7 +66,7 @@ impl Bench {
         }
         let (after, calls) = (self.dev.stats(), times.len() as u64);
         times.sort_by(f64::total_cmp);
-        let (name, median) = (self.name, times[(times.len() - 1) / 2]);
+        let (name, median) = (self.name, share * times[(times.len() - 1) / 2]);
         println!("{name},foldwork{variant},{median:.4},{cold:.1},{checksum:.8e}");
         if self.profile {
             eprintln!(

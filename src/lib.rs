@@ -39,7 +39,8 @@ pub mod mpi;
 pub mod testing;
 
 pub use foldwork_algorithms::{
-    fft, fit, interpolate, ising, monte_carlo, ode, particles, random, roots, sde, sparse, stencil,
+    fft, fit, interpolate, ising, linalg, monte_carlo, ode, particles, quadrature, random, roots, sde, sparse, special,
+    stencil,
 };
 #[doc(hidden)]
 pub use foldwork_core::__derive;

@@ -3,10 +3,14 @@
 use std::any::Any;
 use std::ops::Range;
 
-use foldwork::{Element, Float, Traced, Val, list, lit};
+use foldwork::extend::invalid_argument;
+use foldwork::{Element, Float, Traced, Val, lit, select};
 
 /// The components of a state, or of anything else whose length is not in its type.
 pub type Vector<T> = Vec<Val<T>>;
+
+/// A function of as many numbers as it gives.
+pub type System<'a, T> = dyn Fn(&[Val<T>]) -> Vector<T> + 'a;
 
 /// A baked constant.
 pub fn constant<T: Float>(number: f64) -> Val<T> {
@@ -42,12 +46,17 @@ pub fn detached<T: Float>(x: Val<T>) -> Val<T> {
     Val::from_bits(x.to_bits())
 }
 
-/// The rows of the Jacobian of `f` at `x`.
-pub fn jacobian_rows<T: Float>(f: &dyn Fn(&[Val<T>]) -> Vector<T>, x: &[Val<T>]) -> Vec<Vector<T>> {
-    let (n, x) = (x.len(), x.to_vec());
-    let unit = |j: usize| (0..n).map(|k| constant(f64::from(k == j))).collect();
-    let columns: Vec<Vector<T>> = (0..n).map(|j| list::jvp(|x: Vector<T>| f(&x), &x, &unit(j)).1).collect();
-    (0..n).map(|i| columns.iter().map(|column| column[i]).collect()).collect()
+pub fn finite_or_zero<T: Float>(x: Val<T>) -> Val<T> {
+    select(x.is_finite(), x, constant::<T>(0.0))
+}
+
+/// `values`, which `what` should give `len` of. The read fails if it does not.
+pub fn of_length<T: Float>(what: &str, mut values: Vector<T>, len: usize) -> Vector<T> {
+    if values.len() != len {
+        invalid_argument(format!("{what} must have a number for each of {len} unknowns, but has {}", values.len()));
+    }
+    values.resize(len, constant(0.0));
+    values
 }
 
 /// What is wrong with a single `tolerance`, if anything.

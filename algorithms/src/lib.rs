@@ -12,14 +12,17 @@ pub mod fit;
 mod floats;
 pub mod interpolate;
 pub mod ising;
+pub mod linalg;
 mod lu;
 pub mod monte_carlo;
 pub mod ode;
 pub mod particles;
+pub mod quadrature;
 pub mod random;
 pub mod roots;
 pub mod sde;
 pub mod sparse;
+pub mod special;
 pub mod stencil;
 mod units;
 

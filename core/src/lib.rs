@@ -57,6 +57,8 @@ pub mod args {
 pub mod extend {
     pub use crate::array::{Row, RowEnd, RowEndVal};
     pub use crate::gradient::{custom_pullback, custom_root};
+    pub use crate::list::derivatives::sparse_jacobian;
+    pub use crate::list::subroutine::Subroutine;
     pub use crate::scalar::{custom_jvp, direction_size, ensure_for, invalid_argument, trace_once, with_slope_of};
 }
 

@@ -3,7 +3,7 @@
 
 use foldwork::{Float, Val, lit, select};
 
-use super::{back_substitute, less};
+use super::less;
 use crate::floats::is_known_zero;
 
 pub struct Sparse<T> {
@@ -30,18 +30,18 @@ impl<T: Float> Move<T> {
     }
 }
 
-/// About how many operations the factors of the matrix with these `rows` take.
-pub fn size<T: Float>(rows: &[Vec<Val<T>>]) -> usize {
+/// Whether the factors of the matrix with these `rows` take at most about this many `operations`.
+pub fn is_within<T: Float>(rows: &[Vec<Val<T>>], operations: usize) -> bool {
     let mut filled: Vec<Vec<bool>> =
         rows.iter().map(|row| row.iter().map(|&entry| !is_known_zero(entry)).collect()).collect();
     let mut size = 0;
-    for k in 0..rows.len() {
+    (0..rows.len()).all(|k| {
         let involved: Vec<usize> = (k..rows.len()).filter(|&i| i == k || filled[i][k]).collect();
         let union: Vec<bool> = (0..rows.len()).map(|j| j > k && involved.iter().any(|&i| filled[i][j])).collect();
         size += 3 * (involved.len() - 1) * union.iter().filter(|&&is_filled| is_filled).count();
         involved.into_iter().for_each(|i| filled[i] = union.clone());
-    }
-    size
+        size <= operations
+    })
 }
 
 impl<T: Float> Sparse<T> {
@@ -71,6 +71,10 @@ impl<T: Float> Sparse<T> {
 
     pub fn solve(&self, mut b: Vec<Val<T>>) -> Vec<Val<T>> {
         self.moves.iter().for_each(|step| step.apply(&mut b));
-        back_substitute(&self.upper, b)
+        for (k, column) in self.upper.iter().enumerate().rev() {
+            b[k] *= column[k];
+            (0..k).for_each(|i| b[i] = less(b[i], column[i], b[k]));
+        }
+        b
     }
 }

@@ -52,7 +52,7 @@ impl<T: Float> Dense<T> {
     /// matrix turns that into a distance, and otherwise a third of the step does.
     pub fn error(&self, f: &Field<T>, trial: &Trial<T>, t: Val<T>) -> Vector<T> {
         let (y, slope) = self.sloped(t);
-        let defect = f.at(t, &y).into_iter().zip(slope).map(|(wanted, found)| wanted - found);
+        let defect = f.at(t, &y).into_iter().zip(f.weighed(slope)).map(|(wanted, found)| wanted - found);
         match &trial.matrix {
             Some(matrix) => matrix.solve(defect.collect()),
             None => defect.map(|defect| defect * self.length * constant::<T>(1.0 / 3.0)).collect(),

@@ -2,28 +2,49 @@
 
 use std::rc::Rc;
 
-use foldwork::extend::trace_once;
+use foldwork::extend::Subroutine;
 use foldwork::{Components, Float, IntoVal, Val, list};
 
-use crate::floats::{Vector, jacobian_rows};
+use super::mass::Mass;
+use crate::compiled::compiled_once;
+use crate::floats::{Vector, constant, width};
+use crate::lu::Matrix;
 
-type Function<T> = dyn Fn(Val<T>, &[Val<T>]) -> Vector<T>;
+pub(super) type Function<'a, T> = dyn Fn(Val<T>, &[Val<T>]) -> Vector<T> + 'a;
 
 #[derive(Clone)]
-pub(super) struct Field<T>(Rc<Function<T>>);
+pub(super) struct Field<T> {
+    function: Rc<Subroutine<(Val<T>, Vector<T>), Vector<T>>>,
+    /// The matrix that a right-hand side is the slope times, unless that is the identity.
+    pub mass: Option<Rc<Mass<T>>>,
+}
 
 impl<T: Float> Field<T> {
     #[track_caller]
     pub fn new<Y: Components<T>, V: Components<T>, R: IntoVal<V>>(f: impl Fn(Val<T>, Y) -> R) -> Self {
-        Self::untyped(trace_once::<(Val<T>, Y), V, R>(|(t, y)| f(t, y)))
+        Self::of_lists(width::<Y>(), &|t, y| f(t, Y::from_components(y)).into_val().components())
     }
 
-    fn untyped<Y: Components<T>, V: Components<T>>(f: Rc<dyn Fn((Val<T>, Y)) -> V>) -> Self {
-        Self(Rc::new(move |t, y| f((t, Y::from_components(y))).components()))
+    /// For states of `len` components.
+    #[track_caller]
+    pub fn of_lists(len: usize, f: &Function<T>) -> Self {
+        compiled_once!(|len: usize, f: &Function<T>| -> Field<T> {
+            let zero = constant(0.0);
+            Field { function: Rc::new(Subroutine::new(&(zero, vec![zero; len]), |(t, y)| f(t, &y))), mass: None }
+        })
+    }
+
+    pub fn with_mass(self, mass: Option<Rc<Mass<T>>>) -> Self {
+        Self { mass, ..self }
     }
 
     pub fn at(&self, t: Val<T>, y: &[Val<T>]) -> Vector<T> {
-        (self.0)(t, y)
+        self.function.call(&(t, y.to_vec()))
+    }
+
+    /// The same, for a Jacobian to look into.
+    pub fn inlined(&self, t: Val<T>, y: &[Val<T>]) -> Vector<T> {
+        self.function.inlined(&(t, y.to_vec()))
     }
 
     /// The value at a time and a state, and its derivative in the direction of another such pair.
@@ -36,7 +57,28 @@ impl<T: Float> Field<T> {
         self.jvp(at, direction).1
     }
 
-    pub fn jacobian(&self, t: Val<T>, y: &[Val<T>]) -> Vec<Vector<T>> {
-        jacobian_rows(&|y| self.at(t, y), y)
+    /// `entry` of each derivative by the state.
+    pub fn jacobian(&self, t: Val<T>, y: &[Val<T>], entry: &dyn Fn(Val<T>) -> Val<T>) -> Matrix<T> {
+        Matrix::jacobian(&|y| self.inlined(t, y), y, entry)
+    }
+
+    /// The mass matrix times a `slope`.
+    pub fn weighed(&self, slope: Vector<T>) -> Vector<T> {
+        self.mass.as_ref().map_or(slope.clone(), |mass| mass.times(&slope))
+    }
+
+    /// The slope that these `values` of the right-hand side give, in each component that [has its own](Self::has_slope).
+    pub fn unweighed(&self, values: &[Val<T>]) -> Vector<T> {
+        self.mass.as_ref().map_or_else(|| values.to_vec(), |mass| mass.undone(values))
+    }
+
+    /// Whether component `c` has a slope that no constraint changes.
+    pub fn has_slope(&self, c: usize) -> bool {
+        self.mass.as_ref().is_none_or(|mass| mass.is_differential(c))
+    }
+
+    /// The field that gives the whole slope of a state of `len` components.
+    pub fn explicit(&self, len: usize) -> Self {
+        self.mass.as_ref().map_or_else(|| self.clone(), |mass| Self::of_lists(len, &|t, y| mass.slope(self, t, y)))
     }
 }

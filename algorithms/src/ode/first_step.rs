@@ -31,10 +31,11 @@ pub(super) fn estimate<T: Float>(
     origin: Option<Val<T>>,
 ) -> Val<T> {
     let norm = |values: &[Val<T>]| tolerance.mean_square_at(values, y0).sqrt();
+    let slope = &f.unweighed(slope)[..];
     let probe = Interval::toward(t1, t0, feasible(guess(norm(y0), norm(slope)), t0, t1));
     let euler: Vec<Val<T>> = y0.iter().zip(slope).map(|(&y, &k)| probe.length.mul_add(k, y)).collect();
     let change: Vec<Val<T>> = f
-        .at(Interval { origin, ..probe }.time(1.0), &euler)
+        .unweighed(&f.at(Interval { origin, ..probe }.time(1.0), &euler))
         .into_iter()
         .zip(slope)
         .map(|(after, &before)| after - before)

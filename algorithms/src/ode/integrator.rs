@@ -5,37 +5,30 @@ use foldwork::{Float, Val, cond, list, lit, select, val};
 
 use super::dense::Dense;
 use super::events::Event;
-use super::interval::{Interval, just_after};
+use super::interval::Interval;
 use super::method::Trial;
 use super::norm::Tolerance;
+use super::problem::Problem;
+use super::restart::Jumped;
 use super::stepping::{Aim, Evidence, ProgressVal, Stepping};
 use super::tangents::{Estimate, across_empty_span};
 use super::times::Ahead;
-use super::{Field, SolutionVal, Solver, Status, controller, events, first_step};
-use crate::floats::{Vector, all_finite, detached, tolerance_mistake};
-
-/// An initial value problem, with how to solve it.
-#[derive(Clone)]
-pub(super) struct Problem<T: Float> {
-    pub solver: Solver<T>,
-    pub f: Field<T>,
-    pub y0: Vector<T>,
-    pub t0: Val<T>,
-    pub t1: Val<T>,
-    pub rtol: Vector<T>,
-    pub atol: Vector<T>,
-    pub stops: Option<Ahead<T>>,
-    pub events: Vec<Event<T>>,
-    /// The run that this one resumes.
-    pub earlier: Option<SolutionVal<T, ()>>,
-}
+use super::{SolutionVal, Status, controller, events, first_step};
+use crate::floats::{Vector, all_finite, constant, detached, tolerance_mistake};
 
 /// What the loop carries from one attempt to the next.
+#[derive(Clone)]
 pub(super) struct State<T: Float> {
     pub progress: ProgressVal<T>,
     /// The last accepted state, and its slope.
     pub y: Vector<T>,
     pub slope: Vector<T>,
+}
+
+pub(super) struct Start<T: Float> {
+    /// The state at the first time, before any jump.
+    pub y: Vector<T>,
+    pub state: State<T>,
 }
 
 pub(super) struct Attempt<T: Float> {
@@ -75,57 +68,70 @@ impl<T: Float> Integrator<T> {
         Self { problem: problem.clone(), tolerance: Tolerance::new(&problem.rtol, &problem.atol), stepping, looks }
     }
 
-    /// The [`Interval::origin`] of every step.
-    fn origin(&self) -> Option<Val<T>> {
-        self.problem.stops.as_ref().map(|_| self.problem.t0)
-    }
-
     /// The slope with which a step leaves `t`. At a forced stop it may differ from that with which one arrived.
     fn slope_after(&self, t: Val<T>, y: &[Val<T>]) -> Vector<T> {
-        let Problem { f, t1, .. } = &self.problem;
-        f.at(self.origin().map_or(t, |t0| just_after(t, *t1 - t, t0)), y)
+        self.problem.f.at(self.problem.leaving(t), y)
     }
 
-    /// How many forced stops are at or before `t`, given that `passed` are.
-    fn stops_passed(&self, passed: Val<usize>, t: Val<T>) -> Val<usize> {
-        self.problem.stops.as_ref().map_or(passed, |stops| stops.passed(passed, t))
+    /// The state with which a step leaves `progress` and `y` afresh. Jumps do not fire the events that are `muted`.
+    fn restarted(&self, mut progress: ProgressVal<T>, y: Vector<T>, muted: Val<u32>) -> State<T> {
+        let (problem, t) = (&self.problem, progress.t);
+        let mut standing = (progress.halt, y);
+        if problem.has_jumps() {
+            let Jumped { standing: after, moved, fired } = problem.jumped(t, standing, muted);
+            standing = after;
+            progress.fired |= fired;
+            progress.rebounds = progress.rebounds.map(|sides| sides & !moved);
+        }
+        let (halt, y) = problem.corrected(t, standing);
+        let stop = if problem.stops.is_empty() { progress.stop } else { problem.stop_after(t) };
+        State { progress: ProgressVal { halt, stop, ..progress }, slope: self.slope_after(t, &y), y }
     }
 
-    pub fn start(&self) -> State<T> {
-        let Problem { solver, ref f, ref y0, t0, t1, earlier, .. } = self.problem;
-        let (y, slope) = (y0.clone(), self.slope_after(t0, y0));
+    pub fn start(&self) -> Start<T> {
+        let Problem { solver, ref f, ref y0, t0, t1, ref events, earlier, .. } = self.problem;
+        let halt =
+            earlier.map_or(lit(Status::Success), |end| select(end.status.is_ok(), lit(Status::Success), end.status));
+        // Jumps must see a consistent state. Without them, the restart makes it so.
+        let (halt, first) =
+            if self.problem.has_jumps() { self.problem.corrected(t0, (halt, y0.clone())) } else { (halt, y0.clone()) };
+        let before = ProgressVal { halt, ..self.stepping.start(constant(0.0), lit(false)) };
+        let State { progress: begun, y, slope } =
+            self.restarted(before, first.clone(), earlier.map_or(lit(0), |end| end.fired));
         let afresh = || match solver.first_step {
             Some(length) => val(length),
-            None => detached(first_step::estimate(
-                f,
-                self.stepping.order(),
-                &self.tolerance,
-                [t0, t1],
-                [&y, &slope],
-                self.origin(),
-            )),
+            None => {
+                let (order, origin) = (self.stepping.order(), self.problem.origin());
+                detached(first_step::estimate(f, order, &self.tolerance, [t0, t1], [&y, &slope], origin))
+            }
         };
         let length = match (solver.fixed_step, earlier) {
             (Some(length), _) => val(length),
             (None, Some(end)) => cond(end.steps.gt(lit(0)), || end.next_step, afresh),
             (None, None) => afresh(),
         };
-        let mut progress = self.stepping.start(length, all_finite(&y) & all_finite(&slope));
-        progress.stops = self.stops_passed(progress.stops, t0);
-        if let Some(end) = earlier {
-            let (start, sign) = ((t0, &y[..], &slope[..]), (t1 - t0).signum());
-            progress.memory = controller::settled_memory();
-            progress.rebounds = events::at_resume(&self.problem.events, start, sign, end.fired.ne(lit(0)));
-            progress.halt = select(end.status.is_ok(), progress.halt, end.status);
+        let mut progress =
+            ProgressVal { h: self.stepping.start(length, all_finite(&y) & all_finite(&slope)).h, ..begun };
+        if let Looks::At(times) = &self.looks {
+            progress.looks = times.first;
         }
-        State { progress, y, slope }
+        if let Some(end) = earlier {
+            let slope =
+                if f.mass.is_some() { f.explicit(y.len()).at(self.problem.leaving(t0), &y) } else { slope.clone() };
+            progress.memory = controller::settled_memory();
+            progress.rebounds = events::at_resume(events, (t0, &y, &slope), (t1 - t0).signum(), end.fired.ne(lit(0)));
+        }
+        Start { y: if self.problem.has_jumps() { first } else { y.clone() }, state: State { progress, y, slope } }
     }
 
     /// `first` is the signed length of the first step.
     pub fn aim(&self, progress: ProgressVal<T>, first: Val<T>) -> Aim<T> {
-        let Problem { t1, ref stops, .. } = self.problem;
-        let aim = self.stepping.aim(progress, first, stops.as_ref().map_or(t1, |stops| stops.next(progress.stops, t1)));
-        Aim { over: Interval { origin: self.origin(), ..aim.over }, ..aim }
+        let (t1, origin) = (self.problem.t1, self.problem.origin());
+        let limit = origin.map_or(t1, |t0| {
+            select(((t1 - progress.stop) * (t1 - t0).signum()).gt(constant::<T>(0.0)), progress.stop, t1)
+        });
+        let aim = self.stepping.aim(progress, first, limit);
+        Aim { over: Interval { origin, ..aim.over }, ..aim }
     }
 
     pub fn attempt(&self, old: &State<T>, aim @ Aim { over, limit, .. }: Aim<T>) -> Attempt<T> {
@@ -139,31 +145,37 @@ impl<T: Float> Integrator<T> {
         let mut y = list::select(accept, &trial.y, &old.y);
         let mut slope = list::select(accept, &trial.slope, &old.slope);
 
-        let (mut arrival, mut fired) = (trial.y, lit(0));
+        let mut arrival = trial.y;
         if !events.is_empty() {
+            let explicit = f.explicit(y.len());
             let handled = || {
                 let can_rebound = earlier.is_some() || events.iter().any(Event::resets);
                 let rebounds = can_rebound.then_some(new.rebounds);
                 let events::Outcome { t, y: [before, after], fired, rebounds, status } =
-                    events::handle(events, |t, y| self.slope_after(t, y), &dense, over.end, rebounds);
+                    events::handle(events, |t, y| explicit.at(self.problem.leaving(t), y), &dense, over.end, rebounds);
                 (((t, fired, rebounds, status), before), after)
             };
             let unchanged = || (((new.t, new.fired, new.rebounds, new.halt), arrival.clone()), y.clone());
             (((new.t, new.fired, new.rebounds, new.halt), arrival), y) = list::cond(accept, handled, unchanged);
-            fired = new.fired;
             // A step that an event has cut short passes no point of the grid.
             new.points = select(new.t.eq(over.end), new.points, old.progress.points);
         }
-        if stops.is_some() || !events.is_empty() {
-            let restarts = (accept & new.fired.ne(lit(0))) | (accept & new.t.eq(limit) & lit(stops.is_some()));
-            let anew = || (self.stops_passed(new.stops, new.t), self.slope_after(new.t, &y));
-            (new.stops, slope) = list::cond(restarts & new.t.ne(t1), anew, || (new.stops, slope.clone()));
+        if !stops.is_empty() || !events.is_empty() {
+            let has_fired = new.fired.ne(lit(0));
+            let restarts = (has_fired | (new.t.eq(limit) & lit(!stops.is_empty()))) & new.t.ne(t1);
+            let anew = || {
+                let State { progress, y, slope } = self.restarted(new, y.clone(), lit(0));
+                ((progress, y), slope)
+            };
+            // A reset at the very end must still meet the constraints.
+            let restarts = accept & (restarts | (has_fired & lit(f.mass.is_some())));
+            ((new, y), slope) = list::cond(restarts, anew, || ((new, y.clone()), slope.clone()));
         }
         let is_last = (new.t.eq(t1) & new.halt.is_ok()) | new.halt.is(lit(Status::Stopped));
-        Attempt { state: State { progress: new, y, slope }, accept, dense, y: arrival, fired, is_last }
+        Attempt { state: State { progress: new, y, slope }, accept, dense, y: arrival, fired: new.fired, is_last }
     }
 
-    /// What the trial is judged by, and how many of the times that are looked at are behind it, given that `passed` are.
+    /// What the trial is judged by, and the position of the next time that is looked at, which is not before `passed`.
     fn evidence(
         &self,
         passed: Val<usize>,
@@ -190,20 +202,6 @@ impl<T: Float> Integrator<T> {
             Looks::Anywhere if solver.method.has_loose_dense_output() => (Evidence::Error(anywhere()), passed),
             _ => (Evidence::Error(at_end), passed),
         }
-    }
-
-    /// The state after the last attempt, for a solve that looks at none of them.
-    pub fn last(&self) -> State<T> {
-        let listed = |State { progress, y, slope }| ((progress, y), slope);
-        let start = self.start();
-        let first = start.progress.h;
-        let step = |((progress, y), slope)| {
-            listed(self.attempt(&State { progress, y, slope }, self.aim(progress, first)).state)
-        };
-        // The run has its own limit, which gives a status where the loop's would give an error.
-        let ((progress, y), slope) =
-            list::repeat_while(&listed(start), usize::MAX, |state| self.aim(state.0.0, first).goes_on, step);
-        State { progress, y, slope }
     }
 
     /// How the run that ended in this state went, and the components of its last state.

@@ -20,6 +20,14 @@ pub enum Status {
     /// An event kept resetting the state, until the next time could not be told from the last. A bouncing ball that comes
     /// to rest ends so.
     Chatter,
+    /// No state near its start, or near that after a jump or a reset, meets the constraints of its
+    /// [mass matrix](super::Trajectory::mass). Or they do not decide one, as where the index is above 1.
+    Inconsistent,
+    /// The linear systems of a stiff array's fixed step did not converge. Shorten it, or add a
+    /// [preconditioner](super::ArrayTrajectory::preconditioner).
+    Unsolved,
+    /// Its [`progress`](super::ArrayTrajectory::progress) asked for that.
+    Cancelled,
 }
 
 impl Status {
@@ -38,6 +46,9 @@ impl std::fmt::Display for Status {
             Self::StepTooSmall => "needed too small a step",
             Self::NotFinite => "met a number that is not finite",
             Self::Chatter => "met events too close together",
+            Self::Inconsistent => "could not meet its constraints",
+            Self::Unsolved => "could not solve a linear system",
+            Self::Cancelled => "was cancelled",
         })
     }
 }
@@ -68,6 +79,14 @@ pub struct Solution<T, Y> {
     pub next_step: T,
     /// Bit `k` is set if event `k` fired at `t`. Events are numbered in the order in which they were added.
     pub fired: u32,
+}
+
+impl<T> Solution<T, ()> {
+    /// The same, with a state.
+    pub(super) fn with<Y>(self, y: Y) -> Solution<T, Y> {
+        let Self { t, y: (), status, steps, rejected, next_step, fired } = self;
+        Solution { t, y, status, steps, rejected, next_step, fired }
+    }
 }
 
 impl<T: Element, Y: Element> SolutionVal<T, Y> {

@@ -1,12 +1,11 @@
 //! The options of a solve, and its typed front.
 
-use foldwork::extend::{invalid_argument, trace_once};
-use foldwork::{Components, Element, Float, IntoVal, Val, jvp, val};
+use foldwork::extend::trace_once;
+use foldwork::{Components, Element, Float, IntoVal, Val, jvp};
 
-use super::integrator::Problem;
+use super::problem::Problem;
 use super::{Field, Method, SolutionVal, Trajectory};
-use crate::compiled::compiled_once;
-use crate::floats::{Vector, constant, tolerance_mistake};
+use crate::floats::{constant, tolerance_mistake};
 
 /// Solves `y' = f(t, y)` in the float type `T`.
 ///
@@ -121,17 +120,7 @@ impl<T: Float> Solver<T> {
         f: impl Fn(Val<T>, Y) -> D,
     ) -> Trajectory<T, Y> {
         let (y0, t0, t1) = (y0.into_val(), t0.into_val(), t1.into_val());
-        Trajectory { problem: self.problem(y0.components(), [t0, t1], Field::new::<Y, Y, D>(f)), y0 }
-    }
-
-    fn problem(&self, y0: Vector<T>, span: [Val<T>; 2], f: Field<T>) -> Problem<T> {
-        let solver = *self;
-        compiled_once!(|solver: Solver<T>, y0: Vector<T>, span: [Val<T>; 2], f: Field<T>| -> Problem<T> {
-            solver.mistake(span.map(|t| t.as_host().unwrap_or(T::of(0.0)))).into_iter().for_each(invalid_argument);
-            let [rtol, atol] = [solver.rtol, solver.atol].map(|tolerance| vec![val(tolerance); y0.len()]);
-            let [t0, t1] = span;
-            Problem { solver, f, y0, t0, t1, rtol, atol, stops: None, events: Vec::new(), earlier: None }
-        })
+        Trajectory { problem: Problem::new(*self, y0.components(), [t0, t1], Field::new::<Y, Y, D>(f)), y0 }
     }
 
     /// The trajectory that goes on from `end` to `t1`, with the step that `end` would have taken next. The counts of steps

@@ -6,8 +6,8 @@ use foldwork::{Components, Element, Float, IntoVal, Val};
 use super::dense::Dense;
 use super::integrator::Attempt;
 use super::pieces::greatest;
-use crate::compiled::compiled_once;
-use crate::floats::{Vector, constant};
+use super::time_loop::state_at;
+use crate::floats::constant;
 
 const MAX_TERMS: usize = 6;
 
@@ -52,7 +52,7 @@ impl<T: Float, Y: Element<Val: Components<T>>> StepVal<T, Y> {
         t.lt(t0);
         let terms = self.terms.iter().map(|term| term.components()).collect();
         let dense = &Dense { t0, length, y0: self.y0.components(), y1: self.y1.components(), terms, term_count };
-        Y::Val::from_components(&compiled_once!(|dense: &Dense<T>, t: Val<T>| -> Vector<T> { dense.at(t) }))
+        Y::Val::from_components(&state_at(dense, t))
     }
 
     /// The time and the value of the greatest `g(t, y)` over the step, located on the dense output. It is searched as for

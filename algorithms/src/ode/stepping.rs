@@ -9,7 +9,7 @@ use crate::floats::constant;
 
 /// How far a run has come.
 #[derive(Clone, Copy, Element)]
-pub(super) struct Progress<T> {
+pub struct Progress<T> {
     /// The last accepted time.
     pub t: T,
     /// The next step's signed length.
@@ -19,9 +19,9 @@ pub(super) struct Progress<T> {
     pub attempts: u32,
     /// With a fixed step, how many points of its grid have been passed.
     pub points: u32,
-    /// How many forced stops have been passed.
-    pub stops: usize,
-    /// How many of the times that are looked at have been passed.
+    /// The next forced stop. It means nothing if there are none.
+    pub stop: T,
+    /// The position of the next time that is looked at.
     pub looks: usize,
     pub fired: u32,
     pub rebounds: [u32; 2],
@@ -75,7 +75,7 @@ impl<T: Float> Stepping<T> {
             steps: lit(0),
             attempts: lit(0),
             points: lit(0),
-            stops: lit(0),
+            stop: constant(0.0),
             looks: lit(0),
             fired: lit(0),
             rebounds: lit([0; 2]),

@@ -97,7 +97,7 @@ pub(super) fn across_empty_span<T: Float>(
         return end;
     }
     let stepped = || {
-        let over = Interval::toward(t1, t0, constant(0.0));
+        let (f, over) = (&f.explicit(end.1.len()), Interval::toward(t1, t0, constant(0.0)));
         (t1, Method::BogackiShampine.step(f, over, &end.1, &f.at(t0, &end.1), None, false).y)
     };
     let (t, y) = list::cond(t0.eq(t1), stepped, || end.clone());

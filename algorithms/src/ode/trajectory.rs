@@ -2,15 +2,12 @@
 
 use std::panic::Location;
 
-use foldwork::extend::trace_once;
-use foldwork::{Components, Float, IntoVal, Seq, Traced, Val, cond, ensure, lit, select};
+use foldwork::{Components, Float, IntoVal, Seq, Traced, Val};
 
-use super::integrator::{Attempt, Looks, Problem};
-use super::tangents::spoilt_unless;
-use super::time_loop::{self, Carried, TimeLoop, carried};
-use super::times::Ahead;
+use super::integrator::{Attempt, Looks};
+use super::problem::{Problem, checked};
+use super::time_loop::{TimeLoop, typed};
 use super::{SolutionVal, StepVal, Times};
-use crate::floats::{constant, epsilon};
 
 /// Inside a closure, a solve that has yet to run. It comes from [`Solver::trajectory`](super::Solver::trajectory),
 /// and each method that consumes it is one loop that stores nothing.
@@ -48,51 +45,78 @@ impl<T: Float, Y: Components<T>> std::fmt::Debug for Trajectory<T, Y> {
     }
 }
 
-/// The components of `tolerances`. Those that the host knows are checked later, in pairs.
-#[track_caller]
-fn checked<T: Float, Y: Components<T>>(tolerances: Y) -> Vec<Val<T>> {
-    let mut components = tolerances.components();
-    for tolerance in components.iter_mut().filter(|tolerance| tolerance.as_host().is_none()) {
-        let is_sound = tolerance.is_finite() & tolerance.ge(constant::<T>(0.0));
-        *tolerance = ensure(is_sound, *tolerance, "a tolerance must be finite and not negative");
-    }
-    components
-}
-
 /// Whether an attempt was accepted, and its step.
 fn verdict<T: Float, Y: Components<T>>(attempt: &Attempt<T>) -> (Val<bool>, StepVal<T, Y::Host>) {
     (attempt.accept, StepVal::new(attempt))
 }
 
 impl<T: Float, Y: Components<T>> Trajectory<T, Y> {
+    pub(super) fn of(problem: Problem<T>) -> Self {
+        Self { y0: Y::from_components(&problem.y0), problem }
+    }
+
     /// A relative tolerance for each component, in place of the solver's.
     #[track_caller]
     pub fn rtol(self, rtol: impl IntoVal<Y>) -> Self {
-        Self { problem: Problem { rtol: checked(rtol.into_val()), ..self.problem }, ..self }
+        Self { problem: Problem { rtol: checked(rtol.into_val().components()), ..self.problem }, ..self }
     }
 
     /// An absolute tolerance for each component, in place of the solver's.
     #[track_caller]
     pub fn atol(self, atol: impl IntoVal<Y>) -> Self {
-        Self { problem: Problem { atol: checked(atol.into_val()), ..self.problem }, ..self }
+        Self { problem: Problem { atol: checked(atol.into_val().components()), ..self.problem }, ..self }
+    }
+
+    /// Makes the equation `M y' = f(t, y)`, for the matrix with these `rows`. It needs [`Rodas5P`](super::Method::Rodas5P).
+    ///
+    /// If `M` is singular, some sums of the equations are constraints. They must decide the part of the state that `M` does not see, so the
+    /// system's index is 1. At the start, and after each stop, jump and reset, Newton's method moves that part until it meets them.
+    /// If it cannot, the status is [`Inconsistent`](super::Status::Inconsistent).
+    ///
+    /// ```
+    /// # use foldwork::prelude::*;
+    /// let solver = Solver::<f64>::new(Method::Rodas5P).rtol(1e-8).atol(1e-8);
+    /// let ends = foldwork::device::best()?.full(1, [1.0, 5.0]).map(|start| {
+    ///     let decay = solver.trajectory(start, 0.0, 1.0, |_t, [x, root]| [-root, root * root - x]);
+    ///     decay.mass(&[[1.0, 0.0], [0.0, 0.0]]).end().y
+    /// });
+    /// let [x, root] = ends.to_vec()?[0];
+    /// assert!((x - 0.25).abs() + (root - 0.5).abs() < 1e-7);
+    /// # Ok::<(), foldwork::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn mass(self, rows: &[impl AsRef<[T]>]) -> Self {
+        Self { problem: self.problem.with_mass(rows), ..self }
+    }
+
+    /// Picks its own row of all the [ragged](Times::ragged) times that it takes from here on.
+    #[track_caller]
+    pub fn row(self, row: impl IntoVal<Val<usize>>) -> Self {
+        Self { problem: Problem { row: Some(row.into_val()), ..self.problem }, ..self }
     }
 
     /// Makes a step end at each of `times` that lies within the span. The right-hand side may jump there: each step samples
     /// it only on its own side.
     #[track_caller]
     pub fn stops(self, times: &Times<T>) -> Self {
-        let stops = Some(times.ahead(self.span(), Location::caller()));
-        Self { problem: Problem { stops, ..self.problem }, ..self }
+        Self { problem: self.problem.with_stops(times, None), ..self }
     }
 
-    pub(super) fn span(&self) -> [Val<T>; 2] {
-        [self.problem.t0, self.problem.t1]
+    /// [`stops`](Self::stops) at each of `times`, and goes on from `jump(position, t, y)`. The position is that of the time in its list.
+    ///
+    /// A time that repeats jumps again, in order. **The state at a time is the one before its jumps**, for a save and for the end alike. So
+    /// those at the start fire, and those at the end are left to a solve that resumes there. A jump that takes an event's condition across zero
+    /// fires it.
+    #[track_caller]
+    pub fn jumps<R: IntoVal<Y>>(self, times: &Times<T>, jump: impl Fn(Val<usize>, Val<T>, Y) -> R) -> Self {
+        let jump = |k, t, y: &[Val<T>]| jump(k, t, Y::from_components(y)).into_val().components();
+        Self { problem: self.problem.with_stops(times, Some(&jump)), ..self }
     }
 
     /// Where it ends.
     #[track_caller]
     pub fn end(&self) -> SolutionVal<T, Y::Host> {
-        time_loop::end::<T, Y>(&self.problem)
+        typed::<T, Y>(self.problem.end())
     }
 
     /// Folds the accepted steps onto `init`. The result comes with the trajectory's end, whose status says whether it
@@ -103,31 +127,16 @@ impl<T: Float, Y: Components<T>> Trajectory<T, Y> {
         init: impl IntoVal<A>,
         op: impl Fn(A, StepVal<T, Y::Host>) -> R,
     ) -> (A, SolutionVal<T, Y::Host>) {
-        self.fold_looking(Looks::Anywhere, init, op)
-    }
-
-    #[track_caller]
-    fn fold_looking<A: Traced, R: IntoVal<A>>(
-        &self,
-        looks: Looks<T>,
-        init: impl IntoVal<A>,
-        op: impl Fn(A, StepVal<T, Y::Host>) -> R,
-    ) -> (A, SolutionVal<T, Y::Host>) {
-        let run = TimeLoop::<T, Y>::new(&self.problem, looks);
-        let attempts = run.attempts(|attempt| (carried::<T, Y>(&attempt.state), verdict::<T, Y>(attempt)));
-        let (sum, last) =
-            attempts.fold((init.into_val(), run.start), |(sum, _): (A, Carried<T, Y>), (state, (accept, step))| {
-                (cond::<A, _, _>(accept, || op(sum, step), || sum), state)
-            });
-        let end = run.solution(last);
-        (spoilt_unless(end.status.is_ok(), sum), end)
+        let run = TimeLoop::new(&self.problem, Looks::Anywhere);
+        let (sum, end) = run.fold(init.into_val(), &|sum, attempt| op(sum, StepVal::new(attempt)).into_val());
+        (sum, typed::<T, Y>(end))
     }
 
     /// The stream of accepted steps. It simply ends if the trajectory fails, so look for [`is_last`](super::Step::is_last),
     /// or use [`fold`](Self::fold), which gives the status.
     #[track_caller]
     pub fn steps(&self) -> Seq<StepVal<T, Y::Host>> {
-        let attempts = TimeLoop::<T, Y>::new(&self.problem, Looks::Anywhere).attempts(verdict::<T, Y>);
+        let attempts = TimeLoop::new(&self.problem, Looks::Anywhere).attempts::<Y, _>(verdict::<T, Y>);
         attempts.filter(|(accept, _)| accept).map(|(_, step)| step)
     }
 
@@ -155,32 +164,9 @@ impl<T: Float, Y: Components<T>> Trajectory<T, Y> {
         init: impl IntoVal<A>,
         op: impl Fn(A, Val<usize>, Y) -> R,
     ) -> (A, SolutionVal<T, Y::Host>) {
-        self.fold_ahead(&times.ahead(self.span(), Location::caller()), init, op)
-    }
-
-    #[track_caller]
-    pub(super) fn fold_ahead<A: Traced, R: IntoVal<A>>(
-        &self,
-        times: &Ahead<T>,
-        init: impl IntoVal<A>,
-        op: impl Fn(A, Val<usize>, Y) -> R,
-    ) -> (A, SolutionVal<T, Y::Host>) {
-        let op = trace_once::<(A, Val<usize>, Y), A, R>(|(sum, k, y)| op(sum, k, y));
-        let (sign, [t0, t1]) = (times.sign, self.span());
-        let rounding = t0.abs().max(t1.abs()) * constant::<T>(4.0 * epsilon::<T>());
-        // Folds the times from position `next` up to `t`.
-        let advance = |(sum, next): (A, Val<usize>), t: Val<T>, state_at: &dyn Fn(Val<T>) -> Y| -> (A, Val<usize>) {
-            let reach = t * sign + select::<Val<T>>(t.eq(t1), rounding, constant::<T>(0.0));
-            times.onward(next).take_while(|(_, time)| (time * sign).le(reach)).fold(
-                (sum, next),
-                |(sum, _): (A, Val<usize>), (k, time)| {
-                    (op((sum, k, state_at(select((time * sign).gt(t * sign), t, time)))), k + lit(1))
-                },
-            )
-        };
-        let first = advance((init.into_val(), times.before(t0)), t0, &|_| self.y0);
-        let visit = |so_far: (A, Val<usize>), step: StepVal<T, Y::Host>| advance(so_far, step.t, &|t| step.at(t));
-        let ((sum, _), end) = self.fold_looking(Looks::At(times.clone()), first, visit);
-        (sum, end)
+        let times = self.problem.ahead(times, Location::caller());
+        let (sum, end) =
+            self.problem.fold_at(&times, init.into_val(), &|sum, k, y| op(sum, k, Y::from_components(y)).into_val());
+        (sum, typed::<T, Y>(end))
     }
 }

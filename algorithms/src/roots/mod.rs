@@ -6,12 +6,12 @@ mod root;
 
 use foldwork::extend::{invalid_argument, trace_once};
 use foldwork::{ComplexVal, Components, Float, IntoVal, Val, jvp};
-pub(crate) use open::implicit;
-use open::{Found, Jacobian, System};
+use open::{Found, Jacobian};
+pub(crate) use open::{implicit, iterate};
 pub use root::{Root, RootStatus, RootStatusVal, RootVal};
 
 use crate::compiled::compiled_once;
-use crate::floats::{Vector, constant, epsilon, jacobian_rows, tolerance_mistake};
+use crate::floats::{System, Vector, constant, epsilon, of_length, tolerance_mistake};
 
 /// Inside a closure, a root of `f` near `x0`, by [`Newton::solve`] with the default options.
 ///
@@ -77,11 +77,28 @@ impl<T: Float> Newton<T> {
     /// Inside a closure, a root of `f` near `x0`, with an automatic derivative.
     ///
     /// The unknown is a number, a complex number, or any array, tuple or struct of `T`s. A system is solved by Gaussian
-    /// elimination with pivoting in one thread, which suits up to about 30 unknowns.
+    /// elimination with pivoting in one thread, which suits up to about 200 unknowns. More than 512 are refused.
     #[track_caller]
     pub fn solve<X: Components<T>, R: IntoVal<X>>(&self, x0: impl IntoVal<X>, f: impl Fn(X) -> R) -> RootVal<X::Host> {
-        let (x0, f) = (x0.into_val(), trace_once::<X, X, R>(f));
-        self.iterate(x0, &*f, None)
+        self.iterate(x0.into_val(), &|x| f(x).into_val(), None)
+    }
+
+    /// [`solve`](Self::solve) for a [list](foldwork::list) of unknowns, whose length may come from data. The root comes apart from how it went.
+    ///
+    /// ```
+    /// # use foldwork::prelude::*;
+    /// let squares = vec![1.0, 4.0, 9.0];
+    /// let (roots, ends) = foldwork::device::cpu().array(&[1.0, 4.0])?.map_lists(squares.len(), |factor| {
+    ///     let residuals = |x: &[Val<f64>]| x.iter().zip(&squares).map(|(&x, &square)| x * x - factor * square).collect();
+    ///     let (end, x) = Newton::new().solve_list(&vec![factor; squares.len()], residuals);
+    ///     (x, end.status.is_ok())
+    /// });
+    /// assert!(ends.all().get()? && roots.to_vec()? == [1.0, 2.0, 3.0, 2.0, 4.0, 6.0]);
+    /// # Ok::<(), foldwork::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn solve_list(&self, x0: &[Val<T>], f: impl Fn(&[Val<T>]) -> Vec<Val<T>>) -> (RootVal<()>, Vec<Val<T>>) {
+        self.iterate_list(x0.to_vec(), &|x| of_length("the system", f(x), x.len()), None)
     }
 
     /// [`solve`](Self::solve) with the `derivative` supplied: a number, a complex number, or the rows of the Jacobian.
@@ -92,8 +109,11 @@ impl<T: Float> Newton<T> {
         f: impl Fn(X) -> R,
         derivative: impl Fn(X) -> D,
     ) -> RootVal<X::Host> {
-        let (x0, f) = (x0.into_val(), trace_once::<X, X, R>(f));
-        self.iterate(x0, &*f, Some(&|x| X::rows(derivative(X::from_components(x)).into_val())))
+        self.iterate(
+            x0.into_val(),
+            &|x| f(x).into_val(),
+            Some(&|x| X::rows(derivative(X::from_components(x)).into_val())),
+        )
     }
 
     /// Inside a closure, a root of `f` between `a` and `b`, where it has different signs.
@@ -114,17 +134,18 @@ impl<T: Float> Newton<T> {
         })
     }
 
-    /// Without a `jacobian`, that of `f` is derived.
     fn iterate<X: Components<T>>(&self, x0: X, f: &dyn Fn(X) -> X, jacobian: Option<&Jacobian<T>>) -> RootVal<X::Host> {
-        let (options, x0, f) = (self, x0.components(), &|x: &[Val<T>]| f(X::from_components(x)).components());
-        let (RootVal { status, iterations, .. }, x) = compiled_once!(|options: &Newton<T>,
-                                                                      x0: Vector<T>,
-                                                                      f: &System<T>,
-                                                                      jacobian: Option<&Jacobian<T>>|
-         -> Found<T> {
-            open::iterate(options.checked(), x0, f, jacobian.unwrap_or(&|x| jacobian_rows(f, x)))
-        });
-        RootVal { x: X::from_components(&x), status, iterations }
+        let (end, x) = self.iterate_list(x0.components(), &|x| f(X::from_components(x)).components(), jacobian);
+        RootVal { x: X::from_components(&x), status: end.status, iterations: end.iterations }
+    }
+
+    fn iterate_list(&self, x0: Vector<T>, f: &System<T>, jacobian: Option<&Jacobian<T>>) -> Found<T> {
+        let options = self;
+        compiled_once!(|options: &Newton<T>,
+                        x0: Vector<T>,
+                        f: &System<T>,
+                        jacobian: Option<&Jacobian<T>>|
+         -> Found<T> { iterate(options.checked(), x0, f, jacobian) })
     }
 
     fn checked(&self) -> &Self {

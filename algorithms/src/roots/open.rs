@@ -1,12 +1,12 @@
 //! Newton's iteration from one point, on the components of the unknown.
 
-use foldwork::extend::with_slope_of;
+use foldwork::extend::{Subroutine, with_slope_of};
 use foldwork::{Float, Seq, Val, cond, list, lit, select};
 
 use super::Newton;
 use super::root::{RootStatus, RootStatusVal, RootVal, confirm, is_negligible, reach};
-use crate::floats::{Vector, all_finite, constant, detached, jacobian_rows, max_norm};
-use crate::lu::Lu;
+use crate::floats::{System, Vector, all_finite, constant, detached, max_norm};
+use crate::lu::{self, Matrix};
 
 /// A damped step is halved fewer times than this.
 const HALVINGS: u32 = 40;
@@ -15,15 +15,26 @@ const NEAR: f64 = 1.0 / 16.0;
 /// A point is probed at this many distances, each 64 times the last.
 const RINGS: usize = 4;
 
-pub(crate) type System<'a, T> = dyn Fn(&[Val<T>]) -> Vector<T> + 'a;
 /// Gives the rows of a system's Jacobian.
-pub(super) type Jacobian<'a, T> = dyn Fn(&[Val<T>]) -> Vec<Vector<T>> + 'a;
+pub(crate) type Jacobian<'a, T> = dyn Fn(&[Val<T>]) -> Vec<Vector<T>> + 'a;
 /// How a search stands, and where.
-pub(super) type Found<T> = (RootVal<()>, Vector<T>);
+pub(crate) type Found<T> = (RootVal<()>, Vector<T>);
 /// That, and the greatest residual that each equation has had near there.
 type Search<T> = (Found<T>, Vector<T>);
 
-pub(super) fn iterate<T: Float>(options: &Newton<T>, x0: Vector<T>, f: &System<T>, jacobian: &Jacobian<T>) -> Found<T> {
+/// Without a `jacobian`, that of the `system` is derived.
+pub(crate) fn iterate<T: Float>(
+    options: &Newton<T>,
+    x0: Vector<T>,
+    system: &System<T>,
+    jacobian: Option<&Jacobian<T>>,
+) -> Found<T> {
+    let start = RootVal::<()> { x: (), status: lit(RootStatus::IterationLimit), iterations: lit(0) };
+    if !lu::admits(x0.len(), "solve a larger one over arrays, with `sparse::Krylov`") {
+        return (start, x0);
+    }
+    let system = Subroutine::new(&x0, |x| system(&x));
+    let (f, inlined) = (&|x: &[Val<T>]| system.call(&x.to_vec()), &|x: &[Val<T>]| system.inlined(&x.to_vec()));
     let moved = |x: &[Val<T>], by: &[Val<T>], factor: Val<T>| -> Vector<T> {
         x.iter().zip(by).map(|(&x, by)| by.mul_add(factor, x)).collect()
     };
@@ -33,8 +44,10 @@ pub(super) fn iterate<T: Float>(options: &Newton<T>, x0: Vector<T>, f: &System<T
         status.is(lit(RootStatus::IterationLimit)) & iterations.lt(options.max_iterations)
     };
     let step = |((RootVal { status, iterations, .. }, x), scales): Search<T>| {
-        let (fx, rows) = (f(&x), jacobian(&x));
-        let change = Lu::new(&rows).solve(fx.clone());
+        let fx = f(&x);
+        let matrix =
+            jacobian.map_or_else(|| Matrix::jacobian(inlined, &x, &|entry| entry), |rows| Matrix::Rows(rows(&x)));
+        let (has_slopes, change) = (matrix.is_finite(), matrix.factored().solve(fx.clone()));
         let is_within = |bound: &dyn Fn(Val<T>) -> Val<T>| {
             change.iter().zip(&x).fold(lit(true), |all, (change, &x)| all & change.abs().le(bound(x)))
         };
@@ -52,7 +65,7 @@ pub(super) fn iterate<T: Float>(options: &Newton<T>, x0: Vector<T>, f: &System<T
             }
         };
         let next = moved(&x, &change, factor);
-        let is_regular = all_finite(&rows.concat()) & all_finite(&next);
+        let is_regular = has_slopes & all_finite(&next);
         // A function may also be zero because a wild step has taken it to where it underflows.
         let started_at_root = iterations.eq(lit(0)) & max_norm(&fx).eq(constant::<T>(0.0));
         let cases = [
@@ -67,23 +80,21 @@ pub(super) fn iterate<T: Float>(options: &Newton<T>, x0: Vector<T>, f: &System<T
         let root = RootVal { x: (), status, iterations: iterations + is_regular.cast::<u32>() };
         ((root, list::select(is_regular, &next, &x)), scales)
     };
-    let start = RootVal::<()> { x: (), status: lit(RootStatus::IterationLimit), iterations: lit(0) };
     let zeros = vec![constant(0.0); x0.len()];
     let ((end, x), scales) = list::repeat_while(&((start, x0), zeros), usize::MAX, goes_on, step);
 
     let confirmed = || confirm(residual(&x), || is_root(options, &x, &scales, f));
     (
         RootVal { status: cond::<RootStatusVal, _, _>(end.status.is_ok(), confirmed, || end.status), ..end },
-        implicit(f, &x),
+        implicit(inlined, &x),
     )
 }
 
 /// `root`, with the derivatives that the implicit function theorem gives it, whatever way it was found. Each of three steps with
 /// the Jacobian there, which have no length, makes one more order right.
 pub(crate) fn implicit<T: Float>(f: &System<T>, root: &[Val<T>]) -> Vector<T> {
-    let held = |values: &[Val<T>]| Vector::from_iter(values.iter().copied().map(detached));
-    let root = held(root);
-    let factors = Lu::new(&Vec::from_iter(jacobian_rows(f, &root).iter().map(|row| held(row))));
+    let root = Vector::from_iter(root.iter().copied().map(detached));
+    let factors = Matrix::jacobian(f, &root, &detached).factored();
     (0..3).fold(root, |x, _| {
         let change = factors.solve(f(&x).into_iter().map(|value| value - detached(value)).collect());
         x.into_iter().zip(change).map(|(x, change)| with_slope_of(x, x - change)).collect()

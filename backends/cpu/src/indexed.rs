@@ -70,9 +70,10 @@ impl<T: Pod, const GUARDED: bool> Loop for Gather<T, GUARDED> {
     }
 }
 
-struct Scatter<T>(PhantomData<T>);
+/// If the column `IS_OWN`, no other thread writes between the cells of these lanes.
+struct Scatter<T, const IS_OWN: bool>(PhantomData<T>);
 
-impl<T: Pod> Loop for Scatter<T> {
+impl<T: Pod, const IS_OWN: bool> Loop for Scatter<T, IS_OWN> {
     #[inline(always)]
     unsafe fn run(slots: *const *mut u8, &[value, index, mask, _]: &[Place; 4], chunks: usize) {
         // SAFETY: the caller vouches for the slots.
@@ -83,6 +84,13 @@ impl<T: Pod> Loop for Scatter<T> {
                 let mask = &*chunk_of::<u8>(slots, mask, chunk);
                 match column.chunk::<T>(indices[0]) {
                     Some(cells) if *mask == [1; CHUNK] && is_consecutive(indices) => cells.write(*values),
+                    Some(cells) if IS_OWN && is_consecutive(indices) => {
+                        let mut blended = cells.read();
+                        for k in 0..CHUNK {
+                            blended[k] = if mask[k] != 0 { values[k] } else { blended[k] };
+                        }
+                        cells.write(blended);
+                    }
                     _ => (0..CHUNK).filter(|&k| mask[k] != 0).for_each(|k| column.set(indices[k], values[k])),
                 }
             }
@@ -115,10 +123,15 @@ impl InstructionSet {
     /// Writes the first register to `column` at the indices in the second, in the lanes of the third.
     ///
     /// # Safety
-    /// As for [`gather`](Self::gather). No register may lie in the column.
-    pub unsafe fn scatter(self, column: Column, [value, index, mask]: [Register; 3], chunks: usize) {
+    /// As for [`gather`](Self::gather). No register may lie in the column. If it `IS_OWN`, no other thread may use it.
+    pub unsafe fn scatter<const IS_OWN: bool>(
+        self,
+        column: Column,
+        [value, index, mask]: [Register; 3],
+        chunks: usize,
+    ) {
         // SAFETY: the contract is the same.
-        with_width!(column.size, T => unsafe { self.on_column::<Scatter<T>>(column, [value, index, mask, mask], chunks) })
+        with_width!(column.size, T => unsafe { self.on_column::<Scatter<T, IS_OWN>>(column, [value, index, mask, mask], chunks) })
     }
 
     unsafe fn on_column<L: Loop>(self, mut column: Column, [a, b, c, d]: [Register; COLUMN], chunks: usize) {

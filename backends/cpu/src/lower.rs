@@ -3,9 +3,9 @@
 //! Every instruction runs on all the lanes of a block. The mask says which of them count: only those can fault or
 //! keep a loop alive, and a region is skipped when none is left.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 
-use foldwork_core::internal::ir::{Binary, Expr, Function, Id, Region, Stmt, Ty};
+use foldwork_core::internal::ir::{Binary, Expr, Function, Id, Region, Stmt, Ty, outer_values};
 
 use crate::chains::{Chain, Chains};
 use crate::lanes::{InstructionSet, VectorLoop};
@@ -65,32 +65,6 @@ pub fn lower(function: &Function, uniform: &[usize], set: InstructionSet) -> Cod
 
 fn exits(body: &Region) -> impl Iterator<Item = Id> {
     body.stmts.iter().filter_map(|stmt| if let Stmt::While(cond) = stmt { Some(*cond) } else { None })
-}
-
-/// The number of statements in a loop's body, and the values that it takes from outside.
-fn survey(body: &Region) -> (usize, Vec<Id>) {
-    let (mut size, mut used) = (0, BTreeSet::from_iter(body.results.iter().copied()));
-    let mut defined = BTreeSet::from_iter(body.args.iter().copied());
-    body.walk(&mut |stmt| {
-        size += 1;
-        match stmt {
-            Stmt::Let { id, expr, .. } => {
-                used.extend(expr.operands());
-                defined.insert(*id);
-            }
-            Stmt::If { cond, then, otherwise, results } => {
-                used.extend(then.results.iter().chain(&otherwise.results).chain([cond]));
-                defined.extend(results);
-            }
-            Stmt::Loop { init, body, results } => {
-                used.extend(init.iter().chain(&body.results));
-                defined.extend(body.args.iter().chain(results));
-            }
-            Stmt::While(cond) => _ = used.insert(*cond),
-            Stmt::Effect { .. } | Stmt::Custom { .. } => {}
-        }
-    });
-    (size.max(1), used.difference(&defined).copied().collect())
 }
 
 /// The spread of each value: the least that is consistent.
@@ -312,7 +286,7 @@ impl Lowerer<'_> {
         let mask = if diverges { self.copied(outer_mask, Spread::Varying) } else { outer_mask };
 
         // A loop whose lanes trade places needs its own copy of all that varies.
-        let (size, mut borrowed) = survey(body);
+        let (size, mut borrowed) = (body.size().max(1), outer_values(&[body]));
         borrowed.retain(|&id| diverges && self.code.registers[self.reg(id)].1 == Spread::Varying);
         let originals: Vec<Reg> = borrowed.iter().map(|&id| self.reg(id)).collect();
         for &id in &borrowed {

@@ -166,15 +166,19 @@ impl<'a> Machine<'a> {
                 Inst::Scatter { output, index, value, mask } => {
                     let column = self.bindings.outputs[*output as usize];
                     // SAFETY: as for a vector loop. No register lies in an output that is scattered to.
-                    unsafe { self.tape.set.scatter(column, [value, index, mask].map(register), chunks) }
+                    unsafe { self.tape.set.scatter::<false>(column, [value, index, mask].map(register), chunks) }
                 }
                 // SAFETY: as for a vector loop.
                 Inst::Load { to, buffer, index } => unsafe {
                     self.tape.set.gather(self.scratch[*buffer as usize][0], [to, index].map(register), None, chunks)
                 },
-                // SAFETY: as for a vector loop. No register lies in a scratch buffer.
+                // SAFETY: as for a vector loop. A scratch buffer is the machine's own, and no register lies in one.
                 Inst::Store { buffer, index, value, mask } => unsafe {
-                    self.tape.set.scatter(self.scratch[*buffer as usize][0], [value, index, mask].map(register), chunks)
+                    self.tape.set.scatter::<true>(
+                        self.scratch[*buffer as usize][0],
+                        [value, index, mask].map(register),
+                        chunks,
+                    )
                 },
                 Inst::Jump(target) => next = *target,
                 Inst::JumpIfNone { mask, target } if !self.any(*mask, chunks_of(mask)) => next = *target,

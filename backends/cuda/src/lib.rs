@@ -4,6 +4,7 @@ mod blas;
 mod context;
 mod foreign;
 mod graph;
+mod link;
 mod memory;
 mod module;
 mod nvrtc;
@@ -33,6 +34,7 @@ pub const TARGET: Target = Target {
     max_groups: i32::MAX as u64,
     shared_bytes: 48 << 10,
     max_args: 512,
+    longest_function: foldwork_gpu::LONGEST_FUNCTION,
     is_nvidia: true,
     has_tensor_cores: true,
 };
@@ -171,8 +173,11 @@ impl Driver for Cuda {
     }
 
     fn compile(&self, source: &str, _: bool) -> Result<(Arc<Module>, Option<Vec<u8>>)> {
-        let image = self.compiler.compile(source)?;
-        // SAFETY: the image is NVRTC's whole output.
+        let mut objects = self.compiler.compile_units(source)?;
+        // A driver that is older than NVRTC may not link its objects. Then the whole is compiled, which takes longer.
+        let linked = (!objects.is_empty()).then(|| link::link(&self.context, &mut objects).ok()).flatten();
+        let image = linked.map_or_else(|| self.compiler.compile(source), Ok)?;
+        // SAFETY: the image is the whole output of NVRTC or the linker.
         Ok((unsafe { self.load(&image) }?, Some(image)))
     }
 

@@ -5,11 +5,16 @@ use std::ffi::{CStr, CString};
 use cudarc::nvrtc::result::{self as nvrtc, NvrtcError};
 use cudarc::nvrtc::sys;
 use foldwork_core::{Error, ErrorKind, Result};
+use rayon::prelude::*;
 
 use crate::unavailable;
 
 /// These keep arithmetic as IEEE 754 and the source have it.
 const EXACT: [&str; 4] = ["--fmad=false", "--ftz=false", "--prec-div=true", "--prec-sqrt=true"];
+
+/// A multiprocessor has so many. A linked function must leave enough of them for all the threads of its caller.
+const REGISTERS: u32 = 1 << 16;
+const STACK_BYTES: usize = 8 << 20;
 
 /// NVRTC, set up for one architecture.
 pub struct Compiler {
@@ -88,10 +93,35 @@ impl Compiler {
 
     /// The image that the driver loads.
     pub fn compile(&self, source: &str) -> Result<Vec<u8>> {
+        self.compile_patiently(source, &[])
+    }
+
+    /// The relocatable cubins of the units of a long `source`, compiled side by side. A short one has none.
+    pub fn compile_units(&self, source: &str) -> Result<Vec<Vec<u8>>> {
+        let units = if self.native { foldwork_gpu::units(source) } else { Vec::new() };
+        if units.is_empty() {
+            return Ok(Vec::new());
+        }
+        let compile = |(threads, source): &(u32, String)| {
+            let registers = (REGISTERS / threads.next_multiple_of(128) / 8 * 8).min(255);
+            self.compile_patiently(source, &["--relocatable-device-code=true", &format!("--maxrregcount={registers}")])
+        };
+        // A pool of its own has the deep stacks that NVRTC needs.
+        let threads = std::thread::available_parallelism().map_or(1, usize::from).min(units.len());
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(STACK_BYTES).build();
+        match pool {
+            Ok(pool) => pool.install(|| units.par_iter().with_max_len(1).map(compile).collect()),
+            Err(_) => units.iter().map(compile).collect(),
+        }
+    }
+
+    fn compile_patiently(&self, source: &str, options: &[&str]) -> Result<Vec<u8>> {
         // When it optimises fully, `ptxas` can run out of predicate registers and give up.
-        self.compile_with(source, &[]).or_else(|error| match error.to_string().contains("Register allocation failed") {
-            true => self.compile_with(source, &["--ptxas-options=-O1"]),
-            false => Err(error),
+        self.compile_with(source, options).or_else(|error| {
+            match error.to_string().contains("Register allocation failed") {
+                true => self.compile_with(source, &[options, &["--ptxas-options=-O1"]].concat()),
+                false => Err(error),
+            }
         })
     }
 

@@ -22,6 +22,9 @@ pub enum Dialect {
     OpenCl,
 }
 
+/// The [`longest_function`](Target::longest_function) that suits the vendors' compilers, which take about ten seconds for it.
+pub const LONGEST_FUNCTION: usize = 16_000;
+
 /// A device's language and limits.
 #[derive(Clone, Copy, Debug)]
 pub struct Target {
@@ -34,6 +37,8 @@ pub struct Target {
     pub shared_bytes: usize,
     /// The most kernel arguments, at eight bytes each.
     pub max_args: usize,
+    /// An entry of more statements than this is cut into functions, so that it compiles in time.
+    pub longest_function: usize,
     /// Whether the compiler is NVIDIA's. Its `fmin` and `fmax` order -0 below +0, and its division needs care.
     pub is_nvidia: bool,
     /// Whether a warp can multiply tiles of `f64`. A device is probed before that is relied on.

@@ -22,13 +22,14 @@ mod skeleton;
 mod staging;
 
 pub use disk_cache::DiskCache;
-pub use driver::{Dialect, Driver, Gpu, Target, native};
+pub use driver::{Dialect, Driver, Gpu, LONGEST_FUNCTION, Target, native};
 #[cfg(feature = "emulator")]
 pub use emulator::Emulator;
 use foldwork_core::Result;
 use foldwork_core::internal::Kernel;
 pub use foreign::{Argument, Custom, Launcher, Parameter, SharedBuffer, refusal};
 pub use kernel::VECTOR_BYTES;
+pub use printer::units;
 pub use replay::{Action, Linked};
 pub use staging::await_copy;
 

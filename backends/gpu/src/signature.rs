@@ -4,7 +4,7 @@
 //! of their own. If there are still too many, the last buffers are copied into one *arena*, and their offsets join
 //! the table.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use foldwork_core::internal::ir::{Expr, Stmt, Ty};
 
@@ -27,12 +27,13 @@ pub struct Signature {
     pub has_table: bool,
     /// Whether the entry has a fault cell.
     pub guarded: bool,
-    known_words: HashSet<Word>,
-    positions: HashMap<Global, usize>,
+    /// Where each is among the `words`.
+    pub positions: HashMap<Word, usize>,
+    known_buffers: HashMap<Global, usize>,
 }
 
 impl Signature {
-    pub fn of(entry: &Entry, guarded: bool, max_args: usize) -> Self {
+    pub fn of(entry: &Entry, guarded: bool, max_args: usize, wants_table: bool) -> Self {
         let mut signature = Self { guarded, ..Self::default() };
         if guarded {
             signature.note_buffer(Global::Faults, Ty::U32, true, true);
@@ -62,12 +63,12 @@ impl Signature {
             _ => {}
         });
         entry.function.body.each_expr(|_, expr| match expr {
-            Expr::Const(Ty::F64, bits) if bits as u32 != 0 && signature.len() < max_args => {
+            Expr::Const(Ty::F64, bits) if bits as u32 != 0 && signature.len() < max_args && !wants_table => {
                 signature.note_word(Word::Literal(bits))
             }
             _ => {}
         });
-        let (buffers, has_table) = (signature.buffers.len(), signature.len() > max_args);
+        let (buffers, has_table) = (signature.buffers.len(), wants_table || signature.len() > max_args);
         Self { direct: if has_table && buffers >= max_args { max_args - 2 } else { buffers }, has_table, ..signature }
     }
 
@@ -76,7 +77,7 @@ impl Signature {
     }
 
     fn note_word(&mut self, word: Word) {
-        if self.known_words.insert(word) {
+        if *self.positions.entry(word).or_insert(self.words.len()) == self.words.len() {
             self.words.push(word);
         }
     }
@@ -88,7 +89,7 @@ impl Signature {
     }
 
     fn note_buffer(&mut self, global: Global, ty: Ty, is_read: bool, is_written: bool) {
-        let position = *self.positions.entry(global).or_insert(self.buffers.len());
+        let position = *self.known_buffers.entry(global).or_insert(self.buffers.len());
         match self.buffers.get_mut(position) {
             Some(known) => (known.is_read, known.is_written) = (known.is_read | is_read, known.is_written | is_written),
             None => self.buffers.push(Use { global, ty, is_read, is_written }),

@@ -186,6 +186,7 @@ impl Found {
             // Many drivers count a launch's threads in 32 bits.
             max_groups: (1 << 31) / max_threads.min(256) as u64,
             shared_bytes: (check(QUERY, device.local_mem_size())? as usize).saturating_sub(DRIVERS_LOCAL_BYTES),
+            longest_function: foldwork_gpu::LONGEST_FUNCTION,
             max_args: check(QUERY, device.max_parameter_size())? / 8,
             // The device's vendor is the card's, also under Mesa, PoCL or Microsoft's driver, whose compiler is Clang.
             is_nvidia: check(QUERY, platform.vendor())?.starts_with("NVIDIA"),

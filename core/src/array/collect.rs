@@ -7,7 +7,7 @@ use super::origin::indexed;
 use super::shape::element_count;
 use crate::graph::Op;
 use crate::runtime::Recipe;
-use crate::scalar::{Item, assemble, flatten, types_of, when};
+use crate::scalar::{Item, assemble, flatten, invalid_argument, types_of, when};
 use crate::{Element, IntoVal, Maybe, Seq, Traced, Val, lit, trace, unfold, val};
 
 /// A stream for each element of an array, in row-major order, cut to a common capacity.
@@ -76,6 +76,35 @@ impl<T: Element, const R: usize> Array<T, R> {
             (items.fold(row.start(), |end, item| row.push(end, item)), ())
         };
         self.collect_rows(capacity, V::Host::zeroed_element(), fill).0
+    }
+
+    /// A [`map`](Self::map) whose closure gives a [list](crate::list) of `len` items, and a result of its own. Each list becomes a row.
+    ///
+    /// ```
+    /// # use foldwork::prelude::*;
+    /// let dev = foldwork::device::cpu();
+    /// let table = dev.array(&[1, 2, 3, 4, 5, 6])?.reshape([2, 3]);
+    /// let (turned, firsts) = dev.range(2).map_lists(3, |row| {
+    ///     let list = table.list_at(row);
+    ///     (list.iter().rev().copied().collect(), list[0])
+    /// });
+    /// assert_eq!((turned.to_vec()?, firsts.to_vec()?), (vec![3, 2, 1, 6, 5, 4], vec![1, 4]));
+    /// # Ok::<(), foldwork::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn map_lists<V: Traced, S: Traced>(
+        &self,
+        len: usize,
+        f: impl Fn(T::Val) -> (Vec<V>, S),
+    ) -> (Array<V::Host, 2>, Array<S::Host>) {
+        let (rows, results) = self.collect_rows(len, V::Host::zeroed_element(), |element, row: &Row<V>| {
+            let (list, result) = f(element);
+            if list.len() != len {
+                invalid_argument(format!("the closure gives a list of {} items, but its rows have {len}", list.len()));
+            }
+            (list.into_iter().fold(row.start(), |end, item| row.push(end, item)), result)
+        });
+        (rows.items, results)
     }
 
     /// Has `fill` push items to a row for each element, from any loops or branches. It returns the end of the row and a

@@ -142,3 +142,15 @@ impl<T: Element> Array<T> {
         Seq::range(start, end).map(|i| self.read(i))
     }
 }
+
+impl<T: Element> Array<T, 2> {
+    /// Inside a closure, the elements of a `row` as a [list](crate::list). See [`map_lists`](Array::map_lists).
+    #[track_caller]
+    pub fn list_at(&self, row: impl IntoVal<Val<usize>>) -> Vec<T::Val> {
+        let (row, mut list) = (row.into_val(), Vec::new());
+        for column in 0..self.shape()[1] {
+            list.push(self.at([row, crate::lit(column)]));
+        }
+        list
+    }
+}

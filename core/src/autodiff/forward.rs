@@ -201,7 +201,8 @@ impl Forward<'_> {
         let (values, tangents) = (rule.apply)(&self.values(args), &tangents);
         trace::within([], |trace| trace.seeds = outer_seeds);
         self.bind(results, &values);
-        let at_pole = self.any_at_pole(args);
+        let numbers = args.iter().copied().filter(|arg| !self.scratch_arrays.contains_key(arg));
+        let at_pole = self.any_at_pole(&Vec::from_iter(numbers));
         for (&id, tangent) in results.iter().zip(tangents).filter(|(id, _)| self.active.contains(id)) {
             self.record(id, Some(tangent), at_pole);
         }

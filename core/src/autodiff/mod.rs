@@ -9,6 +9,7 @@ mod change;
 mod forward;
 mod partials;
 pub(crate) mod reverse;
+pub(crate) mod sparse;
 
 pub(crate) use forward::{Memory, differentiate, differentiate_with};
 pub(crate) use partials::steep_operand;

@@ -17,10 +17,10 @@ use super::build::{Usize, indexed, number};
 use super::closure::Reversal;
 use super::terms::{Slopes, Term};
 use crate::autodiff::reverse::{
-    Outside, Pulled, Reverse, Sink, Slope, Sum, counting, definition, most_rounds, outer_values, untaken,
+    Outside, Pulled, Reverse, Sink, Slope, Sum, counting, definition, most_rounds, untaken,
 };
 use crate::graph::{Axis, Op, Parts, View};
-use crate::ir::{Binary, Expr, Id, Region, Stmt, Ty};
+use crate::ir::{Binary, Expr, Id, Region, Stmt, Ty, outer_values};
 use crate::runtime::{Derivative, Node, Recipe};
 use crate::scalar::{Item, to_index, unravel, when};
 use crate::trace::{self, Closure, Handle};

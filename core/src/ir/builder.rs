@@ -227,6 +227,13 @@ impl Builder {
             Expr::Select(c, a, b) => self.literal(c).map(|c| if c != 0 { a } else { b }),
             Expr::Cast(ty, a) | Expr::Bitcast(ty, a) if ty == self.ty(a) => Some(a),
             Expr::Check { ok, value, .. } if self.literal(ok) == Some(1) => Some(value),
+            // A cell that is put back as it was. A check of the index would have been lost with the read.
+            Expr::Set { array, index, value, .. }
+                if self.definition(value) == Some(Expr::Get { array, index })
+                    && !matches!(self.definition(index), Some(Expr::Check { .. })) =>
+            {
+                Some(array)
+            }
             Expr::Binary(Binary::And | Binary::Or, a, b) if a == b => Some(a),
             Expr::Binary(op, a, b) if !self.ty(a).is_float() => {
                 let identity = Some(match op {
@@ -252,6 +259,14 @@ impl Builder {
     fn folded(&self, expr: Expr) -> Option<u64> {
         if matches!(expr, Expr::Compare(Compare::Ne, a, b) if a == b && self.is_bounded(a)) {
             return Some(0);
+        }
+        // An index that has been clamped needs no check.
+        if let Expr::Compare(Compare::Lt, index, len) = expr
+            && let Some(Expr::Binary(Binary::Min, _, last)) = self.definition(index)
+            && self.ty(index) == Ty::U64
+            && self.literal(last).zip(self.literal(len)).is_some_and(|(last, len)| last < len)
+        {
+            return Some(1);
         }
         let mut baked = true;
         expr.map(|id| {

@@ -15,7 +15,12 @@ pub type Buffer = (Ty, u32);
 impl Region {
     /// The length of each value that comes from a `Fill` or a `Set` in the region.
     pub fn scratch_arrays(&self) -> FxHashMap<Id, u32> {
-        let (mut unseen, mut flows) = (Vec::new(), FxHashMap::<Id, Vec<Id>>::default());
+        self.scratch_arrays_with(Vec::new())
+    }
+
+    /// The same, with those that come from some arrays that are known already.
+    pub(crate) fn scratch_arrays_with(&self, mut unseen: Vec<(Id, u32)>) -> FxHashMap<Id, u32> {
+        let mut flows = FxHashMap::<Id, Vec<Id>>::default();
         self.each_expr(|id, expr| {
             if let Expr::Fill { len, .. } | Expr::Set { len, .. } = expr {
                 unseen.push((id, len));
@@ -36,7 +41,11 @@ impl Region {
                 [init, &body.results].into_iter().for_each(|from| flow(from, &body.args));
                 flow(&body.args, results);
             }
-            Stmt::Let { .. } | Stmt::While(_) | Stmt::Effect { .. } | Stmt::Custom { .. } => {}
+            Stmt::Custom { args, body, results, .. } => {
+                flow(args, &body.args);
+                flow(&body.results, results);
+            }
+            Stmt::Let { .. } | Stmt::While(_) | Stmt::Effect { .. } => {}
         });
         let mut lens = FxHashMap::default();
         while let Some((id, len)) = unseen.pop() {

@@ -10,6 +10,7 @@ mod cost;
 mod counted;
 mod in_place;
 mod interpret;
+mod outer;
 mod print;
 mod reroll;
 mod simplify;
@@ -19,6 +20,7 @@ pub use builder::Builder;
 pub use copy::{Rewrite, keep};
 pub use cost::Cost;
 pub use interpret::{Bindings, Stop, evaluate_among, interpret};
+pub use outer::outer_values;
 pub(crate) use reroll::Rolled;
 
 pub use crate::exact::{Binary, Compare, Primitive, Ty, Unary, Wide};

@@ -15,7 +15,8 @@ use crate::{Error, IntoVal, Seq, Traced, Val, lit};
 ///
 /// **Cost.** An update is one store, unless the old array is read again after the new one has been, or after a loop or a
 /// branch that changes it. Then it is copied first. [`select`](crate::list::select) computes both sides, so choose between
-/// items with it, and between arrays with [`cond`](crate::list::cond).
+/// items with it, and between arrays with [`cond`](crate::list::cond). An index that ends in a `min` with a [`lit`] below the
+/// length is not checked.
 ///
 /// On a GPU, a small array lies in shared memory and a large one in global memory, where neighbouring threads'
 /// items lie together. Elements run in batches if their arrays do not all fit. If not even one batch does, the read fails

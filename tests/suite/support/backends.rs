@@ -56,7 +56,10 @@ impl Backend for Imitation {
 
     fn compile(&self, kernel: &Kernel) -> Result<Compiled> {
         if let Some(compiler) = &self.compiler {
-            compiler.compile(&foldwork_gpu::source(kernel, &foldwork_cuda::TARGET)?)?;
+            let source = foldwork_gpu::source(kernel, &foldwork_cuda::TARGET)?;
+            if compiler.compile_units(&source)?.is_empty() {
+                compiler.compile(&source)?;
+            }
         }
         self.cpu.compile(kernel)
     }
@@ -77,7 +80,14 @@ pub fn imitation(alter: impl FnOnce(&mut Description)) -> Device {
 /// The first OpenCL device, if there is one, with the limits of a very small one.
 pub fn cramped() -> Option<Device> {
     let mut gpu = foldwork_opencl::find().first()?.open(0).unwrap();
-    gpu.target = foldwork_gpu::Target { max_threads: 8, max_groups: 50, shared_bytes: 9000, max_args: 6, ..gpu.target };
+    gpu.target = foldwork_gpu::Target {
+        max_threads: 8,
+        max_groups: 50,
+        shared_bytes: 9000,
+        max_args: 6,
+        longest_function: 160,
+        ..gpu.target
+    };
     Some(Device::new(Arc::new(gpu)))
 }
 

@@ -1,5 +1,6 @@
 //! Many solves of one model, from host data to host data.
 
+mod list;
 mod split;
 mod statistics;
 
@@ -8,9 +9,11 @@ use std::panic::Location;
 
 use foldwork::{Array, Components, Device, Element, Error, Float, IntoVal, Result, Val, eval, val, zip};
 
-use super::{Solution, Solver, Times, save_at};
+use super::problem::Problem;
+use super::{Solution, Solver, Times, Trajectory, save_at};
 use crate::blamed;
-use statistics::{Moments, quantiles};
+pub use list::ListEnsemble;
+use statistics::{Moments, counted_saves, quantiles_of};
 
 /// A batch has at most this many members, so that progress shows, and takes at most this fraction of the device's
 /// memory.
@@ -18,6 +21,22 @@ const MAX_BATCH: usize = 1 << 18;
 const MEMORY_SHARE: usize = 16;
 
 type Model<'a, T, Y, P> = dyn Fn(Val<T>, <Y as Element>::Val, <P as Element>::Val) -> <Y as Element>::Val + 'a;
+
+/// What adds to the problem of a member, given its parameters.
+type Additions<'a, T, P> = dyn AddsTo<T, <P as Element>::Val> + 'a;
+
+/// The struct has no bound on `T`, which a closure's type would need.
+trait AddsTo<T, P> {
+    fn add(&self, problem: Problem<T>, p: P) -> Problem<T>
+    where
+        T: Float;
+}
+
+impl<T: Float, P, F: Fn(Problem<T>, P) -> Problem<T>> AddsTo<T, P> for F {
+    fn add(&self, problem: Problem<T>, p: P) -> Problem<T> {
+        self(problem, p)
+    }
+}
 
 /// Some members' states at the save times, and their ends.
 type Lazy<T, Y> = (Array<Y, 2>, Array<Solution<T, Y>>);
@@ -42,6 +61,7 @@ pub struct Ensemble<'a, T, Y: Element, P: Element> {
     parameters: &'a [P],
     times: &'a [T],
     model: Box<Model<'a, T, Y, P>>,
+    additions: Vec<Box<Additions<'a, T, P>>>,
     batch_size: Option<usize>,
     progress: Box<dyn FnMut(usize, usize) -> ControlFlow<()> + 'a>,
 }
@@ -52,7 +72,8 @@ impl<T: Float, Y: Element, P: Element> std::fmt::Debug for Ensemble<'_, T, Y, P>
     }
 }
 
-/// The statistics of an [`Ensemble`] at each save time. A member that fails is left out at all of them.
+/// The statistics of an [`Ensemble`] at each save time. A member that fails is left out at all of them, and one that an
+/// event stops at those after that.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Summary<Y> {
@@ -60,7 +81,7 @@ pub struct Summary<Y> {
     pub mean: Vec<Y>,
     /// The mean squared distance of each component from its mean.
     pub variance: Vec<Y>,
-    /// How many members reached the last time.
+    /// How many members reached the last time, or an event that stops them.
     pub successes: usize,
     /// How many did not.
     pub failures: usize,
@@ -132,7 +153,24 @@ impl<'a, T: Float, Y: Element<Val: Components<T>>, P: Element> Ensemble<'a, T, Y
     ) -> Self {
         let (model, progress) =
             (Box::new(move |t, y, p| model(t, y, p).into_val()), Box::new(|_, _| ControlFlow::Continue(())));
-        Self { solver, initial_states, parameters, times, model, batch_size: None, progress }
+        Self { solver, initial_states, parameters, times, model, additions: Vec::new(), batch_size: None, progress }
+    }
+
+    /// Has `add` give each member's trajectory its events, stops, jumps, tolerances or mass matrix, given its parameters. A member's
+    /// [`row`](Trajectory::row) of ragged times is its number.
+    ///
+    /// ```
+    /// # use foldwork::prelude::*;
+    /// let dev = foldwork::device::best()?;
+    /// let doses = Times::ragged(&dev, &[vec![0.0, 1.0], vec![0.5]])?;
+    /// let patients = Ensemble::new(Solver::<f64>::default(), &[0.0], &[10.0, 30.0], &[0.0, 2.0], |_t, _drug, _dose| 0.0);
+    /// let run = patients.with(|body, dose| body.jumps(&doses, |_, _t, drug| drug + dose)).run(&dev, &[])?;
+    /// assert_eq!(run.states, [0.0, 20.0, 0.0, 30.0]);
+    /// # Ok::<(), foldwork::Error>(())
+    /// ```
+    pub fn with(mut self, add: impl Fn(Trajectory<T, Y::Val>, P::Val) -> Trajectory<T, Y::Val> + 'a) -> Self {
+        self.additions.push(Box::new(move |problem: Problem<T>, p| add(Trajectory::of(problem), p).problem));
+        self
     }
 
     /// The most members to solve at once, rounded down to a power of two. By default it follows the device's memory.
@@ -150,17 +188,18 @@ impl<'a, T: Float, Y: Element<Val: Components<T>>, P: Element> Ensemble<'a, T, Y
     #[track_caller]
     pub fn run(self, dev: &Device, levels: &[f64]) -> Result<Run<T, Y>> {
         check_levels(levels)?;
-        let (mut states, mut ends, saves) = (Vec::new(), Vec::new(), self.times.len());
+        let (mut states, mut ends, mut counts, times) = (Vec::new(), Vec::new(), Vec::new(), self.times);
         let mut only_batch = None;
         let caller = Location::caller();
         let summary = self.stream(dev, |batch| {
             states.append(&mut batch.states.to_vec()?);
             ends.append(&mut batch.ends.to_vec()?);
+            counts.append(&mut counted_saves(times, &batch.ends)?.to_vec()?);
             only_batch = (batch.members.start == 0).then_some(batch.states);
             Ok(())
         });
         let summary = summary.map_err(|error| blamed(error, caller))?;
-        let quantiles = quantiles_of(dev, (&states, only_batch), &ends, saves, levels)?;
+        let quantiles = quantiles_of(dev, (&states, only_batch), &counts, times.len(), levels)?;
         Ok(Run { states, ends, summary, quantiles })
     }
 
@@ -178,7 +217,7 @@ impl<'a, T: Float, Y: Element<Val: Components<T>>, P: Element> Ensemble<'a, T, Y
         while done < count {
             let members = done..count.min(done.saturating_add(size));
             let (states, ends) = eval(self.solve(dev, &times, members.clone())?)?;
-            moments.add(&states, &ends.map(|end| end.status.is_ok()))?;
+            moments.add(&states, &counted_saves(self.times, &ends)?)?;
             done = members.end;
             take(Batch { members, states, ends })?;
             if (self.progress)(done, count).is_break() {
@@ -188,10 +227,9 @@ impl<'a, T: Float, Y: Element<Val: Components<T>>, P: Element> Ensemble<'a, T, Y
         Ok(Summary::of(moments, done, count)?)
     }
 
-    /// The number of members in a batch, which is a power of two.
     fn batch_len(&self, dev: &Device) -> usize {
         let member_bytes = size_of::<(Y, Y, usize)>() * self.times.len() + size_of::<(P, Solution<T, Y>)>();
-        1 << self.batch_size.unwrap_or((dev.memory() / MEMORY_SHARE / member_bytes).clamp(1, MAX_BATCH)).ilog2()
+        batch_len(dev, self.batch_size, member_bytes)
     }
 
     /// The lazy results of some `members`.
@@ -199,8 +237,10 @@ impl<'a, T: Float, Y: Element<Val: Components<T>>, P: Element> Ensemble<'a, T, Y
     fn solve(&self, dev: &Device, times: &Times<T>, members: Range<usize>) -> Result<Lazy<T, Y>> {
         let inputs = zip(part(dev, self.initial_states, &members)?, part(dev, self.parameters, &members)?);
         let (t0, t1) = (self.times[0], self.times[self.times.len() - 1]);
-        let saved = save_at(&inputs, times, |(y0, p)| {
-            self.solver.trajectory::<Y::Val, _>(y0, val(t0), val(t1), |t, y| (self.model)(t, y, p))
+        let saved = save_at(&inputs.enumerate(), times, |(member, (y0, p))| {
+            let own = self.solver.trajectory::<Y::Val, _>(y0, val(t0), val(t1), |t, y| (self.model)(t, y, p));
+            let own = own.row(member + members.start).problem;
+            Trajectory::<T, Y::Val>::of(self.additions.iter().fold(own, |own, addition| addition.add(own, p)))
         });
         Ok((saved.rows.items, saved.ends))
     }
@@ -208,22 +248,37 @@ impl<'a, T: Float, Y: Element<Val: Components<T>>, P: Element> Ensemble<'a, T, Y
     /// The number of members, if all is well.
     #[track_caller]
     fn count(&self) -> Result<usize> {
-        let (states, parameters) = (self.initial_states.len(), self.parameters.len());
-        let mistake = if states != parameters && states != 1 && parameters != 1 {
-            Some(format!(
-                "there are {states} initial states and {parameters} parameters; give as many of each, or one of either"
-            ))
-        } else if self.times.is_empty() {
-            Some("an ensemble needs at least one time, at which it starts".into())
-        } else if self.batch_size == Some(0) {
-            Some("a batch must have at least one member".into())
-        } else {
-            self.solver.mistake([self.times[0], self.times[self.times.len() - 1]])
-        };
-        match mistake {
-            Some(mistake) => Err(Error::invalid_argument(mistake)),
-            None => Ok(if states == 1 { parameters } else { states }),
-        }
+        count_members(&self.solver, [self.initial_states.len(), self.parameters.len()], self.times, self.batch_size)
+    }
+}
+
+/// The number of members in a batch, which is a power of two.
+fn batch_len(dev: &Device, wanted: Option<usize>, member_bytes: usize) -> usize {
+    1 << wanted.unwrap_or((dev.memory() / MEMORY_SHARE / member_bytes).clamp(1, MAX_BATCH)).ilog2()
+}
+
+/// The number of members for so many initial states and parameters, if all is well.
+#[track_caller]
+fn count_members<T: Float>(
+    solver: &Solver<T>,
+    [states, parameters]: [usize; 2],
+    times: &[T],
+    batch_size: Option<usize>,
+) -> Result<usize> {
+    let mistake = if states != parameters && states != 1 && parameters != 1 {
+        Some(format!(
+            "there are {states} initial states and {parameters} parameters; give as many of each, or one of either"
+        ))
+    } else if times.is_empty() {
+        Some("an ensemble needs at least one time, at which it starts".into())
+    } else if batch_size == Some(0) {
+        Some("a batch must have at least one member".into())
+    } else {
+        solver.mistake([times[0], times[times.len() - 1]])
+    };
+    match mistake {
+        Some(mistake) => Err(Error::invalid_argument(mistake)),
+        None => Ok(if states == 1 { parameters } else { states }),
     }
 }
 
@@ -235,31 +290,6 @@ fn check_levels(levels: &[f64]) -> Result<()> {
         }
         None => Ok(()),
     }
-}
-
-/// [`Run::quantiles`] of the `states`, which may also be on the device.
-#[track_caller]
-fn quantiles_of<T: Float, Y: Element<Val: Components<T>>>(
-    dev: &Device,
-    (states, on_device): (&[Y], Option<Array<Y, 2>>),
-    ends: &[Solution<T, Y>],
-    saves: usize,
-    levels: &[f64],
-) -> Result<Vec<Vec<Y>>> {
-    let successes: Vec<usize> = (0..ends.len()).filter(|&member| ends[member].status.is_ok()).collect();
-    let on_device = match on_device {
-        Some(states) => Some((states, dev.array(&successes)?)),
-        None => None,
-    };
-    let mut by_level = vec![Vec::new(); levels.len()];
-    for save in (0..saves).filter(|_| !levels.is_empty()) {
-        let sample = match &on_device {
-            Some((states, members)) => members.map(|member| states.at([member, val(save)])).store()?,
-            None => dev.array(&successes.iter().map(|member| states[member * saves + save]).collect::<Vec<Y>>())?,
-        };
-        by_level.iter_mut().zip(quantiles(&sample, levels)?).for_each(|(all, one)| all.push(one));
-    }
-    Ok(by_level)
 }
 
 /// The `members` of a list, or as many copies of its one item.

@@ -6,8 +6,8 @@ use std::panic::Location;
 
 use foldwork::{Components, Device, Element, Float, Group, Result, eval};
 
-use super::statistics::Moments;
-use super::{Ensemble, Run, Solution, Summary, Times, check_levels, quantiles_of};
+use super::statistics::{Moments, counted_saves, quantiles_of};
+use super::{Ensemble, Run, Solution, Summary, Times, check_levels};
 use crate::blamed;
 
 /// Some members' states at the save times, and their ends.
@@ -91,12 +91,14 @@ impl<T: Float, Y: Element<Val: Components<T>>, P: Element> Ensemble<'_, T, Y, P>
     ) -> Result<Run<T, Y>> {
         let (saves, size) = (self.times.len(), self.batch_len(dev));
         let mut moments = Moments::new(dev, saves);
+        let mut counts = Vec::new();
         for (states, ends) in states.chunks(size.saturating_mul(saves)).zip(ends.chunks(size)) {
-            let counted: Vec<bool> = ends.iter().map(|end| end.status.is_ok()).collect();
-            moments.add(&dev.array(states)?.reshape([ends.len(), saves]), &dev.array(&counted)?)?;
+            let counted = counted_saves(self.times, &dev.array(ends)?)?;
+            moments.add(&dev.array(states)?.reshape([ends.len(), saves]), &counted)?;
+            counts.append(&mut counted.to_vec()?);
         }
         let summary = Summary::of(moments, ends.len(), self.count()?)?;
-        let quantiles = quantiles_of(dev, (&states, None), &ends, saves, levels)?;
+        let quantiles = quantiles_of(dev, (&states, None), &counts, saves, levels)?;
         Ok(Run { states, ends, summary, quantiles })
     }
 }

@@ -1,10 +1,11 @@
 //! Means, variances and quantiles over the members of an ensemble.
 
 use foldwork::{
-    Array, Components, Device, Element, Float, Result, Val, add, assume_associative, cond, eval, lit, select, zip,
+    Array, Components, Device, Element, Float, Result, Val, add, assume_associative, cond, eval, lit, select, val, zip,
 };
 
 use crate::floats::{not_numbers, width};
+use crate::ode::{Solution, Status};
 
 /// A count; and for each component one of its values, the distance from that to its mean, and its mean squared distance
 /// from the mean. Under a large offset, the mean itself would have too few digits. With a count of zero, the rest means
@@ -41,9 +42,9 @@ impl<Y: Element> Moments<Y> {
         Self { empty: dev.full(saves, not_numbers()), blocks: Vec::new() }
     }
 
-    /// Takes in the rows of `states` that are `counted`. Only the last batch may be shorter than the others.
+    /// Takes in as much of each row of `states` as is `counted`. Only the last batch may be shorter than the others.
     #[track_caller]
-    pub fn add<T: Float>(&mut self, states: &Array<Y, 2>, counted: &Array<bool>) -> Result<()>
+    pub fn add<T: Float>(&mut self, states: &Array<Y, 2>, counted: &Array<usize>) -> Result<()>
     where
         Y::Val: Components<T>,
     {
@@ -52,7 +53,7 @@ impl<Y: Element> Moments<Y> {
             let single = || {
                 let y = states.at([member, save]);
                 let zero = Y::Val::from_components(&vec![lit(T::of(0.0)); y.components().len()]);
-                (counted.at(member).cast::<usize>(), [y, zero, zero])
+                (save.lt(counted.at(member)).cast::<usize>(), [y, zero, zero])
             };
             cond::<<Moment<Y> as Element>::Val, _, _>(member.lt(members), single, || lit(not_numbers::<Moment<Y>>()))
         });
@@ -64,7 +65,7 @@ impl<Y: Element> Moments<Y> {
         Ok(())
     }
 
-    /// The count, the means and the variances.
+    /// The first count, the means and the variances.
     #[track_caller]
     pub fn finish<T: Float>(self) -> Result<(usize, Vec<Y>, Vec<Y>)>
     where
@@ -83,13 +84,53 @@ impl<Y: Element> Moments<Y> {
         });
         let all: Vec<(usize, Y, Y)> = all.to_vec()?;
         let (mean, variance) = all.iter().map(|&(_, mean, variance)| (mean, variance)).unzip();
-        Ok((all[0].0, mean, variance))
+        Ok((all.first().map_or(0, |first| first.0), mean, variance))
     }
+}
+
+/// For each of the `ends` of some members, how many of its states at `times` count.
+#[track_caller]
+pub(super) fn counted_saves<T: Float, Y: Element>(times: &[T], ends: &Array<Solution<T, Y>>) -> Result<Array<usize>> {
+    let (all, sign) = (ends.device().array(times)?, T::of(if times.last() < times.first() { -1.0 } else { 1.0 }));
+    Ok(ends.map(|end| {
+        let reached = || all.seq().take_while(|time| (time * sign).le(end.t * sign)).count();
+        cond::<Val<usize>, _, _>(end.status.is(lit(Status::Stopped)), reached, || {
+            end.status.is_ok().cast::<usize>() * times.len()
+        })
+    }))
+}
+
+/// [`Run::quantiles`](super::Run::quantiles) of as many `states` of each member as are `counted`. They may also be on the device.
+#[track_caller]
+pub(super) fn quantiles_of<T: Float, Y: Element<Val: Components<T>>>(
+    dev: &Device,
+    (states, on_device): (&[Y], Option<Array<Y, 2>>),
+    counted: &[usize],
+    saves: usize,
+    levels: &[f64],
+) -> Result<Vec<Vec<Y>>> {
+    let mut by_level = vec![Vec::new(); levels.len()];
+    let mut members = Vec::from_iter(0..counted.len());
+    let mut numbers = None::<Array<usize>>;
+    for save in (0..saves).filter(|_| !levels.is_empty()) {
+        members.retain(|&member| save < counted[member]);
+        let sample = match &on_device {
+            Some(states) => {
+                let own =
+                    numbers.filter(|known| known.len() == members.len()).map_or_else(|| dev.array(&members), Ok)?;
+                numbers = Some(own.clone());
+                own.map(|member| states.at([member, val(save)])).store()?
+            }
+            None => dev.array(&members.iter().map(|member| states[member * saves + save]).collect::<Vec<Y>>())?,
+        };
+        by_level.iter_mut().zip(quantiles(&sample, levels)?).for_each(|(all, one)| all.push(one));
+    }
+    Ok(by_level)
 }
 
 /// For each of `levels`, the quantile of each component of `sample`.
 #[track_caller]
-pub(super) fn quantiles<T: Float, Y: Element<Val: Components<T>>>(sample: &Array<Y>, levels: &[f64]) -> Result<Vec<Y>> {
+fn quantiles<T: Float, Y: Element<Val: Components<T>>>(sample: &Array<Y>, levels: &[f64]) -> Result<Vec<Y>> {
     let Some(last) = sample.len().checked_sub(1) else { return Ok(vec![not_numbers(); levels.len()]) };
     let mut sorted = Vec::new();
     for c in 0..width::<Y::Val>() {

@@ -3,11 +3,12 @@
 use foldwork::extend::with_slope_of;
 use foldwork::{Float, Val, cond, jvp, list, lit, select};
 
+use super::Event;
 use super::rebound::{self, Rebounds};
-use super::{Crossing, Event};
 use crate::floats::{Vector, all_finite, constant};
 use crate::ode::dense::Dense;
 use crate::ode::pieces::{Curve, Piece};
+use crate::ode::restart::Standing;
 use crate::ode::{Status, StatusVal};
 use crate::roots::bracket::implicit;
 
@@ -36,13 +37,7 @@ impl<T: Float> Event<T> {
         let zero = constant::<T>(0.0);
         let g = |t| jvp::<Val<T>, Val<T>, _>(|t| self.condition.at(t, &step.at(t))[0], t, constant::<T>(1.0));
         let read = |(rebound, ..): Reading<T>, piece @ ([(_, a), (_, b)], slope): Piece<T>| {
-            // It may have crossed on its way to NaN.
-            let [rises, falls] = [a.lt(zero) & !b.lt(zero), a.gt(zero) & !b.gt(zero)];
-            let crosses = match self.crossing {
-                Crossing::Rising => rises,
-                Crossing::Falling => falls,
-                Crossing::Either => rises | falls,
-            };
+            let crosses = self.crosses(a, b);
             let is_back = (b * rebound).lt(zero);
             let is_stuck = !is_back & (slope * rebound).gt(zero);
             (
@@ -143,4 +138,26 @@ pub(in crate::ode) fn handle<T: Float>(
     let (status, rebounds) =
         if rebounds.is_some() { cond(fired.ne(lit(0)), anew, as_found) } else { (status, lit([0; 2])) };
     Outcome { t, y: [before, after], fired, rebounds, status }
+}
+
+/// The bits of the events whose conditions move as the state jumps at `t`, and of those that fire, which none does that is `muted`. With
+/// them comes what those make of the state.
+pub(in crate::ode) fn across_jump<T: Float>(
+    events: &[Event<T>],
+    t: Val<T>,
+    [before, after]: [&Vector<T>; 2],
+    muted: Val<u32>,
+) -> (Val<u32>, Val<u32>, Standing<T>) {
+    let (mut moved, mut fired, mut status, mut y) = (lit(0u32), lit(0u32), lit(Status::Success), after.clone());
+    for (k, event) in (0u32..).zip(events) {
+        let [old, new] = [before, after].map(|y| event.condition.at(t, y)[0]);
+        let fires = event.crosses(old, new) & !new.is_nan() & (muted & lit(1 << k)).eq(lit(0));
+        moved |= old.ne(new).cast::<u32>() << lit(k);
+        fired |= fires.cast::<u32>() << lit(k);
+        status = select(fires & lit(event.stops), lit(Status::Stopped), status);
+        if let Some(reset) = &event.reset {
+            y = list::cond(fires, || reset.at(t, &y), || y.clone());
+        }
+    }
+    (moved, fired, (status, y))
 }

@@ -3,15 +3,14 @@
 mod handle;
 mod rebound;
 
-use foldwork::extend::invalid_argument;
+use std::ops::BitOr;
+
 use foldwork::{Components, Float, IntoVal, Val};
-pub(super) use handle::{Outcome, handle};
+pub(super) use handle::{Outcome, across_jump, handle};
 pub(super) use rebound::at_resume;
 
 use super::{Field, Trajectory};
-
-/// Each has a bit of a `u32`.
-const MAX_EVENTS: usize = 32;
+use crate::floats::constant;
 
 /// Which way an event's condition must reach zero, as the solve goes on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -55,7 +54,7 @@ impl<T: Float, Y: Components<T>> Trajectory<T, Y> {
     /// ```
     #[track_caller]
     pub fn stop_when<C: IntoVal<Val<T>>>(self, crossing: Crossing, condition: impl Fn(Val<T>, Y) -> C) -> Self {
-        self.with_event(Event { stops: true, ..Event::new(crossing, condition) })
+        self.with_event(Event::new(crossing, Field::new::<Y, Val<T>, C>(condition)).stopping())
     }
 
     /// Adds an event after which the solve goes on from `reset(t, y)`. Events that fire together reset in their order.
@@ -66,32 +65,54 @@ impl<T: Float, Y: Components<T>> Trajectory<T, Y> {
         condition: impl Fn(Val<T>, Y) -> C,
         reset: impl Fn(Val<T>, Y) -> R,
     ) -> Self {
-        self.with_event(Event { reset: Some(Field::new::<Y, Y, R>(reset)), ..Event::new(crossing, condition) })
+        self.with_event(
+            Event::new(crossing, Field::new::<Y, Val<T>, C>(condition)).resetting(Field::new::<Y, Y, R>(reset)),
+        )
     }
 
     /// Adds an event that only shows in [`Step::fired`](super::Step::fired) and [`record_events`](super::record_events).
     #[track_caller]
     pub fn mark_when<C: IntoVal<Val<T>>>(self, crossing: Crossing, condition: impl Fn(Val<T>, Y) -> C) -> Self {
-        self.with_event(Event::new(crossing, condition))
+        self.with_event(Event::new(crossing, Field::new::<Y, Val<T>, C>(condition)))
     }
 
-    fn with_event(mut self, event: Event<T>) -> Self {
-        if self.problem.events.len() == MAX_EVENTS {
-            invalid_argument(format!("a trajectory may have at most {MAX_EVENTS} events"));
-        } else {
-            self.problem.events.push(event);
+    fn with_event(self, event: Event<T>) -> Self {
+        Self { problem: self.problem.with_event(event), ..self }
+    }
+}
+
+impl Crossing {
+    /// Whether a condition crosses so, if it `rises` to zero or `falls` to it.
+    pub(super) fn is_met<B: BitOr<Output = B>>(self, rises: B, falls: B) -> B {
+        match self {
+            Self::Rising => rises,
+            Self::Falling => falls,
+            Self::Either => rises | falls,
         }
-        self
     }
 }
 
 impl<T: Float> Event<T> {
+    /// One that only shows.
+    pub fn new(crossing: Crossing, condition: Field<T>) -> Self {
+        Self { crossing, condition, stops: false, reset: None }
+    }
+
+    pub fn stopping(self) -> Self {
+        Self { stops: true, ..self }
+    }
+
+    pub fn resetting(self, reset: Field<T>) -> Self {
+        Self { reset: Some(reset), ..self }
+    }
+
     pub fn resets(&self) -> bool {
         self.reset.is_some()
     }
 
-    #[track_caller]
-    fn new<Y: Components<T>, C: IntoVal<Val<T>>>(crossing: Crossing, condition: impl Fn(Val<T>, Y) -> C) -> Self {
-        Self { crossing, condition: Field::new::<Y, Val<T>, C>(condition), stops: false, reset: None }
+    /// Whether a condition that goes from `a` to `b` crosses. It may have done so on its way to NaN.
+    fn crosses(&self, a: Val<T>, b: Val<T>) -> Val<bool> {
+        let zero = constant::<T>(0.0);
+        self.crossing.is_met(a.lt(zero) & !b.lt(zero), a.gt(zero) & !b.gt(zero))
     }
 }

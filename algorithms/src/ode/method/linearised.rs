@@ -6,53 +6,76 @@
 
 use foldwork::{Float, Val, list, lit, select};
 
-use super::{Vector, combine};
-use crate::floats::{constant, detached, is_known_zero};
+use super::rosenbrock::{Linear, Rosenbrock, Stepped};
+use super::{Trial, Vector, combine, unless_stuck};
+use crate::floats::{constant, detached, finite_or_zero, is_known_zero};
 use crate::lu::Lu;
 use crate::ode::Field;
 use crate::ode::interval::Interval;
 use crate::ode::norm::{Tolerance, rough_quotient};
 
-pub(super) struct Linearised<T> {
+struct Linearised<'a, T> {
+    f: &'a Field<T>,
     over: Interval<T>,
     /// `1 / (γ h)`
     diagonal: Val<T>,
-    pub matrix: Lu<T>,
+    matrix: Lu<T>,
     by_time: Vector<T>,
 }
 
 /// The state and the slope at one end of a step.
-pub(super) struct End<'a, T> {
-    pub y: &'a [Val<T>],
-    pub slope: &'a [Val<T>],
-}
-
-/// An infinite derivative, as of a square root at zero, would make the state stand still with no error. Without it the
-/// step has a lower order, and the controller keeps it short.
-fn finite_or_zero<T: Float>(derivative: Val<T>) -> Val<T> {
-    select(derivative.is_finite(), derivative, constant::<T>(0.0))
+struct End<'a, T> {
+    y: &'a [Val<T>],
+    slope: Vector<T>,
 }
 
 /// `x`, negated if `direction` is negative.
-fn towards<T: Float>(direction: Val<T>, x: Val<T>) -> Val<T> {
+pub(in crate::ode) fn towards<T: Float>(direction: Val<T>, x: Val<T>) -> Val<T> {
     select(direction.lt(constant::<T>(0.0)), -x, x)
 }
 
-impl<T: Float> Linearised<T> {
-    pub fn new(f: &Field<T>, over: Interval<T>, y: &[Val<T>], gamma: f64) -> Self {
-        let (t, diagonal) = (over.time(0.0), over.length.recip() * constant::<T>(gamma.recip()));
-        let mut rows = f.jacobian(t, y);
-        for (i, row) in rows.iter_mut().enumerate() {
-            row.iter_mut().filter(|entry| !is_known_zero(**entry)).for_each(|entry| *entry = -finite_or_zero(*entry));
-            row[i] = if is_known_zero(row[i]) { diagonal } else { row[i] + diagonal };
-        }
-        let by_time = f.change((t, y), (constant(1.0), &vec![constant(0.0); y.len()]));
-        Self { over, diagonal, matrix: Lu::new(&rows), by_time: by_time.into_iter().map(finite_or_zero).collect() }
+pub(super) fn step<T: Float>(
+    method: Rosenbrock,
+    f: &Field<T>,
+    over: Interval<T>,
+    [y, slope]: [&[Val<T>]; 2],
+    tolerance: Option<&Tolerance<T>>,
+    is_dense: bool,
+) -> Trial<T> {
+    let linear = Linearised::new(f, over, y, method.gamma());
+    let Stepped { y: next, slope: next_slope, error, stages } = method.step(&linear, &y.to_vec(), &slope.to_vec());
+    let [earlier, last] = stages.last_chunk().expect("there are several");
+    let doubts = (0..y.len()).map(|c| method.doubts(earlier[c], last[c]) & lit(f.has_slope(c))).collect();
+    let ends = [End { y, slope: f.unweighed(slope) }, End { y: &next, slope: f.unweighed(&next_slope) }];
+    let error = if method == Rosenbrock::Rodas5P { unless_stuck(error, &next_slope) } else { error };
+    let terms = if is_dense { method.dense_weights() } else { Vec::new() };
+    Trial {
+        error: linear.unless_stalled(ends, error, doubts, tolerance),
+        dense: terms.iter().map(|weights| linear.sum(None, 1.0, weights, &stages)).collect(),
+        matrix: Some(linear.matrix),
+        coarse_error: None,
+        y: next,
+        slope: next_slope,
+    }
+}
+
+impl<T: Float> Linear for Linearised<'_, T> {
+    type State = Vector<T>;
+
+    fn slope(&self, node: f64, y: &Vector<T>) -> Vector<T> {
+        self.f.at(self.over.time(node), y)
     }
 
-    /// The stage for the right-hand side `slope + Σ weights[j] stages[j] / h + time_weight h ∂f/∂t`.
-    pub fn stage(&self, slope: &[Val<T>], weights: &[f64], stages: &[Vector<T>], time_weight: f64) -> Vector<T> {
-        let mut sum = combine(Some(slope), self.over.length.recip(), weights, stages);
+    fn sum(&self, base: Option<&Vector<T>>, factor: f64, weights: &[f64], terms: &[Vector<T>]) -> Vector<T> {
+        combine(base.map(Vec::as_slice), constant(factor), weights, terms)
+    }
+
+    fn stage(&self, slope: &Vector<T>, weights: &[f64], stages: &[Vector<T>], time_weight: f64) -> Vector<T> {
+        let rate = self.over.length.recip();
+        let mut sum = match self.f.mass.as_ref().filter(|_| !weights.is_empty()) {
+            Some(mass) => combine(Some(slope), rate, &[1.0], &[mass.times(&self.sum(None, 1.0, weights, stages))]),
+            None => combine(Some(slope), rate, weights, stages),
+        };
         for (sum, &rate) in
             sum.iter_mut().zip(&self.by_time).filter(|&(_, &rate)| time_weight != 0.0 && !is_known_zero(rate))
         {
@@ -60,12 +83,32 @@ impl<T: Float> Linearised<T> {
         }
         self.matrix.solve(sum)
     }
+}
+
+impl<'a, T: Float> Linearised<'a, T> {
+    fn new(f: &'a Field<T>, over: Interval<T>, y: &[Val<T>], gamma: f64) -> Self {
+        let (t, diagonal) = (over.time(0.0), over.length.recip() * constant::<T>(gamma.recip()));
+        // An infinite derivative, as of a square root at zero, would make the state stand still with no error. Without it the
+        // step has a lower order, and the controller keeps it short.
+        let mut matrix = f.jacobian(t, y, &|entry| -finite_or_zero(entry));
+        match &f.mass {
+            Some(mass) => mass.entries().for_each(|(place, entry)| matrix.add(place, entry * diagonal)),
+            None => (0..y.len()).for_each(|i| matrix.add([i, i], diagonal)),
+        }
+        let by_time = f.change((t, y), (constant(1.0), &vec![constant(0.0); y.len()]));
+        Self {
+            f,
+            over,
+            diagonal,
+            matrix: matrix.factored(),
+            by_time: by_time.into_iter().map(finite_or_zero).collect(),
+        }
+    }
 
     /// The `error` of a step between these `ends`, raised in each component that is far less stiff than the matrix says.
     /// Only those that the method `doubts`, or that cross zero, are looked at.
-    pub fn unless_stalled(
+    fn unless_stalled(
         &self,
-        f: &Field<T>,
         [old, new]: [End<T>; 2],
         error: Vector<T>,
         doubts: Vec<Val<bool>>,
@@ -74,7 +117,8 @@ impl<T: Float> Linearised<T> {
         let Some(tolerance) = tolerance else { return error };
         let (c, h) = (constant::<T>, self.over.length);
         let any = |flags: &[Val<bool>]| flags.iter().fold(lit(false), |any, &flag| any | flag);
-        let crosses: Vec<_> = old.y.iter().zip(new.y).map(|(&old, &new)| old.lt(c(0.0)) ^ new.lt(c(0.0))).collect();
+        let crosses = |k: usize| (old.y[k].lt(c(0.0)) ^ new.y[k].lt(c(0.0))) & lit(self.f.has_slope(k));
+        let crosses = Vec::from_iter((0..error.len()).map(crosses));
         let examined = || {
             let allowed: Vector<T> = (0..error.len()).map(|k| tolerance.at(k, new.y[k])).collect();
             // By its slopes, a component that stalls should have gone much further.
@@ -90,7 +134,7 @@ impl<T: Float> Linearised<T> {
             let raised = || {
                 let shift = |k: usize| select::<Val<T>>(lags[k], towards(lag(k), allowed[k]), c(0.0));
                 let shift: Vector<T> = (0..error.len()).map(shift).collect();
-                let excess = self.excess_of_stiffness(f, new.y, &shift);
+                let excess = self.excess_of_stiffness(new.y, &shift);
                 let raise = |k: usize| select(lags[k] & excess[k].gt(c(2.0)), error[k] * excess[k], error[k]);
                 (0..error.len()).map(raise).collect()
             };
@@ -101,15 +145,17 @@ impl<T: Float> Linearised<T> {
 
     /// For each component, how stiff the matrix says that the equation is, over how stiff it is from one `shift` beyond
     /// `y` to two. It is 1 for a linear equation, and 0 where the slope has turned back by the first.
-    fn excess_of_stiffness(&self, f: &Field<T>, y: &[Val<T>], shift: &[Val<T>]) -> Vector<T> {
-        let (c, slope_at) = (constant::<T>, |y: &[Val<T>]| f.at(self.over.time(1.0), y));
+    fn excess_of_stiffness(&self, y: &[Val<T>], shift: &[Val<T>]) -> Vector<T> {
+        let (c, slope_at) = (constant::<T>, |y: &[Val<T>]| self.f.at(self.over.time(1.0), y));
         let near: Vector<T> = y.iter().zip(shift).map(|(&y, &by)| y + by).collect();
         let near_slope = slope_at(&near);
-        let drives_on = |k: usize| towards(shift[k] * self.diagonal, near_slope[k]).gt(c(0.0));
+        let rates = self.f.unweighed(&near_slope);
+        let drives_on = |k: usize| towards(shift[k] * self.diagonal, rates[k]).gt(c(0.0));
         let onward: Vector<T> = (0..y.len()).map(|k| select(drives_on(k), shift[k], c(0.0))).collect();
         // As it waits for the first evaluation, the second also shares its registers on a GPU.
         let far_slope = slope_at(&near.iter().zip(&onward).map(|(&y, &by)| y + by).collect::<Vector<T>>());
-        let resistance = |k: usize| onward[k].mul_add(self.diagonal, near_slope[k] - far_slope[k]);
+        let weighed = self.f.weighed(onward.clone());
+        let resistance = |k: usize| weighed[k].mul_add(self.diagonal, near_slope[k] - far_slope[k]);
         let foretold = self.matrix.solve((0..y.len()).map(resistance).collect());
         let excess = |k: usize| detached(rough_quotient(onward[k].abs(), foretold[k].abs()));
         (0..y.len()).map(excess).collect()

@@ -9,6 +9,8 @@ mod tableaux;
 mod verlet;
 
 use foldwork::{Float, Val};
+pub(super) use linearised::towards;
+pub(super) use rosenbrock::{Linear, Rosenbrock, Stepped};
 pub use tableau::Tableau;
 
 use super::Field;
@@ -58,7 +60,7 @@ pub(super) struct Trial<T> {
     pub coarse_error: Option<Vector<T>>,
     /// The [terms](super::dense) of the dense output.
     pub dense: Vec<Vector<T>>,
-    /// The matrix `I / (γ h) - J` of a stiff method.
+    /// The matrix `M / (γ h) - J` of a stiff method.
     pub matrix: Option<Lu<T>>,
 }
 
@@ -75,6 +77,14 @@ impl Method {
             Self::Explicit(tableau) => tableau,
             Self::Rosenbrock23 | Self::Rodas5P | Self::Verlet => return None,
         })
+    }
+
+    pub(super) fn rosenbrock(self) -> Option<Rosenbrock> {
+        match self {
+            Self::Rosenbrock23 => Some(Rosenbrock::Order2),
+            Self::Rodas5P => Some(Rosenbrock::Rodas5P),
+            _ => None,
+        }
     }
 
     /// The power of the step's length with which its error estimate shrinks, if it has one.
@@ -107,11 +117,10 @@ impl Method {
         tolerance: Option<&Tolerance<T>>,
         is_dense: bool,
     ) -> Trial<T> {
-        match self {
-            Self::Rosenbrock23 => rosenbrock::rosenbrock23(f, over, y, slope, tolerance),
-            Self::Rodas5P => rosenbrock::rodas5p(f, over, y, slope, tolerance, is_dense),
-            Self::Verlet => verlet::step(f, over, y, slope),
-            _ => explicit::step(self.tableau().expect("any other method has a tableau"), f, over, y, slope, is_dense),
+        match (self.rosenbrock(), self.tableau()) {
+            (Some(method), _) => linearised::step(method, f, over, [y, slope], tolerance, is_dense),
+            (_, Some(tableau)) => explicit::step(tableau, f, over, y, slope, is_dense),
+            _ => verlet::step(f, over, y, slope),
         }
     }
 }

@@ -1,82 +1,105 @@
-//! Steps of Rosenbrock methods. Each stage solves a linear system with the one matrix `I / (γ h) - J`.
+//! Steps of Rosenbrock methods. Each stage solves a linear system with the one matrix `M / (γ h) - J`.
+//!
+//! They know nothing of the state, so they serve a trajectory in a closure and a system that is a whole array alike.
 
 use std::f64::consts::SQRT_2;
 
 use foldwork::{Float, Val, lit};
 
-use super::linearised::{End, Linearised};
-use super::{Trial, Vector, combine, unless_stuck};
 use crate::floats::constant;
-use crate::ode::Field;
-use crate::ode::interval::Interval;
-use crate::ode::norm::Tolerance;
 
-/// The stages are `γ h` times the `k₁`, `k₂ - k₁` and `k₃` of Shampine and Reichelt, *The MATLAB ODE Suite*.
-pub(super) fn rosenbrock23<T: Float>(
-    f: &Field<T>,
-    over: Interval<T>,
-    y: &[Val<T>],
-    slope: &[Val<T>],
-    tolerance: Option<&Tolerance<T>>,
-) -> Trial<T> {
-    const GAMMA: f64 = 1.0 / (2.0 + SQRT_2);
-    const E32: f64 = 6.0 + SQRT_2;
-    let (linear, one, unit) = (Linearised::new(f, over, y, GAMMA), constant::<T>(1.0), constant::<T>(GAMMA.recip()));
-    let mut stages = vec![linear.stage(slope, &[], &[], GAMMA)];
-    let middle = f.at(over.time(0.5), &combine(Some(y), unit, &[0.5], &stages));
-    stages.push(linear.stage(&middle, &[-1.0 / GAMMA], &stages, 0.0));
-    let next = combine(Some(y), unit, &[1.0, 1.0], &stages);
-    let next_slope = f.at(over.time(1.0), &next);
-    let slopes = combine(Some(&next_slope), one, &[2.0, E32], &[slope.to_vec(), middle]);
-    stages.push(linear.stage(&slopes, &[-(E32 + 2.0) / GAMMA, -E32 / GAMMA], &stages, GAMMA));
-    let error = combine(None, unit, &[-1.0 / 6.0, -2.0 / 6.0, 1.0 / 6.0], &stages);
-    let ends = [End { y, slope }, End { y: &next, slope: &next_slope }];
-    Trial {
-        error: linear.unless_stalled(f, ends, error, vec![lit(true); y.len()], tolerance),
-        y: next,
-        slope: next_slope,
-        matrix: Some(linear.matrix),
-        coarse_error: None,
-        dense: vec![combine(None, unit, &[0.0, -1.0 / (1.0 - 2.0 * GAMMA)], &stages)],
+/// A step's equation, linearised at its start.
+pub(in crate::ode) trait Linear {
+    type State: Clone;
+
+    /// The right-hand side at a `node` of the step.
+    fn slope(&self, node: f64, y: &Self::State) -> Self::State;
+
+    /// `base + factor Σ weights[k] terms[k]`, where a missing base is zero.
+    fn sum(&self, base: Option<&Self::State>, factor: f64, weights: &[f64], terms: &[Self::State]) -> Self::State;
+
+    /// The stage for the right-hand side `slope + M Σ weights[j] stages[j] / h + time_weight h ∂f/∂t`.
+    fn stage(&self, slope: &Self::State, weights: &[f64], stages: &[Self::State], time_weight: f64) -> Self::State;
+}
+
+pub(in crate::ode) struct Stepped<S> {
+    pub y: S,
+    pub slope: S,
+    pub error: S,
+    pub stages: Vec<S>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::ode) enum Rosenbrock {
+    Order2,
+    Rodas5P,
+}
+
+impl Rosenbrock {
+    pub fn gamma(self) -> f64 {
+        match self {
+            Self::Order2 => GAMMA,
+            Self::Rodas5P => RODAS_GAMMA,
+        }
+    }
+
+    /// Steps from `y`, where the right-hand side is `slope`.
+    pub fn step<L: Linear>(self, linear: &L, y: &L::State, slope: &L::State) -> Stepped<L::State> {
+        match self {
+            Self::Order2 => rosenbrock23(linear, y, slope),
+            Self::Rodas5P => rodas5p(linear, y, slope),
+        }
+    }
+
+    /// The weights of the stages in each [term](crate::ode::dense) of the dense output.
+    pub fn dense_weights(self) -> Vec<Vec<f64>> {
+        // The published polynomial is `H₀ + θ H₁ + θ² H₂`.
+        let [first, second, third] = RODAS_DENSE;
+        match self {
+            Self::Order2 => vec![vec![0.0, -1.0 / (GAMMA * (1.0 - 2.0 * GAMMA))]],
+            Self::Rodas5P => [first, std::array::from_fn(|k| second[k] + third[k]), third.map(|weight| -weight)]
+                .map(Vec::from)
+                .into(),
+        }
+    }
+
+    /// Whether a component may have stalled, from its last two stages. Those of Rodas5P are corrections at the step's end. A matrix that is
+    /// far too stiff makes them alike: here, with a ratio from 2/3 to 8/3.
+    pub fn doubts<T: Float>(self, earlier: Val<T>, last: Val<T>) -> Val<bool> {
+        match self {
+            Self::Order2 => lit(true),
+            Self::Rodas5P => earlier.mul_add(constant::<T>(-5.0 / 3.0), last).abs().lt(earlier.abs()),
+        }
     }
 }
 
-pub(super) fn rodas5p<T: Float>(
-    f: &Field<T>,
-    over: Interval<T>,
-    y: &[Val<T>],
-    slope: &[Val<T>],
-    tolerance: Option<&Tolerance<T>>,
-    is_dense: bool,
-) -> Trial<T> {
-    let (linear, one) = (Linearised::new(f, over, y, RODAS_GAMMA), constant::<T>(1.0));
-    let (mut stages, mut state) = (vec![linear.stage(slope, &[], &[], RODAS_GAMMA)], Vec::new());
-    let plus_last = |state: &[Val<T>], stages: &[Vector<T>]| -> Vector<T> {
-        state.iter().zip(&stages[stages.len() - 1]).map(|(&y, &k)| y + k).collect()
-    };
+const GAMMA: f64 = 1.0 / (2.0 + SQRT_2);
+
+/// The stages are `γ h` times the `k₁`, `k₂ - k₁` and `k₃` of Shampine and Reichelt, *The MATLAB ODE Suite*.
+fn rosenbrock23<L: Linear>(linear: &L, y: &L::State, slope: &L::State) -> Stepped<L::State> {
+    const E32: f64 = 6.0 + SQRT_2;
+    let unit = GAMMA.recip();
+    let mut stages = vec![linear.stage(slope, &[], &[], GAMMA)];
+    let middle = linear.slope(0.5, &linear.sum(Some(y), unit, &[0.5], &stages));
+    stages.push(linear.stage(&middle, &[-1.0 / GAMMA], &stages, 0.0));
+    let next = linear.sum(Some(y), unit, &[1.0, 1.0], &stages);
+    let next_slope = linear.slope(1.0, &next);
+    let slopes = linear.sum(Some(&next_slope), 1.0, &[2.0, E32], &[slope.clone(), middle]);
+    stages.push(linear.stage(&slopes, &[-(E32 + 2.0) / GAMMA, -E32 / GAMMA], &stages, GAMMA));
+    let error = linear.sum(None, unit, &[-1.0 / 6.0, -2.0 / 6.0, 1.0 / 6.0], &stages);
+    Stepped { y: next, slope: next_slope, error, stages }
+}
+
+fn rodas5p<L: Linear>(linear: &L, y: &L::State, slope: &L::State) -> Stepped<L::State> {
+    let (mut stages, mut state) = (vec![linear.stage(slope, &[], &[], RODAS_GAMMA)], y.clone());
+    let plus_last =
+        |state: &L::State, stages: &[L::State]| linear.sum(Some(state), 1.0, &[1.0], &stages[stages.len() - 1..]);
     for (node, time_weight, states, weights) in RODAS_STAGES {
-        state = if states.is_empty() { plus_last(&state, &stages) } else { combine(Some(y), one, states, &stages) };
-        stages.push(linear.stage(&f.at(over.time(node), &state), weights, &stages, time_weight));
+        state = if states.is_empty() { plus_last(&state, &stages) } else { linear.sum(Some(y), 1.0, states, &stages) };
+        stages.push(linear.stage(&linear.slope(node, &state), weights, &stages, time_weight));
     }
     let next = plus_last(&state, &stages);
-    let next_slope = f.at(over.time(1.0), &next);
-    // The published polynomial is `H₀ + θ H₁ + θ² H₂`.
-    let [first, second, third] = RODAS_DENSE;
-    let rows = [first, std::array::from_fn(|k| second[k] + third[k]), third.map(|weight| -weight)];
-    // The last two stages are corrections at the step's end. A matrix that is far too stiff makes them alike: here,
-    // with a ratio from 2/3 to 8/3.
-    let [earlier, error] = stages.last_chunk().expect("there are eight");
-    let doubts =
-        earlier.iter().zip(error).map(|(&a, &b)| a.mul_add(constant::<T>(-5.0 / 3.0), b).abs().lt(a.abs())).collect();
-    let ends = [End { y, slope }, End { y: &next, slope: &next_slope }];
-    Trial {
-        error: linear.unless_stalled(f, ends, unless_stuck(error.clone(), &next_slope), doubts, tolerance),
-        matrix: Some(linear.matrix),
-        coarse_error: None,
-        y: next,
-        slope: next_slope,
-        dense: rows.iter().filter(|_| is_dense).map(|weights| combine(None, one, weights, &stages)).collect(),
-    }
+    Stepped { slope: linear.slope(1.0, &next), y: next, error: stages[stages.len() - 1].clone(), stages }
 }
 
 /// The values of Rodas5P are those that OrdinaryDiffEq.jl gives.

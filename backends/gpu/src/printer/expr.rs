@@ -16,17 +16,22 @@ fn promoted(ty: Ty) -> Ty {
 
 impl Body<'_> {
     pub(super) fn expression(&self, expr: Expr, fast: bool) -> String {
-        let dialect = self.dialect;
+        let (dialect, signature) = (self.dialect, self.program.map(|program| &program.signature));
         if let Some(approximate) = fast.then(|| self.approximation(expr)).flatten() {
             return approximate;
         }
         match expr {
-            Expr::Const(Ty::F64, bits) if self.words.contains(&Word::Literal(bits)) => {
+            Expr::Const(Ty::F64, bits)
+                if signature.is_some_and(|own| own.positions.contains_key(&Word::Literal(bits))) =>
+            {
                 self.word_as(Ty::F64, &word_name(Word::Literal(bits)))
             }
             Expr::Const(ty, word) if ty.is_float() => format!("{} /* {} */", self.literal(ty, word), ty.show(word)),
             Expr::Const(ty, word) => self.literal(ty, word),
-            Expr::Param(ty, position) => self.word_as(ty, &word_name(Word::Param(position))),
+            Expr::Param(ty, position) => match signature.filter(|own| own.has_table) {
+                Some(own) => self.word_as(ty, &format!("table[{}]", own.positions[&Word::Param(position)])),
+                None => self.word_as(ty, &word_name(Word::Param(position))),
+            },
             Expr::Unary(op, a) => self.unary(op, a),
             Expr::Binary(op, a, b) if self.ty(a).is_float() => self.float_binary(op, a, b),
             Expr::Binary(op, a, b) => self.integer_binary(op, a, b),

@@ -2,6 +2,10 @@
 
 mod dialect;
 mod expr;
+mod functions;
+mod parts;
+mod pieces;
+mod source;
 mod stmt;
 mod vectors;
 mod walks;
@@ -9,11 +13,13 @@ mod walks;
 use std::collections::BTreeSet;
 
 use foldwork_core::internal::ir::{Expr, Function, Math, Stmt, Ty, Unary};
+use source::Source;
+pub use source::units;
 use stmt::{Body, Role};
 
 use crate::Target;
-use crate::kernel::{Entry, Global, VECTOR_BYTES, Word};
-use crate::signature::{Signature, Use};
+use crate::kernel::{Entry, Global, Word};
+use crate::signature::Signature;
 
 /// An elementary function that is called more often than this is not inlined, which keeps compiles short.
 const MAX_INLINED_CALLS: usize = 24;
@@ -47,53 +53,9 @@ pub fn print(entries: &[Entry], guarded: bool, target: &Target) -> (String, Vec<
         source += &format!("\n{qualifiers} {ty} {name}({}) {{\n{body}  return {result};\n}}\n", args.join(", "));
     }
 
-    let signatures: Vec<_> = entries.iter().map(|entry| Signature::of(entry, guarded, target.max_args)).collect();
-    for (entry, signature) in entries.iter().zip(&signatures) {
-        let (args, mut locals) = arguments(signature, target);
-        for (k, &(ty, len)) in entry.shared.iter().enumerate() {
-            let (space, ty) = (dialect.shared_space(), stored(ty));
-            locals += &format!("  {space} {ty} shared{k}[{len}] __attribute__((aligned({VECTOR_BYTES})));\n");
-        }
-        if guarded {
-            let start = if entry.has_user_loop() { dialect.is_fault_free() } else { "true" };
-            locals += &format!("  bool alive = {start};\n");
-        }
-        let (head, body) = (
-            dialect.entry_qualifiers(entry.threads, entry.resident),
-            Body::print(&entry.function, Role::Entry(entry, signature), target),
-        );
-        source += &format!("\n{head} {}({}) {{\n{locals}{body}}}\n", entry.name, args.join(", "));
-    }
-    (source, signatures)
-}
-
-/// The declarations of an entry's arguments, and of what it takes from the table and the arena.
-fn arguments(signature: &Signature, target: &Target) -> (Vec<String>, String) {
-    let space = target.dialect.global_space();
-    let pointer = |used: &Use| format!("{space}{}{}*", if used.is_written { "" } else { "const " }, stored(used.ty));
-    // A buffer that is both read and written may pass values between threads.
-    let declare = |used: &Use| match used.is_read && used.is_written {
-        true => format!("{} {}", pointer(used), buffer_name(used.global)),
-        false => format!("{} {} {}", pointer(used), target.dialect.restrict(), buffer_name(used.global)),
-    };
-    let mut args: Vec<String> = signature.buffers[..signature.direct].iter().map(declare).collect();
-    let mut locals = String::new();
-    if !signature.has_table {
-        args.extend(signature.words.iter().map(|&word| format!("u64 {}", word_name(word))));
-        return (args, locals);
-    }
-    args.push(format!("{space}const u64* table"));
-    for (k, &word) in signature.words.iter().enumerate() {
-        locals += &format!("  u64 {} = table[{k}];\n", word_name(word));
-    }
-    if !signature.packed().is_empty() {
-        args.push(format!("{space}u8* arena"));
-    }
-    for (k, used) in (signature.words.len()..).zip(signature.packed()) {
-        let pointer = pointer(used);
-        locals += &format!("  {pointer} {} = ({pointer})(arena + table[{k}]);\n", buffer_name(used.global));
-    }
-    (args, locals)
+    let mut source = Source::new(source);
+    let signatures = entries.iter().map(|entry| functions::print(entry, guarded, target, &mut source)).collect();
+    (source.finish(), signatures)
 }
 
 /// An elementary function that a kernel calls.

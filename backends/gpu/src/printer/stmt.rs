@@ -1,13 +1,13 @@
 //! Statements in C.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use foldwork_core::internal::ir::{Binary, Expr, Function, Id, Region, Stmt, Ty};
 
+use super::functions::Program;
 use super::walks::Walks;
 use super::{buffer_name, word_name};
-use crate::kernel::{Column, Effect, Entry, Space, Word, has_effects};
-use crate::signature::Signature;
+use crate::kernel::{Column, Effect, Entry, Space, has_effects};
 use crate::{Dialect, Target};
 
 pub const LANES: [char; 4] = ['x', 'y', 'z', 'w'];
@@ -23,11 +23,12 @@ fn has_checks(region: &Region) -> bool {
 /// What a function is.
 #[derive(Clone, Copy)]
 pub enum Role<'a> {
-    Entry(&'a Entry, &'a Signature),
+    /// The whole of an entry.
+    Entry(&'a Program<'a>),
+    /// One of its parts or runs.
+    Within(&'a Program<'a>),
     /// An elementary function, whose divisions may all be `moderate_quotient`s.
-    Helper {
-        is_moderate: bool,
-    },
+    Helper { is_moderate: bool },
 }
 
 /// The body of a function, as it is being printed.
@@ -37,12 +38,10 @@ pub struct Body<'a> {
     pub is_nvidia: bool,
     pub is_moderate: bool,
     /// `None` for an elementary function, which has neither effects nor checks.
-    entry: Option<&'a Entry>,
+    pub program: Option<&'a Program<'a>>,
     guarded: bool,
-    /// The words that are arguments.
-    pub words: HashSet<Word>,
     /// The expression of each value printed so far, and whether it is marked as approximate.
-    definitions: Vec<Option<(Expr, bool)>>,
+    definitions: HashMap<Id, (Expr, bool)>,
     pub walks: Walks,
     /// The reads that wait in their vectors, each with the line that defines it.
     pub unpicked: Vec<(Id, String)>,
@@ -51,35 +50,44 @@ pub struct Body<'a> {
 }
 
 impl<'a> Body<'a> {
-    pub fn print(function: &'a Function, role: Role<'a>, target: &Target) -> String {
+    pub fn new(function: &'a Function, role: Role<'a>, target: &Target) -> Self {
         let Target { dialect, is_nvidia, .. } = *target;
-        let (entry, is_moderate) = match role {
-            Role::Entry(entry, signature) => (Some((entry, signature)), false),
-            Role::Helper { is_moderate } => (None, is_moderate),
+        let (program, walks, is_moderate) = match role {
+            Role::Entry(program) => (Some(program), Walks::of(program.entry), false),
+            Role::Within(program) => (Some(program), Walks::default(), false),
+            Role::Helper { is_moderate } => (None, Walks::default(), is_moderate),
         };
-        let guarded = entry.is_some_and(|(_, signature)| signature.guarded);
-        let words = entry.iter().flat_map(|(_, signature)| &signature.words).copied().collect();
-        let entry = entry.map(|(entry, _)| entry);
-        let definitions = vec![None; function.types.len()];
-        let (walks, unpicked, text) = (entry.map(Walks::of).unwrap_or_default(), Vec::new(), String::new());
-        let mut body = Self {
+        let guarded = program.is_some_and(|program| program.signature.guarded);
+        let (definitions, unpicked, text) = Default::default();
+        Self {
             function,
             dialect,
             is_nvidia,
             is_moderate,
-            entry,
+            program,
             guarded,
-            words,
             definitions,
             walks,
             unpicked,
             text,
             depth: 1,
-        };
+        }
+    }
+
+    pub fn print(function: &'a Function, role: Role<'a>, target: &Target) -> String {
+        let mut body = Self::new(function, role, target);
         body.open_outputs();
         body.statements(&function.body);
         body.close_outputs();
-        body.text
+        body.finish()
+    }
+
+    pub fn finish(self) -> String {
+        self.text
+    }
+
+    fn entry(&self) -> &'a Entry {
+        self.program.expect("only entries have effects and scratch arrays").entry
     }
 
     pub fn ty(&self, id: Id) -> Ty {
@@ -87,7 +95,7 @@ impl<'a> Body<'a> {
     }
 
     pub fn definition(&self, id: Id) -> Option<(Expr, bool)> {
-        self.definitions[id.index()]
+        self.definitions.get(&id).copied()
     }
 
     pub fn line(&mut self, line: &str) {
@@ -100,6 +108,11 @@ impl<'a> Body<'a> {
 
     /// Prints `region` one level deeper, and then assigns its results to `targets`, all at once.
     fn block(&mut self, region: &Region, targets: &[Id]) {
+        if let Some(program) = self.program
+            && let Some(call) = program.parts.calls.get(&std::ptr::from_ref(region))
+        {
+            return self.line(&program.call(call, targets));
+        }
         self.depth += 1;
         self.statements(region);
         let mut values: Vec<String> = region.results.iter().map(Id::to_string).collect();
@@ -115,55 +128,62 @@ impl<'a> Body<'a> {
     }
 
     fn statements(&mut self, region: &Region) {
-        for stmt in &region.stmts {
-            if !matches!(stmt, Stmt::Let { .. }) {
-                self.pick();
+        region.stmts.iter().for_each(|stmt| self.statement(stmt));
+        self.pick();
+    }
+
+    /// The line that opens the loop with this `body`.
+    pub fn opening(&self, body: &Region) -> &'static str {
+        match self.guarded && !has_effects(body) {
+            true if has_checks(body) => "while (alive) {",
+            // A compiler unrolls only the plain form.
+            true => "if (alive) for (;;) {",
+            false => "for (;;) {",
+        }
+    }
+
+    pub fn statement(&mut self, stmt: &Stmt) {
+        if !matches!(stmt, Stmt::Let { .. }) {
+            self.pick();
+        }
+        match stmt {
+            &Stmt::Let { id, expr, fast } => {
+                if !self.through_vector(id, expr) {
+                    self.define(id, self.expression(expr, fast));
+                }
+                if let Expr::Check { ok, site, .. } = expr {
+                    let swap = self.dialect.compare_and_swap();
+                    self.line(&format!(
+                        "if (!{ok}) {{ alive = false; {swap}(faults, 0U, (u32)first_code + {site}U); }}"
+                    ));
+                }
+                self.definitions.insert(id, (expr, fast));
             }
-            match stmt {
-                &Stmt::Let { id, expr, fast } => {
-                    if !self.through_vector(id, expr) {
-                        self.define(id, self.expression(expr, fast));
-                    }
-                    if let Expr::Check { ok, site, .. } = expr {
-                        let swap = self.dialect.compare_and_swap();
-                        self.line(&format!(
-                            "if (!{ok}) {{ alive = false; {swap}(faults, 0U, (u32)first_code + {site}U); }}"
-                        ));
-                    }
-                    self.definitions[id.index()] = Some((expr, fast));
+            Stmt::If { cond, then, otherwise, results } => {
+                results.iter().for_each(|&id| self.line(&format!("{} {id};", self.ty(id))));
+                self.line(&format!("if ({cond}) {{"));
+                self.block(then, results);
+                if **otherwise != Region::default() {
+                    self.line("} else {");
+                    self.block(otherwise, results);
                 }
-                Stmt::If { cond, then, otherwise, results } => {
-                    results.iter().for_each(|&id| self.line(&format!("{} {id};", self.ty(id))));
-                    self.line(&format!("if ({cond}) {{"));
-                    self.block(then, results);
-                    if **otherwise != Region::default() {
-                        self.line("} else {");
-                        self.block(otherwise, results);
-                    }
-                    self.line("}");
-                }
-                Stmt::Loop { init, body, results } => {
-                    body.args.iter().zip(init).for_each(|(&state, start)| self.define(state, start));
-                    self.open_reads(body);
-                    self.line(match self.guarded && !has_effects(body) {
-                        true if has_checks(body) => "while (alive) {",
-                        // A compiler unrolls only the plain form.
-                        true => "if (alive) for (;;) {",
-                        false => "for (;;) {",
-                    });
-                    self.block(body, &body.args);
-                    self.line("}");
-                    results.iter().zip(&body.args).for_each(|(&result, state)| self.define(result, state));
-                }
-                Stmt::While(cond) => self.line(&format!("if (!{cond}) break;")),
-                Stmt::Custom { .. } => unreachable!("custom rules are inlined"),
-                Stmt::Effect { op, args, results } => {
-                    let effect = self.entry.expect("only entries have effects").effects[*op as usize];
-                    self.effect(effect, args, &results.iter().map(|&(id, _)| id).collect::<Vec<_>>());
-                }
+                self.line("}");
+            }
+            Stmt::Loop { init, body, results } => {
+                body.args.iter().zip(init).for_each(|(&state, start)| self.define(state, start));
+                self.open_reads(body);
+                self.line(self.opening(body));
+                self.block(body, &body.args);
+                self.line("}");
+                results.iter().zip(&body.args).for_each(|(&result, state)| self.define(result, state));
+            }
+            Stmt::While(cond) => self.line(&format!("if (!{cond}) break;")),
+            Stmt::Custom { .. } => unreachable!("custom rules are inlined"),
+            Stmt::Effect { op, args, results } => {
+                let effect = self.entry().effects[*op as usize];
+                self.effect(effect, args, &results.iter().map(|&(id, _)| id).collect::<Vec<_>>());
             }
         }
-        self.pick();
     }
 
     /// The name of `column`, and the address space of a pointer to it.
@@ -204,7 +224,7 @@ impl<'a> Body<'a> {
 
     /// A cell of a scratch array, as something to read or assign.
     pub fn scratch_cell(&self, buffer: u32, index: Id) -> String {
-        self.cells(self.entry.expect("only entries have scratch arrays").scratch[buffer as usize], index, 1, "")
+        self.cells(self.entry().scratch[buffer as usize], index, 1, "")
     }
 
     fn effect(&mut self, effect: Effect, args: &[Id], results: &[Id]) {

@@ -1,10 +1,10 @@
 //! The way back through each statement.
 
 use super::slope::{Slopes, get, set};
-use super::{Reverse, Sink, Slope, outer_values, ty, untaken};
+use super::{Reverse, Sink, Slope, ty, untaken};
 use crate::autodiff::change::Change;
 use crate::autodiff::partials::{Point, steep_operand};
-use crate::ir::{Binary, Expr, Id, Region, Stmt, Ty};
+use crate::ir::{Binary, Expr, Id, Region, Stmt, Ty, outer_values};
 use crate::trace::{self, Handle};
 use crate::{Float, Val, lit, select};
 

@@ -2,39 +2,12 @@
 
 use std::ops::Range;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::{Reverse, ty};
 use crate::autodiff::activity::{Flow, carriers, exits};
 use crate::ir::{Binary, Compare, Expr, Id, Region, Stmt, Ty};
 use crate::trace::{self, Handle};
-
-/// The values that `regions` use and do not define, in the order of their first use.
-pub(crate) fn outer_values(regions: &[&Region]) -> Vec<Id> {
-    fn visit(region: &Region, seen: &mut FxHashSet<Id>, found: &mut Vec<Id>) {
-        seen.extend(&region.args);
-        for stmt in &region.stmts {
-            let (used, inner, defined): (&[Id], &[&Region], &[Id]) = match stmt {
-                Stmt::Let { id, expr, .. } => (&expr.operands(), &[], std::slice::from_ref(id)),
-                Stmt::If { cond, then, otherwise, results } => {
-                    (std::slice::from_ref(cond), &[then, otherwise], results)
-                }
-                Stmt::Loop { init: args, body, results } | Stmt::Custom { args, body, results, .. } => {
-                    (args, &[body], results)
-                }
-                Stmt::While(cond) => (std::slice::from_ref(cond), &[], &[]),
-                Stmt::Effect { .. } => unreachable!("only back ends have effects"),
-            };
-            found.extend(used.iter().filter(|&&id| seen.insert(id)));
-            inner.iter().for_each(|region| visit(region, seen, found));
-            seen.extend(defined);
-        }
-        found.extend(region.results.iter().filter(|&&id| seen.insert(id)));
-    }
-    let (mut seen, mut found) = Default::default();
-    regions.iter().for_each(|region| visit(region, &mut seen, &mut found));
-    found
-}
 
 pub(crate) fn definition(id: Id) -> Option<Expr> {
     trace::within([], |trace| trace.builder.definition(id))

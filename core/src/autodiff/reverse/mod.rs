@@ -12,7 +12,7 @@ mod slope;
 use std::cell::{Cell, RefCell};
 
 use checkpoints::Checkpoints;
-pub(crate) use loops::{Sum, definition, most_rounds, outer_values};
+pub(crate) use loops::{Sum, definition, most_rounds};
 use rules::Rules;
 pub(crate) use rules::steered;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -64,6 +64,8 @@ pub(crate) struct Outside<'a> {
     pub is_steep: [bool; 2],
     /// Whether the caller is [hoping](Reverse::hoping) that no guard is needed.
     pub is_hopeful: bool,
+    /// The arguments that are scratch arrays, with their lengths.
+    pub scratch_arrays: Vec<(Id, u32)>,
 }
 
 /// What has come back through a region.
@@ -121,7 +123,8 @@ impl<'a> Reverse<'a> {
         let [is_steep_before, is_steep_after] = outside.is_steep;
         let tells_zeros_apart = is_steep_before || !poles.is_empty();
         let steep = back.reached(if is_steep_after { ends } else { poles });
-        let (values, checkpoints, scratch_arrays) = (RefCell::default(), RefCell::default(), region.scratch_arrays());
+        let (values, checkpoints) = Default::default();
+        let scratch_arrays = region.scratch_arrays_with(outside.scratch_arrays.clone());
         let is_guarded = Cell::new(!outside.is_hopeful);
         Self {
             region,

@@ -130,7 +130,9 @@ impl Reverse<'_> {
                 let Some(Traced { rule, .. }) = rules.get(&results[0]) else { return };
                 let (region, point) = (rule.region(), self.values(args));
                 let is_steep = [self.tells_zeros_apart, results.iter().any(|id| self.steep.contains(id))];
-                let outside = Outside { is_steep, ..Outside::default() };
+                let lens = region.args.iter().zip(args.iter().cycle());
+                let scratch_arrays = lens.filter_map(|(&own, &arg)| Some((own, self.len_of(arg)?))).collect();
+                let outside = Outside { is_steep, scratch_arrays, ..Outside::default() };
                 let moving = region.args[args.len()..].iter().zip(args).filter(|(_, arg)| self.is_active(arg));
                 let seeds = [vec![None; results.len()], seeds].concat();
                 let seeded = Vec::from_iter(seeds.iter().map(Option::is_some));

@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use crate::autodiff::reverse::outer_values;
 use crate::gradient::build::at;
-use crate::ir::{Id, Region, Stmt};
+use crate::ir::{Id, Region, Stmt, outer_values};
 
 /// The statements of a region that some of its results need, and the positions of the arguments that those use.
 pub(super) struct Cone {

@@ -29,14 +29,17 @@
 //! Two lists that stand in one place must have the same lengths: the sides of a choice, a loop's state before and after a
 //! step, a point and its direction. Each function panics if they do not.
 
-use std::panic::Location;
-use std::rc::Rc;
+pub(crate) mod derivatives;
+pub(crate) mod subroutine;
 
-use crate::autodiff::{differentiate, reverse};
+use std::panic::Location;
+
+pub use derivatives::{custom_jvp, gradient, jacobian, jvp};
+
 pub use crate::scalar::Scratch;
-use crate::scalar::{assemble, counted_within, flatten, pushing_to, taking_from, types_of, with_rule};
+use crate::scalar::{assemble, counted_within, flatten, pushing_to, taking_from, types_of};
 use crate::trace::{self, Body, Handle, Lambda};
-use crate::{Float, IntoVal, Scalar, Seq, Traced, Val, lit};
+use crate::{IntoVal, Scalar, Seq, Traced, Val, lit};
 
 /// A [`Traced`] value, a `Vec` of lists, a [`Scratch`] array, or a pair of a list and one of the last two.
 #[diagnostic::on_unimplemented(
@@ -122,15 +125,6 @@ impl Flat {
         let mut flat = Self { handles: Vec::with_capacity(16), lengths: Vec::new(), has_scratch: false };
         list.append_to(&mut flat);
         flat
-    }
-
-    /// Refuses the point of a derivative if it has a scratch array. A rule measures the direction by its numbers.
-    #[track_caller]
-    fn check_point(&self) {
-        if self.has_scratch {
-            let cause = "a `Scratch` cannot be the argument of a derivative or a rule; pass the numbers that fill it";
-            trace::refuse(crate::Error::invalid_argument(cause));
-        }
     }
 }
 
@@ -235,42 +229,4 @@ fn run_while(init: &[Handle], limit: usize, goes_on: &dyn Fn(&[Handle]) -> Val<b
     });
     last.pop();
     last
-}
-
-/// [`jvp`](crate::jvp) for lists: `f(x)`, and its derivative in `direction`. `f` may use and return scratch arrays, but `x` may hold none.
-#[track_caller]
-pub fn jvp<X: List, Y: List>(f: impl Fn(X) -> Y, x: &X, direction: &X) -> (Y, Y) {
-    let (x, direction, mut lengths) = (Flat::of(x), Flat::of(direction), Vec::new());
-    x.check_point();
-    check_lengths("a point and its direction", &x.lengths, &direction.lengths);
-    let f = Lambda::new(&trace::types(&x.handles), &mut |args| {
-        let y = Flat::of(&f(rebuilt(&x.lengths, args)));
-        lengths = y.lengths;
-        y.handles
-    });
-    let (values, tangents) = differentiate(f.region(), &x.handles, &direction.handles);
-    (rebuilt(&lengths, &values), rebuilt(&lengths, &tangents))
-}
-
-/// [`custom_jvp`](crate::extend::custom_jvp) for a function of a list, whose result is of a fixed size.
-#[track_caller]
-pub fn custom_jvp<X: List, Y: Traced>(f: impl Fn(X) -> Y, rule: impl Fn(X, X) -> (Y, Y) + 'static, x: &X) -> Y {
-    let x = Flat::of(x);
-    x.check_point();
-    let Flat { handles, lengths, .. } = x;
-    let own = lengths.clone();
-    let rule = move |x: &[Handle], dx: &[Handle]| {
-        let (y, dy) = rule(rebuilt(&own, x), rebuilt(&own, dx));
-        (flatten(y), flatten(dy))
-    };
-    assemble(&with_rule(&handles, &mut |x| flatten(f(rebuilt(&lengths, x))), Rc::new(rule)))
-}
-
-/// [`gradient`](crate::gradient) for lists. `f` may use scratch arrays, but `x` may hold none.
-#[track_caller]
-pub fn gradient<X: List, T: Float>(f: impl Fn(X) -> Val<T>, x: &X) -> X {
-    let x = Flat::of(x);
-    x.check_point();
-    let f = Lambda::new(&trace::types(&x.handles), &mut |args| flatten(f(rebuilt(&x.lengths, args))));
-    rebuilt(&x.lengths, &reverse::gradient(f, &x.handles))
 }
