@@ -19,7 +19,7 @@ pack() {
 }
 pack bin test --workspace "${@:2}" --test suite --test programs ${2:+--test features} --no-run
 pack bin build --workspace "${@:2}" --release --bench yardstick --bench compare --bench whole_programs --bench gradients \
-  --bench neighbours
+  --bench neighbours --bench solvers
 pack examples build --workspace "${@:2}" --release --examples
 # The executables have most of their bytes in common, which a wide window finds.
 tar -C "$bundle" --remove-files -c bin examples | xz --lzma2=preset=0,dict=32MiB,mf=hc4 >"$bundle/programs.tar.xz"

@@ -20,7 +20,7 @@ for arg in "$@"; do
       ;;
   esac
 done
-all_programs=$(bin/whole_programs --list && bin/gradients --list) kernels=() programs=()
+all_programs=$(bin/whole_programs --list && bin/gradients --list && bin/solvers --list) kernels=() programs=()
 for name in "${names[@]}"; do
   if grep -qxFe "$name" <<<"$all_programs"; then programs+=("$name"); else kernels+=("$name"); fi
 done
@@ -79,14 +79,32 @@ run_kernels() {
   bin/yardstick --crossover "${kernels[@]}" 2> >(grep -v 'mean attempts' >&2) || [ $? -eq 3 ]
 }
 
+run_solvers() {
+  solve() { CUDA_CACHE_DISABLE=1 FOLDWORK_CACHE_MB=0 FOLDWORK_DEVICE=$1 bin/solvers "${scale[@]}" "$2" | sed -u "s/,foldwork/&-${1%:*}/"; }
+  for name in "$@"; do
+    if [ "$name" = brusselator ]; then
+      RAYON_NUM_THREADS=1 solve cpu "$name"
+    elif FOLDWORK_GRI30=$(python3 -c 'import cantera; print(cantera.__path__[0])')/data/gri30.yaml; then
+      export FOLDWORK_GRI30
+      for own in $(printf '%s\n' "$device" cpu | uniq); do solve "$own" "$name"; done
+    else
+      echo "skipped $name: it needs cantera" >&2
+      continue
+    fi
+    ! $python || python3 peers/solver_peers.py "${scale[@]}" "$name"
+  done
+}
+
 run_programs() {
   # The rows say `foldwork`, and the targets name the back end too.
   for bench in whole_programs gradients; do
     CUDA_CACHE_DISABLE=1 FOLDWORK_CACHE_MB=0 FOLDWORK_DEVICE=$device "bin/$bench" "${scale[@]}" "${programs[@]}" |
       sed -u "/,foldwork-value/!s/,foldwork/&-${device%:*}/"
   done
+  mapfile -t solves < <(printf '%s\n' "${programs[@]}" | grep -xFf <(bin/solvers --list))
+  [ ${#solves[@]} -eq 0 ] || run_solvers "${solves[@]}"
   [ -n "$peers" ] || return 0
-  mapfile -t plain < <(printf '%s\n' "${programs[@]}" | grep -v ^grad_)
+  mapfile -t plain < <(printf '%s\n' "${programs[@]}" | grep -v ^grad_ | grep -vxFf <(bin/solvers --list))
   mapfile -t losses < <(printf '%s\n' "${programs[@]}" | grep ^grad_)
   [ ${#plain[@]} -eq 0 ] || python3 peers/program_peers.py --peers="$peers" "${scale[@]}" "${plain[@]}"
   [ ${#losses[@]} -eq 0 ] || python3 peers/gradient_peers.py "${scale[@]}" "${losses[@]}"

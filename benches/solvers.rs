@@ -5,7 +5,7 @@
 //! Prints `workload,peer,median_ms,cold_ms` and the results. `ignition` reads the `gri30.yaml` that `FOLDWORK_GRI30` names, and its time is
 //! that of 1,000 ignitions. Run `brusselator` with `RAYON_NUM_THREADS=1`.
 
-#[allow(dead_code, reason = "the example uses the rest")]
+#[allow(dead_code, unused_imports, reason = "the example uses the rest")]
 #[path = "../examples/chemistry/mod.rs"]
 mod chemistry;
 mod harness;
@@ -24,14 +24,18 @@ fn ignition(b: &Bench) -> Result<()> {
     let mechanism = file.and_then(chemistry::Mechanism::read).map_err(Error::invalid_argument)?;
     let fractions = mechanism.fractions("CH4:1, O2:2, N2:7.52").map_err(Error::invalid_argument)?;
     let count = b.size([64, 2048, if b.dev.is_gpu() { 1 << 15 } else { 2048 }]);
-    let (solver, temperatures) =
-        (Solver::new(Method::Rodas5P).rtol(1e-6).atol(1e-12), b.dev.linspace(1300.0, 1900.0, count));
-    let run = || mechanism.ignitions(&solver, &temperatures, &fractions, [101_325.0, 0.05]).eval();
-    b.time_share("", 1000.0 / count as f64, &run, &|found| {
-        let found = found.to_vec()?;
-        assert!(found.iter().all(|(delay, _, status)| status.is_ok() && delay.is_finite()));
-        Ok(Numbers([found[0], found[count - 1]].into_iter().flat_map(|(delay, end, _)| [delay, end]).collect()))
-    })
+    let temperatures = b.dev.linspace(1300.0, 1900.0, count);
+    // The first tolerances give the delays no more error than the peer has. The second are the peer's own.
+    for (variant, rtol, atol) in [("", 1e-4, 1e-10), ("/tight", 1e-6, 1e-12)] {
+        let solver = Solver::new(Method::Rodas5P).rtol(rtol).atol(atol);
+        let run = || mechanism.ignitions(&solver, &temperatures, &fractions, [101_325.0, 0.05]).eval();
+        b.time_share(variant, 1000.0 / count as f64, &run, &|found| {
+            let found = found.to_vec()?;
+            assert!(found.iter().all(|(delay, _, status)| status.is_ok() && delay.is_finite()));
+            Ok(Numbers([found[0], found[count - 1]].into_iter().flat_map(|(delay, end, _)| [delay, end]).collect()))
+        })?;
+    }
+    Ok(())
 }
 
 type Grid = Array<[f64; 2], 2>;

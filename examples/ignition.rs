@@ -50,7 +50,7 @@ fn main() -> std::process::ExitCode {
 
         let sweep = dev.linspace(1100.0, 1900.0, if options.quick { 17 } else { 257 });
         let temperatures = own.temperature.map_or(sweep, |only| dev.full(1, only));
-        let solver = Solver::new(Method::Rodas5P).rtol(1e-7).atol(1e-16);
+        let solver = chemistry::solver();
         let found =
             zip(&temperatures, mechanism.ignitions(&solver, &temperatures, &fractions, [own.pressure, own.until]))
                 .to_vec()?;

@@ -108,6 +108,11 @@ impl Gas {
     }
 }
 
+/// The radicals that start an ignition are scarce at first, so the absolute tolerance is small.
+pub fn solver() -> Solver<f64> {
+    Solver::new(Method::Rodas5P).rtol(1e-4).atol(1e-13)
+}
+
 impl Mechanism {
     /// The slope of a `state` at this `pressure`.
     pub fn slope(&self, state: &[Number], pressure: Number) -> Vec<Number> {

@@ -6,6 +6,7 @@ mod units;
 
 use std::io::Read;
 
+pub use kinetics::solver;
 use reaction::Reaction;
 use units::Units;
 use yaml_rust2::yaml::{LoadError, YamlDecoder};

@@ -115,11 +115,11 @@ fn on_emulated_cuda() {
 #[test]
 fn within_low_limits() {
     let is_too_wide = |flaw: &String| flaw.contains("too wide for this operation");
-    for dev in support::cramped().into_iter() {
+    for dev in support::cramped().into_iter().chain(support::cut_short()) {
         let check = |program: &Program| {
             program.check(&dev, true).or_else(|flaw| if is_too_wide(&flaw) { Ok(()) } else { Err(flaw) })
         };
-        search("a cramped device", 4, || check);
+        search(&format!("a cramped {}", dev.name()), 4, || check);
     }
 }
 

@@ -16,7 +16,10 @@ pub fn link(context: &Context, objects: &mut [Vec<u8>]) -> Result<Vec<u8>> {
     let mut values = [log.as_mut_ptr().cast(), std::ptr::without_provenance_mut::<c_void>(log.len() - 1)];
     // SAFETY: each option has its value, and they outlive the state. The image is the state's, and is copied before that ends.
     let linked = unsafe {
-        check("link a kernel", sys::cuLinkCreate_v2(2, options.as_mut_ptr(), values.as_mut_ptr(), &mut state).result())?;
+        check(
+            "link a kernel",
+            sys::cuLinkCreate_v2(2, options.as_mut_ptr(), values.as_mut_ptr(), &mut state).result(),
+        )?;
         let (mut image, mut size, none) = (std::ptr::null_mut(), 0, std::ptr::null_mut::<c_void>());
         let added = objects.iter_mut().try_for_each(|object| {
             let (bytes, len) = (object.as_mut_ptr().cast(), object.len());

@@ -31,6 +31,14 @@ impl<I: Integer, X: IntoVal<Val<I>>, const R: usize> Index<R, I> for [X; R] {
     }
 }
 
+/// A note that makes a position beyond its axis an error of the `caller`.
+fn checked(caller: &'static Location<'static>) -> impl Fn(Val<bool>, usize) -> Val<bool> {
+    move |within, len| {
+        let site = Site { fault: Fault::Index { len }, caller };
+        Val::from_handle(trace::check_at(within.handle(), within.handle(), site))
+    }
+}
+
 /// Whether `positions` are within `shape`, and the flat position to read.
 #[track_caller]
 fn flat_within(
@@ -62,12 +70,7 @@ impl<T: Element, const R: usize> Array<T, R> {
     /// ```
     #[track_caller]
     pub fn at(&self, index: impl Index<R>) -> T::Val {
-        let caller = Location::caller();
-        self.read_within(index.positions(), &|within, len| {
-            let site = Site { fault: Fault::Index { len }, caller };
-            Val::from_handle(trace::check_at(within.handle(), within.handle(), site))
-        })
-        .1
+        self.read_within(index.positions(), &checked(Location::caller())).1
     }
 
     /// Inside a closure, the element at `index`, or `default` where that is out of bounds. The index may have any
@@ -147,9 +150,12 @@ impl<T: Element> Array<T, 2> {
     /// Inside a closure, the elements of a `row` as a [list](crate::list). See [`map_lists`](Array::map_lists).
     #[track_caller]
     pub fn list_at(&self, row: impl IntoVal<Val<usize>>) -> Vec<T::Val> {
-        let (row, mut list) = (row.into_val(), Vec::new());
-        for column in 0..self.shape()[1] {
-            list.push(self.at([row, crate::lit(column)]));
+        let ([_, len], mut list) = (self.shape(), Vec::new());
+        if len > 0 {
+            let (_, first) = flat_within(&[row.into_val(), lit(0)], &self.shape(), &checked(Location::caller()));
+            for column in 0..len {
+                list.push(self.read(if self.is_empty() { first } else { first + lit(column) }));
+            }
         }
         list
     }

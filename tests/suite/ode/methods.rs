@@ -233,7 +233,8 @@ fn an_array_is_one_large_system() {
         tight(Method::Tsit5).max_steps(2).solve_array(&pair, 0.0, 0.9, square).unwrap().status,
         Status::StepLimit
     );
-    assert_fails_here(tight(Method::Rodas5P).solve_array(&pair, 0.0, 1.0, square), InvalidArgument, "explicit");
+    let solver_of_motion = Solver::new(Method::Verlet).fixed_step(0.1);
+    assert_fails_here(solver_of_motion.solve_array(&pair, 0.0, 1.0, square), InvalidArgument, "explicit");
     assert_fails_here(solver.solve_array(&pair, 0.0, 1.0, |_t, y| y.slice(..1)), InvalidArgument, "shape [1]");
 }
 

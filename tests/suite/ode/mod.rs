@@ -1,8 +1,13 @@
 //! The ODE solvers: what is shared, and the awkward problems.
 
+mod arrays;
+mod constraints;
+mod doses;
 mod ensemble;
 mod events;
 mod hard;
+mod ignition;
+mod lists;
 mod methods;
 mod reference;
 mod trajectory;

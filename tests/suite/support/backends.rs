@@ -91,6 +91,13 @@ pub fn cramped() -> Option<Device> {
     Some(Device::new(Arc::new(gpu)))
 }
 
+/// The first CUDA device, if there is one, which cuts all but the shortest kernels into units and links them.
+pub fn cut_short() -> Option<Device> {
+    let mut gpu = (0..foldwork_cuda::count().unwrap_or(0)).flat_map(foldwork_cuda::open).next()?;
+    gpu.target.longest_function = 160;
+    Some(Device::new(Arc::new(gpu)))
+}
+
 static BACKENDS: LazyLock<Vec<Arc<dyn Backend>>> = LazyLock::new(|| {
     // These have no disk cache, so what a test compiles never depends on earlier runs.
     let cuda = (0..foldwork_cuda::count().unwrap_or(0)).flat_map(foldwork_cuda::open).map(|gpu| Arc::new(gpu) as _);
@@ -118,7 +125,7 @@ static BACKENDS: LazyLock<Vec<Arc<dyn Backend>>> = LazyLock::new(|| {
     for kind in std::env::var("FOLDWORK_TEST_REQUIRE")
         .unwrap_or_default()
         .split_terminator(',')
-        .filter(|&kind| !["oclgrind", "mock"].contains(&kind))
+        .filter(|&kind| !["oclgrind", "mock", "cantera"].contains(&kind))
     {
         assert!(kinds.contains(&(kind, true)), "FOLDWORK_TEST_REQUIRE asks for {kind}, which is absent");
     }

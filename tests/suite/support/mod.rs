@@ -5,7 +5,7 @@ mod ways;
 
 use std::fmt::Debug;
 
-pub use backends::{cramped, devices, devices_of, imitation};
+pub use backends::{cramped, cut_short, devices, devices_of, imitation};
 use foldwork::testing::first_difference;
 pub use foldwork::testing::{awkward_vec as awkward, fold as tree_fold, lengths, ordinary_vec as ordinary, prefixes};
 use foldwork::{Device, Element, Error, ErrorKind, Result, Seq, Val, assume_associative};
@@ -110,6 +110,12 @@ pub fn hash(a: u64, b: u64) -> u64 {
 /// [`hash`] inside a closure.
 pub fn traced_hash(a: Val<u64>, b: Val<u64>) -> Val<u64> {
     assume_associative(|a: Val<u64>, b: Val<u64>| (a ^ (a >> 7)) * 31 + b * 0x9e37_79b9)(a, b)
+}
+
+/// One section of what `tools/solver_reference.py` prints.
+pub fn solver_reference(section: &str) -> Vec<serde_json::Value> {
+    let all: serde_json::Value = serde_json::from_str(include_str!("../../data/solver_reference.json")).unwrap();
+    all[section].as_array().unwrap().clone()
 }
 
 /// Each index of `shape`, in row-major order.

@@ -1,6 +1,7 @@
 //! One large system, whose state is a whole array. Either the host runs the time loop and reads one verdict for each attempt, or
 //! the loop runs on the device.
 
+mod directions;
 mod events;
 mod stiff;
 mod system;

@@ -9,6 +9,7 @@ use foldwork::{
     Array, Components, Element, Error, Float, Prepared, Result, Val, eval, pushforward, select, val, zip, zip3, zip4,
 };
 
+use super::directions::{Directions, square};
 use super::system::{Point, System, Trial, check_shape, combine};
 use crate::floats::{constant, epsilon, tiny, to_f64, width};
 use crate::ode::method::{Linear, Rosenbrock, Stepped, towards};
@@ -49,6 +50,7 @@ struct Linearised<'a, T: Float, E, const R: usize> {
     by_time: Array<T>,
     matrix: Prepared<T, 1, T, 1>,
     preconditioner: Option<Prepared<T, 1, T, 1>>,
+    directions: RefCell<Directions<T>>,
     /// Once a solve has failed, no other is tried.
     is_solved: Cell<bool>,
     error: RefCell<Option<Error>>,
@@ -106,6 +108,7 @@ impl<'a, T: Float, E: Element<Val: Components<T>>, const R: usize> Linearised<'a
             by_time,
             matrix,
             preconditioner,
+            directions: Directions(Vec::new()).into(),
             is_solved: true.into(),
             error: None.into(),
         })
@@ -113,10 +116,21 @@ impl<'a, T: Float, E: Element<Val: Components<T>>, const R: usize> Linearised<'a
 
     /// The `k` for which `(I - γ h J) k = b`. The residual is within `goal`, in units of the tolerance, and within this `share` of `b`.
     fn solution(&self, b: &Array<T>, goal: f64, share: f64) -> Result<Array<T>> {
-        let b = b / &self.units;
-        let (b, size) = eval((&b, b.norm()))?;
-        let tolerance = (goal * (b.len() as f64).sqrt() / to_f64(size.get()?)).min(share).max(64.0 * epsilon::<T>());
-        let krylov = Krylov::new(&self.matrix).tolerance(tolerance).max_iterations(MAX_ITERATIONS);
+        let b = (b / &self.units).store()?;
+        let size = square(&b)?.sqrt();
+        let is_moderate = size.is_finite() && size > tiny::<T>().cbrt();
+        let size = if is_moderate { size } else { to_f64(b.norm().get()?) };
+        let tolerance = (goal * (b.len() as f64).sqrt() / size).min(share).max(64.0 * epsilon::<T>());
+        let mut krylov = Krylov::new(&self.matrix).tolerance(tolerance).max_iterations(MAX_ITERATIONS);
+        if let Some(preconditioner) = self.preconditioner.as_ref().filter(|_| is_moderate) {
+            let x = self.directions.borrow_mut().guess(&self.matrix, preconditioner, &b, (tolerance * size).powi(2))?;
+            let left = square(&(&b - self.matrix.apply(&x)))?.sqrt() / size;
+            if left <= tolerance {
+                return (x * &self.units).store();
+            } else if left < 1.0 {
+                krylov = krylov.guess(&x);
+            }
+        }
         let found = self.preconditioner.iter().fold(krylov, Krylov::preconditioner).bicgstab(&b)?;
         // What rounding leaves of a residual is rough, so the matrix damps it.
         let is_rounding = found.status == KrylovStatus::Stalled && found.residual <= epsilon::<T>().sqrt();

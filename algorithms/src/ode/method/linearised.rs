@@ -126,26 +126,37 @@ impl<'a, T: Float> Linearised<'a, T> {
             let lags: Vec<_> = (0..error.len()).map(|k| doubts[k] & lag(k).abs().gt(allowed[k])).collect();
             // A step may leap over a pole at zero with no error to show for it. Both slopes then lead away from zero. If
             // the first is nothing beside the second, a component has merely woken from its rounding errors.
-            let unless_leaping = |k: usize| {
+            let may_leap = |k: usize| {
                 let [before, after] = [old.slope[k], -new.slope[k]].map(|slope| towards(old.y[k], slope));
-                select(crosses[k] & after.gt(c(0.0)) & after.lt(before * c(1e6)), c(f64::INFINITY), error[k])
+                crosses[k] & after.gt(c(0.0)) & after.lt(before * c(1e6))
             };
-            let error: Vector<T> = (0..error.len()).map(unless_leaping).collect();
+            let may_leap = Vec::from_iter((0..error.len()).map(may_leap));
             let raised = || {
-                let shift = |k: usize| select::<Val<T>>(lags[k], towards(lag(k), allowed[k]), c(0.0));
+                // Others may also drive a trace to and fro, far within the tolerance. That has a finite slope at zero.
+                let shift = |k: usize| {
+                    select::<Val<T>>(
+                        may_leap[k],
+                        -new.y[k],
+                        select::<Val<T>>(lags[k], towards(lag(k), allowed[k]), c(0.0)),
+                    )
+                };
                 let shift: Vector<T> = (0..error.len()).map(shift).collect();
-                let excess = self.excess_of_stiffness(new.y, &shift);
-                let raise = |k: usize| select(lags[k] & excess[k].gt(c(2.0)), error[k] * excess[k], error[k]);
+                let (near_slope, excess) = self.excess_of_stiffness(new.y, &shift);
+                let raise = |k: usize| {
+                    let is_trace = old.y[k].abs().max(new.y[k].abs()).le(allowed[k]) & near_slope[k].is_finite();
+                    let stalled: Val<T> = select(lags[k] & excess[k].gt(c(2.0)), error[k] * excess[k], error[k]);
+                    select(may_leap[k] & !is_trace, c(f64::INFINITY), stalled)
+                };
                 (0..error.len()).map(raise).collect()
             };
-            list::cond(any(&lags), raised, || error.clone())
+            list::cond(any(&lags) | any(&may_leap), raised, || error.clone())
         };
         list::cond(any(&doubts) | any(&crosses), examined, || error.clone())
     }
 
-    /// For each component, how stiff the matrix says that the equation is, over how stiff it is from one `shift` beyond
-    /// `y` to two. It is 1 for a linear equation, and 0 where the slope has turned back by the first.
-    fn excess_of_stiffness(&self, y: &[Val<T>], shift: &[Val<T>]) -> Vector<T> {
+    /// The slope at one `shift` beyond `y`. And for each component, how stiff the matrix says that the equation is, over how stiff it is
+    /// from there to two. It is 1 for a linear equation, and 0 where the slope has turned back by the first.
+    fn excess_of_stiffness(&self, y: &[Val<T>], shift: &[Val<T>]) -> (Vector<T>, Vector<T>) {
         let (c, slope_at) = (constant::<T>, |y: &[Val<T>]| self.f.at(self.over.time(1.0), y));
         let near: Vector<T> = y.iter().zip(shift).map(|(&y, &by)| y + by).collect();
         let near_slope = slope_at(&near);
@@ -158,6 +169,6 @@ impl<'a, T: Float> Linearised<'a, T> {
         let resistance = |k: usize| weighed[k].mul_add(self.diagonal, near_slope[k] - far_slope[k]);
         let foretold = self.matrix.solve((0..y.len()).map(resistance).collect());
         let excess = |k: usize| detached(rough_quotient(onward[k].abs(), foretold[k].abs()));
-        (0..y.len()).map(excess).collect()
+        (rates, (0..y.len()).map(excess).collect())
     }
 }

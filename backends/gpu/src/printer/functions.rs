@@ -39,8 +39,7 @@ pub fn print(entry: &Entry, guarded: bool, target: &Target, source: &mut Source)
     let longest = (length > target.longest_function).then_some(target.longest_function / RUNS);
     let signature = Signature::of(entry, guarded, target.max_args, longest.is_some() || !parts.calls.is_empty());
     let mut program = Program { entry, signature, parts, target, longest, part_arguments: Vec::new() };
-    program.part_arguments =
-        (0..program.parts.functions.len()).map(|number| program.part(number, source)).collect();
+    program.part_arguments = (0..program.parts.functions.len()).map(|number| program.part(number, source)).collect();
 
     let (dialect, (args, mut locals)) = (target.dialect, program.arguments());
     for (k, &(ty, len)) in entry.shared.iter().enumerate() {
@@ -51,10 +50,8 @@ pub fn print(entry: &Entry, guarded: bool, target: &Target, source: &mut Source)
         let start = if entry.has_user_loop() { dialect.is_fault_free() } else { "true" };
         locals += &format!("  bool alive = {start};\n");
     }
-    let (head, body) = (
-        dialect.entry_qualifiers(entry.threads, entry.resident),
-        program.body(entry.name, &entry.function, source),
-    );
+    let (head, body) =
+        (dialect.entry_qualifiers(entry.threads, entry.resident), program.body(entry.name, &entry.function, source));
     source.entries += &format!("\n{head} {}({}) {{\n{locals}{body}}}\n", entry.name, args.join(", "));
     program.signature
 }
@@ -131,7 +128,10 @@ impl Program<'_> {
             let threads = self.entry.threads * self.entry.resident.unwrap_or(1);
             source.apart(&format!("__device__ __noinline__ {head}"), &body, threads);
         } else {
-            source.common += &format!("\n{} {head} {{\n{body}}}\n", dialect.helper_qualifiers(false));
+            // PoCL gives a static function that is handed a shared array another copy of it.
+            let qualifiers =
+                if dialect == Dialect::Cuda { dialect.helper_qualifiers(false) } else { "__attribute__((noinline))" };
+            source.common += &format!("\n{qualifiers} {head} {{\n{body}}}\n");
         }
         format!("table{given}")
     }
