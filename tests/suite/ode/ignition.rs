@@ -38,7 +38,9 @@ fn delays_and_end_temperatures_are_canteras() {
                 "{own:?} {case}"
             );
         }
-        devices().iter().filter(|dev| dev.is_gpu() && k == 0).for_each(|dev| assert_same(&run(dev), &found));
+        if k == 0 {
+ each_device(|dev| Ok(assert_same(&run(dev), &found)));
+ }
     }
 }
 
