@@ -23,14 +23,24 @@ impl Module {
     /// # Safety
     /// `image` must be a whole cubin, or text that ends in a zero byte.
     pub(crate) unsafe fn load(context: &Arc<Context>, image: &[u8]) -> Result<Arc<Self>> {
-        use sys::CUjit_option::{CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
+        use sys::CUjit_option::{
+            CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, CU_JIT_OPTIMIZATION_LEVEL,
+        };
         context.enter()?;
         let (mut handle, mut log) = (std::ptr::null_mut(), [0u8; 4096]);
-        let mut options = [CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
-        let mut values = [log.as_mut_ptr().cast(), std::ptr::without_provenance_mut::<c_void>(log.len() - 1)];
+        let mut options = [CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, CU_JIT_OPTIMIZATION_LEVEL];
+        let is_delicate = !image.starts_with(b"\x7fELF") && foldwork_gpu::has_long_calls(image);
+        let (number, count) = (std::ptr::without_provenance_mut::<c_void>, 2 + u32::from(is_delicate));
+        let mut values = [log.as_mut_ptr().cast(), number(log.len() - 1), number(1)];
         // SAFETY: the caller vouches for the image, and each option has its value.
         let loaded = unsafe {
-            sys::cuModuleLoadDataEx(&mut handle, image.as_ptr().cast(), 2, options.as_mut_ptr(), values.as_mut_ptr())
+            sys::cuModuleLoadDataEx(
+                &mut handle,
+                image.as_ptr().cast(),
+                count,
+                options.as_mut_ptr(),
+                values.as_mut_ptr(),
+            )
         };
         check("load a kernel", loaded.result()).map_err(|error| {
             let log = CStr::from_bytes_until_nul(&log).unwrap_or_default().to_string_lossy();

@@ -14,6 +14,7 @@ const EXACT: [&str; 4] = ["--fmad=false", "--ftz=false", "--prec-div=true", "--p
 
 /// A multiprocessor has so many. A linked function must leave enough of them for all the threads of its caller.
 const REGISTERS: u32 = 1 << 16;
+const MILDLY: &str = "--ptxas-options=-O1";
 const STACK_BYTES: usize = 8 << 20;
 
 /// NVRTC, set up for one architecture.
@@ -93,7 +94,7 @@ impl Compiler {
 
     /// The image that the driver loads.
     pub fn compile(&self, source: &str) -> Result<Vec<u8>> {
-        self.compile_patiently(source, &[])
+        self.compile_patiently(source, if foldwork_gpu::has_long_calls(source.as_bytes()) { &[MILDLY] } else { &[] })
     }
 
     /// The relocatable cubins of the units of a long `source`, compiled side by side. A short one has none.
@@ -119,7 +120,7 @@ impl Compiler {
         // When it optimises fully, `ptxas` can run out of predicate registers and give up.
         self.compile_with(source, options).or_else(|error| {
             match error.to_string().contains("Register allocation failed") {
-                true => self.compile_with(source, &[options, &["--ptxas-options=-O1"]].concat()),
+                true => self.compile_with(source, &[options, &[MILDLY]].concat()),
                 false => Err(error),
             }
         })

@@ -29,7 +29,7 @@ use foldwork_core::Result;
 use foldwork_core::internal::Kernel;
 pub use foreign::{Argument, Custom, Launcher, Parameter, SharedBuffer, refusal};
 pub use kernel::VECTOR_BYTES;
-pub use printer::units;
+pub use printer::{has_long_calls, units};
 pub use replay::{Action, Linked};
 pub use staging::await_copy;
 

@@ -57,6 +57,12 @@ pub struct OpenCl {
 }
 
 impl OpenCl {
+    /// Those with which to build this source or image.
+    fn options(&self, text: &[u8]) -> String {
+        let is_delicate = self.target.is_nvidia && foldwork_gpu::has_long_calls(text);
+        format!("{}{}", self.build_options, if is_delicate { " -cl-nv-opt-level=1" } else { "" })
+    }
+
     fn build(&self, source: &str, options: &str) -> Result<Program> {
         Program::create_and_build_from_source(&self.context, source, options)
             .map_err(|log| Error::new(ErrorKind::Driver, format!("OpenCL could not compile a kernel: {log}")))
@@ -138,7 +144,7 @@ impl Driver for OpenCl {
     }
 
     fn compile(&self, source: &str, wants_image: bool) -> Result<(Program, Option<Vec<u8>>)> {
-        let mut options = self.build_options.to_owned();
+        let mut options = self.options(source.as_bytes());
         if wants_image && self.toolchain.to_lowercase().contains("pocl") {
             // PoCL's image is a copy of a folder in its own cache. If another process writes there meanwhile, the image
             // aborts whatever loads it. An option that no other build has gives this one a folder to itself.
@@ -152,7 +158,7 @@ impl Driver for OpenCl {
     }
 
     unsafe fn load(&self, image: &[u8]) -> Result<Program> {
-        check("load a kernel", Program::create_and_build_from_binary(&self.context, &[image], self.build_options))
+        check("load a kernel", Program::create_and_build_from_binary(&self.context, &[image], &self.options(image)))
     }
 
     fn function(&self, program: &Program, name: &str) -> Result<(Mutex<Kernel>, u32)> {

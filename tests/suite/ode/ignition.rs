@@ -39,8 +39,8 @@ fn delays_and_end_temperatures_are_canteras() {
             );
         }
         if k == 0 {
- each_device(|dev| Ok(assert_same(&run(dev), &found)));
- }
+            devices().iter().for_each(|dev| assert_same(&run(dev), &found));
+        }
     }
 }
 

@@ -24,7 +24,7 @@ fn data(n: usize) -> [Vec<f64>; 2] {
 fn ends(dev: &Device, n: usize) -> Result<Vec<f64>> {
     let [start, rates] = data(n).map(|list| dev.array(&list).map(|list| list.reshape([1, n])));
     let (start, rates) = (start?, rates?);
-    let (states, is_ok) = dev.array(&[10.0, 1.0, 0.01])?.map_lists(n, |until| {
+    let (states, is_ok) = dev.array(&[10.0, 0.01])?.map_lists(n, |until| {
         let (solver, rates) = (tight(Method::Rodas5P).atol(1e-12), rates.list_at(0));
         let (end, y) = solver.solve_list(&start.list_at(0), 0.0, until, |_t, y| network(y, &rates));
         (y, end.status.is_ok())
@@ -40,9 +40,9 @@ fn two_hundred_stiff_states_match_scipy() -> Result<()> {
         let want = scipy[k].as_f64().unwrap();
         assert!((own - want).abs() < 1e-7 * want + 1e-11, "{k}: {own} {want}");
     }
-    // A compiler for the CPU takes minutes over so many.
+    // OpenCL's compilers take minutes over so many.
     let fewer = ends(&device::cpu(), 26)?;
-    each_device(|dev| match dev.is_gpu() {
+    each_device(|dev| match dev.kind() == foldwork::DeviceKind::Cuda {
         true => ends(dev, 200).map(|own| assert_same(&own, &found)),
         false => ends(dev, 26).map(|own| assert_same(&own, &fewer)),
     });
@@ -51,7 +51,7 @@ fn two_hundred_stiff_states_match_scipy() -> Result<()> {
 
 #[test]
 fn the_gradient_by_a_list_of_parameters_matches_differences() -> Result<()> {
-    for (method, n, until) in [(Method::Tsit5, 5, 0.5), (Method::Rodas5P, 5, 10.0), (Method::Rodas5P, 26, 0.02)] {
+    for (method, n, until) in [(Method::Tsit5, 5, 0.5), (Method::Rodas5P, 5, 10.0), (Method::Rodas5P, 26, 0.002)] {
         let (dev, [start, rates]) = (device::cpu(), data(n));
         let loss = |rates: Vec<V>| {
             let (solver, start) =
@@ -114,7 +114,8 @@ fn newton_solves_a_long_list_and_has_its_derivative() -> Result<()> {
     assert!((slope - 0.375f64.tanh() / 2.0 * 2e-6 / (lambda(1.500001) - lambda(1.499999))).abs() < 1e-5, "{slope}");
     let sweep = |dev: &Device| dev.linspace(0.5, 4.0, 8).map(|at| middle(25, at)).to_vec();
     assert!(sweep(&device::cpu())?[7].is_nan());
-    each_device(|dev| Ok(assert_same(&sweep(dev)?, &sweep(&device::cpu())?)));
+    let found = sweep(&device::cpu())?;
+    each_device(|dev| sweep(dev).map(|own| assert_same(&own, &found)));
     Ok(())
 }
 

@@ -56,6 +56,13 @@ pub fn print(entry: &Entry, guarded: bool, target: &Target, source: &mut Source)
     program.signature
 }
 
+/// Whether a source, or the PTX of one, has parts or runs. Given the whole of one that spills registers within nested calls, `ptxas` 13.0
+/// has made wrong code above its first level of optimisation. Linked units keep to the standard way of calling instead.
+pub fn has_long_calls(text: &[u8]) -> bool {
+    let text = String::from_utf8_lossy(text);
+    text.contains("_part0") || text.contains("_run0")
+}
+
 impl Program<'_> {
     fn pointer(&self, used: &Use) -> String {
         format!(
@@ -124,14 +131,12 @@ impl Program<'_> {
         let (space, restrict) = (dialect.global_space(), dialect.restrict());
         let head = format!("void {name}({frame}* {restrict} frame, {space}const u64* {restrict} table{taken})");
         let body = format!("{words}{before}{body}{after}");
-        if dialect == Dialect::Cuda && self.longest.is_some() {
+        if dialect == Dialect::Cuda {
             let threads = self.entry.threads * self.entry.resident.unwrap_or(1);
             source.apart(&format!("__device__ __noinline__ {head}"), &body, threads);
         } else {
             // PoCL gives a static function that is handed a shared array another copy of it.
-            let qualifiers =
-                if dialect == Dialect::Cuda { dialect.helper_qualifiers(false) } else { "__attribute__((noinline))" };
-            source.common += &format!("\n{qualifiers} {head} {{\n{body}}}\n");
+            source.common += &format!("\n__attribute__((noinline)) {head} {{\n{body}}}\n");
         }
         format!("table{given}")
     }

@@ -13,6 +13,7 @@ mod walks;
 use std::collections::BTreeSet;
 
 use foldwork_core::internal::ir::{Expr, Function, Math, Stmt, Ty, Unary};
+pub use functions::has_long_calls;
 use source::Source;
 pub use source::units;
 use stmt::{Body, Role};
