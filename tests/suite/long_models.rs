@@ -75,7 +75,7 @@ fn a_sparse_jacobian_is_the_full_one() {
 #[test]
 fn shared_and_cut_code_has_the_bits_of_copies() {
     let devices = cramped().into_iter().chain(cut_short()).collect();
-    property_on(devices, 2, (3..9usize, lines(200..260)), |dev, (n, lines)| {
+    property_on(devices, 2, (3..9usize, lines(450..500)), |dev, (n, lines)| {
         let run = |dev: &Device, shares: bool| -> Result<Vec<f64>> {
             let points = points(dev, n);
             let (found, _) = dev.range(5).map_lists(n, |row| {

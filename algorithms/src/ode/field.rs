@@ -10,11 +10,14 @@ use crate::compiled::compiled_once;
 use crate::floats::{Vector, constant, width};
 use crate::lu::Matrix;
 
+/// A time and a state.
+type Point<T> = (Val<T>, Vector<T>);
+
 pub(super) type Function<'a, T> = dyn Fn(Val<T>, &[Val<T>]) -> Vector<T> + 'a;
 
 #[derive(Clone)]
 pub(super) struct Field<T> {
-    function: Rc<Subroutine<(Val<T>, Vector<T>), Vector<T>>>,
+    function: Rc<Subroutine<Point<T>, Vector<T>>>,
     /// The matrix that a right-hand side is the slope times, unless that is the identity.
     pub mass: Option<Rc<Mass<T>>>,
 }

@@ -140,7 +140,7 @@ impl<T: Float> ListTrajectory<T> {
     /// Adds an event that ends the solve.
     #[track_caller]
     pub fn stop_when(self, crossing: Crossing, condition: impl Fn(Val<T>, &[Val<T>]) -> Val<T>) -> Self {
-        let event = self.event(crossing, &condition).stopping();
+        let event = self.event(crossing, condition).stopping();
         Self(self.0.with_event(event))
     }
 
@@ -153,19 +153,19 @@ impl<T: Float> ListTrajectory<T> {
         reset: impl Fn(Val<T>, &[Val<T>]) -> Vec<Val<T>>,
     ) -> Self {
         let reset = Field::of_lists(self.0.y0.len(), &|t, y| of_length("a reset", reset(t, y), y.len()));
-        let event = self.event(crossing, &condition).resetting(reset);
+        let event = self.event(crossing, condition).resetting(reset);
         Self(self.0.with_event(event))
     }
 
     /// Adds an event that only shows in [`ListStep::fired`].
     #[track_caller]
     pub fn mark_when(self, crossing: Crossing, condition: impl Fn(Val<T>, &[Val<T>]) -> Val<T>) -> Self {
-        let event = self.event(crossing, &condition);
+        let event = self.event(crossing, condition);
         Self(self.0.with_event(event))
     }
 
     #[track_caller]
-    fn event(&self, crossing: Crossing, condition: &dyn Fn(Val<T>, &[Val<T>]) -> Val<T>) -> Event<T> {
+    fn event(&self, crossing: Crossing, condition: impl Fn(Val<T>, &[Val<T>]) -> Val<T>) -> Event<T> {
         Event::new(crossing, Field::of_lists(self.0.y0.len(), &|t, y| vec![condition(t, y)]))
     }
 

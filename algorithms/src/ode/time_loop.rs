@@ -13,6 +13,9 @@ use super::times::Ahead;
 use crate::compiled::compiled_once;
 use crate::floats::{Vector, constant, epsilon};
 
+/// What folds the state at the time of some position.
+type Visit<'a, T, A> = dyn Fn(A, Val<usize>, &[Val<T>]) -> A + 'a;
+
 /// How a run went, and the components of its last state.
 pub(super) type End<T> = (SolutionVal<T, ()>, Vector<T>);
 
@@ -85,12 +88,7 @@ impl<T: Float> Problem<T> {
     }
 
     /// Folds the states at those of `times` that it reaches, each with its position.
-    pub fn fold_at<A: Traced>(
-        &self,
-        times: &Ahead<T>,
-        init: A,
-        op: &dyn Fn(A, Val<usize>, &[Val<T>]) -> A,
-    ) -> (A, End<T>) {
+    pub fn fold_at<A: Traced>(&self, times: &Ahead<T>, init: A, op: &Visit<T, A>) -> (A, End<T>) {
         let op = Subroutine::new(&((init, lit(0)), self.y0.clone()), |((sum, k), y)| op(sum, k, &y));
         let (sign, &Self { t0, t1, .. }) = (times.sign, self);
         let rounding = t0.abs().max(t1.abs()) * constant::<T>(4.0 * epsilon::<T>());

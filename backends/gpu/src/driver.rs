@@ -22,8 +22,8 @@ pub enum Dialect {
     OpenCl,
 }
 
-/// The [`longest_function`](Target::longest_function) that suits the vendors' compilers, which take about ten seconds for it.
-pub const LONGEST_FUNCTION: usize = 16_000;
+/// The [`longest_function`](Target::longest_function) that suits the vendors' compilers, which take about twenty seconds for it.
+pub const LONGEST_FUNCTION: usize = 24_000;
 
 /// A device's language and limits.
 #[derive(Clone, Copy, Debug)]

@@ -89,6 +89,7 @@ pub fn jacobian<T: Float>(f: impl Fn(Vec<Val<T>>) -> Vec<Val<T>>, x: &[Val<T>]) 
 /// # Ok::<(), foldwork::Error>(())
 /// ```
 #[track_caller]
+#[allow(clippy::type_complexity, reason = "an alias would be one more public name")]
 pub fn sparse_jacobian<T: Float>(
     f: impl Fn(Vec<Val<T>>) -> Vec<Val<T>>,
     x: &[Val<T>],

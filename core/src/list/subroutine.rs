@@ -5,11 +5,26 @@ use std::marker::PhantomData;
 use rustc_hash::FxHashSet;
 
 use super::{Flat, List, check_lengths, rebuilt};
+use crate::ir::{Region, Stmt};
 use crate::trace::{self, Handle, Lambda};
 use crate::val;
 
 /// Below this many operations, a call costs a GPU more than another copy costs its compiler.
-const LEAST_TO_SHARE: usize = 512;
+const LEAST_TO_SHARE: usize = 1024;
+
+/// The operations that depend on the arguments. All copies have the others in common. A call costs little beside a loop, so one doubles it.
+fn cost_of_a_copy(body: &Region) -> usize {
+    let (mut varying, mut count, mut has_loop) = (FxHashSet::from_iter(body.args.iter().copied()), 0, false);
+    body.walk(&mut |stmt| {
+        if stmt.regions().next().is_some() || stmt.operands().iter().any(|id| varying.contains(id)) {
+            varying
+                .extend(stmt.results().into_iter().chain(stmt.regions().flat_map(|inner| inner.args.iter().copied())));
+            count += 1;
+        }
+        has_loop |= matches!(stmt, Stmt::Loop { .. });
+    });
+    count << u32::from(has_loop)
+}
 
 /// Inside a closure, a function of a [`List`] that is traced once, as by [`trace_once`](crate::extend::trace_once). If it is long, a GPU also
 /// compiles it once for all its calls.
@@ -43,7 +58,7 @@ impl<X: List, Y: List> Subroutine<X, Y> {
             (lengths, has_scratch) = (y.lengths, like.has_scratch || y.has_scratch);
             y.handles
         });
-        let always = (!has_scratch && body.region().size() >= LEAST_TO_SHARE).then(|| val(true).handle());
+        let always = (!has_scratch && cost_of_a_copy(body.region()) >= LEAST_TO_SHARE).then(|| val(true).handle());
         Self { body, lengths: [like.lengths, lengths], always, marker: PhantomData }
     }
 

@@ -85,7 +85,7 @@ pub fn cramped() -> Option<Device> {
         max_groups: 50,
         shared_bytes: 9000,
         max_args: 6,
-        longest_function: 160,
+        longest_function: 240,
         ..gpu.target
     };
     Some(Device::new(Arc::new(gpu)))
@@ -94,7 +94,7 @@ pub fn cramped() -> Option<Device> {
 /// The first CUDA device, if there is one, which cuts all but the shortest kernels into units and links them.
 pub fn cut_short() -> Option<Device> {
     let mut gpu = (0..foldwork_cuda::count().unwrap_or(0)).flat_map(foldwork_cuda::open).next()?;
-    gpu.target.longest_function = 160;
+    gpu.target.longest_function = 240;
     Some(Device::new(Arc::new(gpu)))
 }
 

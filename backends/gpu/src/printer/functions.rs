@@ -16,8 +16,8 @@ use crate::signature::{Signature, Use};
 use crate::{Dialect, Target};
 
 /// The longest run and the shortest part are these fractions of the target's longest function.
-const RUNS: usize = 16;
-const PARTS: usize = 40;
+const RUNS: usize = 24;
+const PARTS: usize = 60;
 
 /// What all the functions of an entry share.
 pub struct Program<'a> {

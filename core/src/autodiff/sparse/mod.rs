@@ -124,7 +124,7 @@ impl Linearised {
 }
 
 /// The columns of the Jacobian of `region` at `args`, as [`sparse_jacobian`](crate::extend::sparse_jacobian) gives them.
-pub(crate) fn columns<T: Float>(region: &Region, args: &[Handle]) -> Option<Vec<Vec<(usize, Val<T>)>>> {
+pub(crate) fn columns<T: Float>(region: &Region, args: &[Handle]) -> Option<Vec<Column<T>>> {
     let flow = Flow::of(region, any_links);
     let back = flow.reversed();
     let active = &flow.reached(region.args.clone()) & &back.reached(region.results.clone());
@@ -175,3 +175,6 @@ pub(crate) fn columns<T: Float>(region: &Region, args: &[Handle]) -> Option<Vec<
         |vertex| linearised.graph.edges_from(vertex).iter().map(|(&to, &weight)| (row(to), traced(weight))).collect();
     Some((0..args.len()).chain(hubs.iter().copied()).map(column).collect())
 }
+
+/// The rows that may not be zero, with their entries.
+pub(crate) type Column<T> = Vec<(usize, Val<T>)>;
