@@ -148,26 +148,28 @@ fn a_gram_matrix_copies_nothing() -> Result<()> {
 
 #[test]
 fn tensor_cores_keep_the_order_of_an_exact_product() {
-    each_quick_device(|dev| {
-        // The last has enough results for the largest tiles, which would take an emulator long.
-        let shapes = [[1, 370, 37, 356], [36, 64, 48, 64], [1, 1540, 44, 1412]];
-        for [batch, m, k, n] in shapes.into_iter().take(if dev.name() == "emulator" { 2 } else { 3 }) {
-            let (left, right) = ([batch, m, k], [batch, k, n]);
-            let (mut a, b) = (ordinary::<f64>(1, batch * m * k), ordinary::<f64>(2, batch * k * n));
-            a[..4 * k].copy_from_slice(&awkward(3, 4 * k));
-            let cell = |[matrix, i, j]: [usize; 3]| {
-                (0..k).fold(0.0, |sum, t| a[flat([matrix, i, t], left)].mul_add(b[flat([matrix, t, j], right)], sum))
-            };
-            let wanted: Vec<f64> = indices([batch, m, n]).map(cell).collect();
+    for [batch, m, k, n] in [[1, 370, 37, 356], [36, 64, 48, 64], [1, 1540, 44, 1412]] {
+        let (left, right) = ([batch, m, k], [batch, k, n]);
+        let (mut a, b) = (ordinary::<f64>(1, batch * m * k), ordinary::<f64>(2, batch * k * n));
+        a[..4 * k].copy_from_slice(&awkward(3, 4 * k));
+        let cell = |[matrix, i, j]: [usize; 3]| {
+            (0..k).fold(0.0, |sum, t| a[(matrix * m + i) * k + t].mul_add(b[(matrix * k + t) * n + j], sum))
+        };
+        let wanted: Vec<f64> = indices([batch, m, n]).map(cell).collect();
+        each_quick_device(|dev| {
+            // The last has enough results for the largest tiles, which would take an emulator long.
+            if dev.name() == "emulator" && m > 1000 {
+                return Ok(());
+            }
             let (a, b) = (dev.array(&a)?.reshape(left), dev.array(&b)?.reshape(right));
             assert_same(&a.matmul(&b).to_vec()?, &wanted);
             if batch == 1 {
                 let (a, b) = eval((a.permute([0, 2, 1]), b.permute([0, 2, 1])))?;
                 assert_same(&a.permute([0, 2, 1]).matmul(b.permute([0, 2, 1])).to_vec()?, &wanted);
             }
-        }
-        Ok(())
-    });
+            Ok(())
+        });
+    }
 }
 
 #[test]

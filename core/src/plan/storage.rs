@@ -25,6 +25,8 @@ const RESULTS_TO_SHARE: usize = 1 << 20;
 const LOOPED_SHARE: usize = 4;
 /// A window with more cells than this is worth a pass of its own, in the skeleton that shares them.
 const CELLS_TO_FOLD: u64 = 5;
+/// No work on so few elements is worth another launch.
+const FEW_TO_FOLD: usize = 1024;
 /// A node is never stored merely to save later work if it takes more than this fraction of the device's memory.
 const SPARE_SHARE: usize = 4;
 
@@ -70,7 +72,7 @@ impl Weight {
             Kind::Move(_) => Self { nodes: 1, size: cost.size, work: 1, views: 1, specials: 0 },
             _ => {
                 let is_wide = node.grid().is_some() && node.live_reads().any(|read| read.count > CELLS_TO_FOLD);
-                let specials = u64::from(is_wide || cost.has_heavy_loops);
+                let specials = u64::from((is_wide || cost.has_heavy_loops) && node.len > FEW_TO_FOLD);
                 Self {
                     nodes: 1,
                     size: cost.size,

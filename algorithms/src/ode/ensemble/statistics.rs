@@ -116,8 +116,10 @@ pub(super) fn quantiles_of<T: Float, Y: Element<Val: Components<T>>>(
         members.retain(|&member| save < counted[member]);
         let sample = match &on_device {
             Some(states) => {
-                let own =
-                    numbers.filter(|known| known.len() == members.len()).map_or_else(|| dev.array(&members), Ok)?;
+                let own = match numbers.filter(|known| known.len() == members.len()) {
+                    Some(known) => known,
+                    None => dev.array(&members)?,
+                };
                 numbers = Some(own.clone());
                 own.map(|member| states.at([member, val(save)])).store()?
             }

@@ -103,10 +103,10 @@ impl<'a, T: Float, E: Element<Val: Components<T>>, const R: usize> ArrayTrajecto
     #[track_caller]
     pub fn save_at(mut self, times: &[T]) -> Result<Saved<T, E, R>> {
         let caller = Location::caller();
-        self.checked(times)
-            .map_err(Error::invalid_argument)
-            .and_then(|times| self.run(&times))
-            .map_err(|error| blamed(error, caller))
+        match self.checked(times) {
+            Ok(times) => self.run(&times).map_err(|error| blamed(error, caller)),
+            Err(cause) => Err(Error::invalid_argument(cause)),
+        }
     }
 
     /// `times`, but with the end of the span for any that passes it only by rounding. Or else what is wrong.
