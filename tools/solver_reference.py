@@ -27,7 +27,9 @@ UNTIL = 1.0
 def residual(matrix: Any, x: Any, b: Any) -> float:
     """The largest entry of `matrix x - b`, computed exactly."""
     rows = zip(matrix, b)
-    return float(max(abs(sum(Fraction(a) * Fraction(own) for a, own in zip(row, x)) - Fraction(side)) for row, side in rows))
+    return float(
+        max(abs(sum(Fraction(a) * Fraction(own) for a, own in zip(row, x)) - Fraction(side)) for row, side in rows)
+    )
 
 
 def with_spectrum(rng: Any, rows: int, values: Any, is_symmetric: bool) -> Any:
@@ -49,7 +51,10 @@ def matrices() -> list[Entry]:
                 "lu": (general, scipy.linalg.lu_solve(scipy.linalg.lu_factor(general), general @ x)),
                 "cholesky": (definite, scipy.linalg.cho_solve(scipy.linalg.cho_factor(definite), definite @ x)),
                 "least_squares": (tall, scipy.linalg.lstsq(tall, tall @ x)[0]),
-                "tridiagonal": (banded, scipy.linalg.lapack.dgtsv(*(np.diag(banded, k) for k in (-1, 0, 1)), banded @ x)[3]),
+                "tridiagonal": (
+                    banded,
+                    scipy.linalg.lapack.dgtsv(*(np.diag(banded, k) for k in (-1, 0, 1)), banded @ x)[3],
+                ),
             }
             for kind, (matrix, solution) in solvers.items():
                 error = residual(matrix, solution, matrix @ x)
@@ -70,7 +75,9 @@ def network(n: int) -> list[float]:
         flows = rates * y * (1 + y[(7 * k + 3) % n]) / (1 + y.sum())
         return np.roll(flows, 1) - flows
 
-    end: list[float] = scipy.integrate.solve_ivp(slope, (0, 10), (1 + k % 3) / n, "Radau", rtol=1e-11, atol=1e-14).y[:, -1].tolist()
+    end: list[float] = (
+        scipy.integrate.solve_ivp(slope, (0, 10), (1 + k % 3) / n, "Radau", rtol=1e-11, atol=1e-14).y[:, -1].tolist()
+    )
     return end
 
 
@@ -99,6 +106,6 @@ def ignitions() -> list[Entry]:
 
 
 if __name__ == "__main__":
-    sections = {"matrices": matrices(), "network": [network(200)], "ignitions": ignitions()}
+    sections: dict[str, list[Any]] = {"matrices": matrices(), "network": [network(200)], "ignitions": ignitions()}
     texts = (f'"{name}": [\n' + ",\n".join(map(json.dumps, rows)) + "\n]" for name, rows in sections.items())
     print("{" + ",\n".join(texts) + "}")
