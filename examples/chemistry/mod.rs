@@ -152,7 +152,8 @@ impl Mechanism {
         let mut mechanism = Self { species: Species::all_of(file, phase)?, reactions: Vec::new() };
         match (phase["kinetics"].as_str(), &phase["reactions"]) {
             (Some("gas" | "bulk"), _) => {}
-            (None | Some("none"), Yaml::BadValue) => return Ok(mechanism),
+            (Some("none"), Yaml::BadValue) => return Ok(mechanism),
+            (None, Yaml::BadValue) if file["reactions"].is_badvalue() => return Ok(mechanism),
             _ => {
                 return Err(format!(
                     "the phase's kinetics are {}, but only `gas` is supported",

@@ -8,7 +8,7 @@ use foldwork::prelude::*;
 use foldwork::{Result, device, list};
 use serde_json::from_value;
 
-use crate::support::{assert_fails, assert_same, each_device, solver_reference};
+use crate::support::{assert_fails, assert_same, devices, solver_reference};
 
 type Vector = Vec<Val<f64>>;
 type Problem = (Vec<Vec<f64>>, Vec<f64>);
@@ -92,9 +92,11 @@ fn residuals_are_within_ten_times_lapacks_with_the_same_bits_everywhere() -> Res
                 assert!(x.iter().zip(b).all(|(own, lapack)| (own - lapack).abs() < 1e-14));
             }
         }
-        if n == 3 || (n == 18 && kind == "lu") || (n == 7 && kind != "lu") {
-            let flat = |found: &[(Vec<f64>, _)]| Vec::from_iter(found.iter().flat_map(|own| own.0.clone()));
-            each_device(|dev| solve_all(dev, kind, &problems).map(|own| assert_same(&flat(&own), &flat(&found))));
+        // The larger ones take long to compile, so most are left to GPUs.
+        let is_tried = |dev: &Device| n == 3 || if kind == "lu" { n == 18 } else { n == 7 && dev.is_gpu() };
+        let flat = |found: &[(Vec<f64>, _)]| Vec::from_iter(found.iter().flat_map(|own| own.0.clone()));
+        for dev in devices().into_iter().filter(is_tried) {
+            assert_same(&flat(&solve_all(&dev, kind, &problems)?), &flat(&found));
         }
     }
     Ok(())

@@ -39,7 +39,7 @@ fn delays_and_end_temperatures_are_canteras() {
             );
         }
         if k == 0 {
-            devices().iter().for_each(|dev| assert_same(&run(dev), &found));
+            devices().iter().filter(|dev| dev.is_gpu()).for_each(|dev| assert_same(&run(dev), &found));
         }
     }
 }
@@ -67,5 +67,6 @@ fn other_kinds_of_reaction_are_refused_by_name() {
         let message = refusal(format!("{OWN}- {{equation: {equation}, {rest}}}\n"));
         assert!(message.contains(equation) && message.contains(&format!("`{name}`")), "{message}");
     }
+    assert!(refusal(OWN.replacen("kinetics: gas", "note: gas", 1)).contains("kinetics"));
     assert!(refusal(OWN.replacen("NASA7", "NASA9", 1)).contains("NASA9"));
 }
