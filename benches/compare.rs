@@ -3,6 +3,8 @@
 #[allow(dead_code, reason = "only the yardstick reports costs and first calls")]
 mod workloads;
 
+mod by_hand;
+
 use criterion::{Criterion, SamplingMode};
 use workloads::{Runner, WORKLOADS};
 

@@ -52,6 +52,26 @@ impl Bench {
         if self.first_only && !variant.is_empty() {
             return Ok(());
         }
+        self.row(&format!("foldwork{variant}"), share, run, sum)
+    }
+
+    /// The row of a `peer` in Rust.
+    pub fn time_peer<O, S: LowerExp>(
+        &self,
+        peer: &str,
+        run: &dyn Fn() -> Result<O>,
+        sum: &dyn Fn(&O) -> Result<S>,
+    ) -> Result<()> {
+        self.row(peer, 1.0, run, sum)
+    }
+
+    fn row<O, S: LowerExp>(
+        &self,
+        peer: &str,
+        share: f64,
+        run: &dyn Fn() -> Result<O>,
+        sum: &dyn Fn(&O) -> Result<S>,
+    ) -> Result<()> {
         let once = || -> Result<(f64, O)> {
             let start = Instant::now();
             let out = run()?;
@@ -67,10 +87,10 @@ impl Bench {
         let (after, calls) = (self.dev.stats(), times.len() as u64);
         times.sort_by(f64::total_cmp);
         let (name, median) = (self.name, share * times[(times.len() - 1) / 2]);
-        println!("{name},foldwork{variant},{median:.4},{cold:.1},{checksum:.8e}");
+        println!("{name},{peer},{median:.4},{cold:.1},{checksum:.8e}");
         if self.profile {
             eprintln!(
-                "== {name}{variant}: {median:.3} ms (min {:.3}, max {:.3}); a call has {} passes, {} launches, {} MB allocated, {} compiles",
+                "== {name}, {peer}: {median:.3} ms (min {:.3}, max {:.3}); a call has {} passes, {} launches, {} MB allocated, {} compiles",
                 times[0],
                 times[times.len() - 1],
                 (after.passes - before.passes) / calls,

@@ -5,6 +5,7 @@
 //!
 //! Rows of the same form give each first call, and what a workload must move and compute on a GPU.
 
+mod by_hand;
 mod crossover;
 mod workloads;
 

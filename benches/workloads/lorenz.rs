@@ -6,6 +6,7 @@ use foldwork::{Float, Result};
 use rayon::prelude::*;
 
 use super::{Run, checked, returning};
+use crate::by_hand::dormand_prince;
 
 /// y(1) at ρ = 21, from the reference problem `lorenz_rho21_beta_8_3` of the tests.
 const LAST_END: [f64; 3] = [-6.450579147318907, -8.895211478667791, 14.649145866604446];
@@ -13,25 +14,14 @@ const FIRST_STEP: f64 = 1e-3;
 
 pub trait Precision: Float + Into<f64> {
     const TOLERANCE: f64;
-
-    /// The standard library's power, which a rayon user would call.
-    fn std_powf(self, exponent: f64) -> Self;
 }
 
 impl Precision for f32 {
     const TOLERANCE: f64 = 1e-5;
-
-    fn std_powf(self, exponent: f64) -> Self {
-        self.powf(exponent as f32)
-    }
 }
 
 impl Precision for f64 {
     const TOLERANCE: f64 = 1e-8;
-
-    fn std_powf(self, exponent: f64) -> Self {
-        self.powf(exponent)
-    }
 }
 
 fn lorenz<R: Real>(rho: R, [x, y, z]: [R; 3]) -> [R; 3] {
@@ -80,8 +70,11 @@ pub fn sweep<T: Precision>(dev: &Device, n: usize) -> Result<Run> {
 }
 
 pub fn sweep_rayon<T: Precision>(n: usize) -> Run {
-    let sweep =
-        move || (0..n).into_par_iter().map(|i| by_hand(T::of(21.0 * i as f64 / (n - 1) as f64))).collect::<Vec<_>>();
+    let solve = move |i: usize| {
+        let rho = T::of(21.0 * i as f64 / (n - 1) as f64);
+        dormand_prince([1.0, 0.0, 0.0].map(T::of), [1.0, FIRST_STEP, T::TOLERANCE].map(T::of), |y| lorenz(rho, y))
+    };
+    let sweep = move || (0..n).into_par_iter().map(solve).collect::<Vec<_>>();
     returning(sweep, |ends| report("rayon", &ends))
 }
 
@@ -123,61 +116,4 @@ pub fn sweep_ode_solvers(n: usize) -> Run {
     };
     let sweep = move || (0..n).into_par_iter().map(solve).collect::<Vec<([f64; 3], u32)>>();
     returning(sweep, |ends| report("ode_solvers", &ends))
-}
-
-/// Dormand-Prince with PI control as the textbook has it, with the stages written out. Returns the end state and the
-/// number of attempts.
-fn by_hand<T: Precision>(rho: T) -> ([T; 3], u32) {
-    #[inline(always)]
-    fn sum<T: Precision, const N: usize>(terms: [(f64, [T; 3]); N], c: usize) -> T {
-        terms[1..].iter().fold(T::of(terms[0].0) * terms[0].1[c], |sum, (weight, k)| sum + T::of(*weight) * k[c])
-    }
-    #[inline(always)]
-    fn stage<T: Precision, const N: usize>(y: [T; 3], h: T, terms: [(f64, [T; 3]); N]) -> [T; 3] {
-        [y[0] + h * sum(terms, 0), y[1] + h * sum(terms, 1), y[2] + h * sum(terms, 2)]
-    }
-    let [zero, one, tolerance] = [0.0, 1.0, T::TOLERANCE].map(T::of);
-    let larger = |a: T, b: T| if a > b { a } else { b };
-    let (mut t, mut y, mut h, mut previous, mut attempts) =
-        (zero, [one, zero, zero], T::of(FIRST_STEP), T::of(1e-4), 0);
-    let mut k1 = lorenz(rho, y);
-    while t < one && attempts < 100_000 {
-        let is_last = h >= one - t;
-        if is_last {
-            h = one - t;
-        }
-        let k2 = lorenz(rho, stage(y, h, [(1. / 5., k1)]));
-        let k3 = lorenz(rho, stage(y, h, [(3. / 40., k1), (9. / 40., k2)]));
-        let k4 = lorenz(rho, stage(y, h, [(44. / 45., k1), (-56. / 15., k2), (32. / 9., k3)]));
-        let row = [(19372. / 6561., k1), (-25360. / 2187., k2), (64448. / 6561., k3), (-212. / 729., k4)];
-        let k5 = lorenz(rho, stage(y, h, row));
-        let row =
-            [(9017. / 3168., k1), (-355. / 33., k2), (46732. / 5247., k3), (49. / 176., k4), (-5103. / 18656., k5)];
-        let k6 = lorenz(rho, stage(y, h, row));
-        let row = [(35. / 384., k1), (500. / 1113., k3), (125. / 192., k4), (-2187. / 6784., k5), (11. / 84., k6)];
-        let next = stage(y, h, row);
-        let k7 = lorenz(rho, next);
-        let row = [
-            (71. / 57600., k1),
-            (-71. / 16695., k3),
-            (71. / 1920., k4),
-            (-17253. / 339200., k5),
-            (22. / 525., k6),
-            (-1. / 40., k7),
-        ];
-        let mut squares = zero;
-        for c in 0..3 {
-            let ratio = h * sum(row, c) / (tolerance + tolerance * larger(y[c].abs(), next[c].abs()));
-            squares += ratio * ratio;
-        }
-        let error = (squares / T::of(3.0)).sqrt();
-        let mut growth = T::of(0.9) * error.std_powf(-0.14);
-        if error <= one {
-            growth *= previous.std_powf(0.08);
-            (t, y, k1, previous) = (if is_last { one } else { t + h }, next, k7, larger(error, T::of(1e-4)));
-        }
-        h *= if growth > T::of(10.0) { T::of(10.0) } else { larger(growth, T::of(0.2)) };
-        attempts += 1;
-    }
-    (y, attempts)
 }

@@ -110,5 +110,6 @@ pub fn allocate(code: &Code, set: InstructionSet) -> Tape {
         lanes,
         bytes: end,
         scratch: None,
+        few: None,
     }
 }

@@ -7,13 +7,13 @@ use std::marker::PhantomData;
 
 use foldwork_core::internal::ir::{Binary, Expr, Function, Id, Region, Stmt, Ty, Unary};
 
-use crate::lanes::{InstructionSet, Op, VectorLoop};
+use crate::lanes::{InstructionSet, Op, Operation};
 use crate::loops::{Known, Operand, with_known};
 
 /// One instruction that gives a value together with some of its operands.
 #[derive(Clone, Copy)]
 pub enum Chain {
-    Vector(VectorLoop, [Id; 3]),
+    Vector(&'static Operation, [Id; 3]),
     /// `input` at the first operand where the second holds, and the third elsewhere.
     GuardedRead(u32, [Id; 3]),
 }
@@ -44,19 +44,19 @@ impl<T: Operand, First: Known<Binary>, Second: Known<Binary>, const SWAPPED: boo
 }
 
 impl InstructionSet {
-    fn pair(self, first: Binary, second: Binary, is_swapped: bool, ty: Ty) -> Option<VectorLoop> {
+    fn pair(self, first: Binary, second: Binary, is_swapped: bool, ty: Ty) -> Option<&'static Operation> {
         fn float<T: Operand>(
             set: InstructionSet,
             first: Binary,
             second: Binary,
             is_swapped: bool,
-        ) -> Option<VectorLoop> {
+        ) -> Option<&'static Operation> {
             with_known!(first, Binary [Add Sub Mul], First => match second {
                 Binary::Sub if is_swapped => with_known!(second, Binary [Sub], Second => {
-                    Some(set.vector_loop::<Pair<T, First, Second, true>>())
+                    Some(set.operation::<Pair<T, First, Second, true>>())
                 }; _ => None),
                 _ => with_known!(second, Binary [Add Sub Mul], Second => {
-                    Some(set.vector_loop::<Pair<T, First, Second, false>>())
+                    Some(set.operation::<Pair<T, First, Second, false>>())
                 }; _ => None),
             }; _ => None)
         }
@@ -65,7 +65,7 @@ impl InstructionSet {
             Ty::F64 => float::<f64>(self, first, second, is_swapped),
             Ty::U32 | Ty::I32 => with_known!(first, Binary [And Or Xor], First => {
                 with_known!(second, Binary [And Or Xor], Second => {
-                    Some(self.vector_loop::<Pair<u32, First, Second, false>>())
+                    Some(self.operation::<Pair<u32, First, Second, false>>())
                 }; _ => None)
             }; _ => None),
             _ => None,

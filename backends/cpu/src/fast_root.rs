@@ -1,6 +1,6 @@
 //! The approximate `c / a.sqrt()` of `fast_math`: the processor's estimate, and a step of Newton's method.
 
-use crate::lanes::{InstructionSet, VectorLoop};
+use crate::lanes::{InstructionSet, Operation};
 
 #[cfg(target_arch = "x86_64")]
 mod x86 {
@@ -8,7 +8,27 @@ mod x86 {
 
     use bytemuck::cast;
 
-    use crate::lanes::{CHUNK, Chunk, Loop, Place};
+    use crate::lanes::{CHUNK, Chunk, Loop, Op, Place, VectorLoop, in_a_chunk};
+
+    /// Few lanes go through the vector loop too, for its bits.
+    pub struct FewOverRoot;
+
+    impl Op for FewOverRoot {
+        type A = f32;
+        type B = f32;
+        type C = f32;
+        type Out = f32;
+
+        fn lane(_: f32, _: f32, _: f32) -> f32 {
+            unreachable!("it has no form for one lane")
+        }
+
+        #[inline(always)]
+        unsafe fn few<const W: usize>(a: [f32; W], b: [f32; W], c: [f32; W], wide: VectorLoop) -> [f32; W] {
+            // SAFETY: the contract is the same.
+            unsafe { in_a_chunk([a, b, c], wide) }
+        }
+    }
 
     /// It needs the instruction set whose vectors have this many lanes.
     pub struct OverRoot<const LANES: usize>;
@@ -43,13 +63,13 @@ mod x86 {
 }
 
 impl InstructionSet {
-    /// The loop whose first operand is `a` and whose third is `c`, if there is one.
-    pub fn over_root(self) -> Option<VectorLoop> {
+    /// The operation whose first operand is `a` and whose third is `c`, if there is one.
+    pub fn over_root(self) -> Option<&'static Operation> {
         match self.vector_bytes() {
             #[cfg(target_arch = "x86_64")]
-            64 => Some(self.vector_loop::<x86::OverRoot<16>>()),
+            64 => Some(self.operation_by::<x86::OverRoot<16>, x86::FewOverRoot>()),
             #[cfg(target_arch = "x86_64")]
-            32 => Some(self.vector_loop::<x86::OverRoot<8>>()),
+            32 => Some(self.operation_by::<x86::OverRoot<8>, x86::FewOverRoot>()),
             _ => None,
         }
     }

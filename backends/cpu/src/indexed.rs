@@ -46,7 +46,7 @@ impl<T: Pod, const GUARDED: bool> Loop for Gather<T, GUARDED> {
             for chunk in 0..chunks {
                 let indices = &*chunk_of::<usize>(slots, index, chunk);
                 let to = chunk_of::<T>(slots, to, chunk);
-                match column.chunk::<T>(indices[0]) {
+                match column.stretch::<T, CHUNK>(indices[0]) {
                     _ if GUARDED && *chunk_of::<u8>(slots, mask, chunk) != [1; CHUNK] => {
                         let (mask, mut values) =
                             (&*chunk_of::<u8>(slots, mask, chunk), *chunk_of(slots, default, chunk));
@@ -82,7 +82,7 @@ impl<T: Pod, const IS_OWN: bool> Loop for Scatter<T, IS_OWN> {
             for chunk in 0..chunks {
                 let (values, indices) = (&*chunk_of::<T>(slots, value, chunk), &*chunk_of(slots, index, chunk));
                 let mask = &*chunk_of::<u8>(slots, mask, chunk);
-                match column.chunk::<T>(indices[0]) {
+                match column.stretch::<T, CHUNK>(indices[0]) {
                     Some(cells) if *mask == [1; CHUNK] && is_consecutive(indices) => cells.write(*values),
                     Some(cells) if IS_OWN && is_consecutive(indices) => {
                         let mut blended = cells.read();

@@ -7,6 +7,10 @@ use std::fmt;
 
 use bytemuck::{NoUninit, Pod};
 
+use crate::memory::Column;
+use crate::narrow::EIGHT;
+use crate::narrow::step::{self, Step};
+
 pub const CACHE_LINE: usize = 64;
 pub const CHUNK: usize = 32;
 /// The most lanes in a register.
@@ -31,6 +35,13 @@ pub struct Place {
 /// aligned, and nothing else may be using the destination.
 pub type VectorLoop = unsafe fn(*const *mut u8, &[Place; 4], usize);
 
+/// An operation's vector loop, and its steps for the narrow tapes.
+pub struct Operation {
+    pub wide: VectorLoop,
+    pub one: step::Run,
+    pub eight: step::Run,
+}
+
 /// An operation on up to three operands. An unused one has the type `()`.
 ///
 /// Idle lanes hold arbitrary bits, so it must be defined on all of them.
@@ -50,6 +61,30 @@ pub trait Op {
         }
         out
     }
+
+    /// # Safety
+    /// `wide` must be this operation's loop, in an instruction set that the processor has.
+    #[inline(always)]
+    unsafe fn few<const W: usize>(a: [Self::A; W], b: [Self::B; W], c: [Self::C; W], _wide: VectorLoop) -> [Self::Out; W] {
+        let mut out = [Self::Out::default(); W];
+        for i in 0..W {
+            out[i] = Self::lane(a[i], b[i], c[i]);
+        }
+        out
+    }
+}
+
+/// Runs a vector loop on copies of a few lanes, which fill a chunk.
+///
+/// # Safety
+/// `wide` must be a loop on `T`s, in an instruction set that the processor has.
+#[inline(never)]
+pub unsafe fn in_a_chunk<T: Pod, const W: usize>(operands: [[T; W]; 3], wide: VectorLoop) -> [T; W] {
+    let mut chunks = operands.map(|lanes| std::array::from_fn::<T, CHUNK, _>(|k| lanes[k % W]));
+    let slots = chunks.each_mut().map(|chunk| chunk.as_mut_ptr().cast());
+    // SAFETY: each slot is a chunk, and the caller vouches for the loop.
+    unsafe { wide(slots.as_ptr(), &[0, 0, 1, 2].map(|slot| Place { slot, stride: 0 }), 1) };
+    std::array::from_fn(|k| chunks[0][k])
 }
 
 /// Code that is compiled once for each instruction set.
@@ -78,10 +113,44 @@ impl<O: Op> Loop for O {
 
 /// An instruction set that this processor has.
 #[derive(Clone, Copy, Debug)]
-pub struct InstructionSet(Level);
+pub struct InstructionSet {
+    level: Level,
+    #[cfg(feature = "jit")]
+    pub jit: crate::Jit,
+}
+
+/// Declares the module of the code for one instruction set.
+macro_rules! compiled_for {
+    ($module:ident $($feature:tt)*) => {
+        mod $module {
+            use super::*;
+
+            $(#[target_feature(enable = $feature)])*
+            #[inline(never)]
+            pub unsafe fn wide<L: Loop>(slots: *const *mut u8, places: &[Place; 4], chunks: usize) {
+                // SAFETY: the contract is the same.
+                unsafe { L::run(slots, places, chunks) }
+            }
+
+            $(#[target_feature(enable = $feature)])*
+            unsafe fn narrow<L: Loop, O: Op, const W: usize>(at: *const Step, file: *mut u8, columns: *const Column) -> *const Step {
+                // SAFETY: the contract is the same.
+                unsafe { step::apply::<O, W>(at, file, columns, wide::<L>) }
+            }
+
+            pub fn operation<L: Loop, O: Op>() -> &'static Operation {
+                &const { Operation { wide: wide::<L>, one: narrow::<L, O, 1>, eight: narrow::<L, O, EIGHT> } }
+            }
+        }
+    };
+}
+
+compiled_for!(baseline);
 
 macro_rules! instruction_sets {
-    ($($Level:ident $name:literal $bytes:literal [$($feature:tt)*])*) => {
+    ($($Level:ident $module:ident $name:literal $bytes:literal [$($feature:tt)*])*) => {
+        $(#[cfg(target_arch = "x86_64")] compiled_for!($module $($feature)*);)*
+
         #[derive(Clone, Copy, Debug)]
         enum Level {
             $(#[cfg(target_arch = "x86_64")] $Level,)*
@@ -95,37 +164,52 @@ macro_rules! instruction_sets {
                     $(#[cfg(target_arch = "x86_64")] (Level::$Level, $(is_x86_feature_detected!($feature))&&*),)*
                     (Level::Baseline, true),
                 ];
-                levels.into_iter().filter(|&(_, present)| present).map(|(level, _)| Self(level))
+                levels.into_iter().filter(|&(_, present)| present).map(|(level, _)| Self {
+                    level,
+                    #[cfg(feature = "jit")]
+                    jit: crate::Jit::WhenItPays,
+                })
             }
 
             /// The bytes of a vector, which tell the x86-64 instruction sets apart.
             pub fn vector_bytes(self) -> usize {
-                match self.0 {
+                match self.level {
                     $(#[cfg(target_arch = "x86_64")] Level::$Level => $bytes,)*
                     Level::Baseline => 16,
                 }
             }
 
             pub fn vector_loop<L: Loop>(self) -> VectorLoop {
-                match self.0 {
-                    $(#[cfg(target_arch = "x86_64")]
-                    Level::$Level => {
-                        $(#[target_feature(enable = $feature)])*
-                        unsafe fn wide<L: Loop>(slots: *const *mut u8, places: &[Place; 4], chunks: usize) {
-                            // SAFETY: the contract is the same.
-                            unsafe { L::run(slots, places, chunks) }
-                        }
-                        wide::<L>
-                    })*
-                    Level::Baseline => L::run,
+                match self.level {
+                    $(#[cfg(target_arch = "x86_64")] Level::$Level => $module::wide::<L>,)*
+                    Level::Baseline => baseline::wide::<L>,
                 }
+            }
+
+            /// The operation `O`, whose vector loop is `L`.
+            pub fn operation_by<L: Loop, O: Op>(self) -> &'static Operation {
+                match self.level {
+                    $(#[cfg(target_arch = "x86_64")] Level::$Level => $module::operation::<L, O>(),)*
+                    Level::Baseline => baseline::operation::<L, O>(),
+                }
+            }
+
+            pub fn operation<O: Op>(self) -> &'static Operation {
+                self.operation_by::<O, O>()
+            }
+
+            /// Whether one instruction multiplies and adds.
+            #[cfg(feature = "jit")]
+            pub fn has_fma(self) -> bool {
+                cfg!(target_arch = "aarch64") || !matches!(self.level, Level::Baseline)
             }
         }
 
         impl fmt::Display for InstructionSet {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str(match self.0 {
+                f.write_str(match self.level {
                     $(#[cfg(target_arch = "x86_64")] Level::$Level => $name,)*
+                    Level::Baseline if cfg!(target_arch = "aarch64") => "NEON",
                     Level::Baseline => std::env::consts::ARCH,
                 })
             }
@@ -134,6 +218,6 @@ macro_rules! instruction_sets {
 }
 
 instruction_sets! {
-    Avx512 "AVX-512" 64 ["avx512f" "avx512bw" "avx512cd" "avx512dq" "avx512vl" "bmi2"]
-    Avx2 "AVX2" 32 ["avx2" "fma" "bmi2"]
+    Avx512 avx512 "AVX-512" 64 ["avx512f" "avx512bw" "avx512cd" "avx512dq" "avx512vl" "bmi2"]
+    Avx2 avx2 "AVX2" 32 ["avx2" "fma" "bmi2"]
 }

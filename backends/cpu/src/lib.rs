@@ -8,11 +8,14 @@ mod chains;
 mod compaction;
 mod fast_root;
 mod indexed;
+#[cfg(feature = "jit")]
+mod jit;
 mod lanes;
 mod loops;
 mod lower;
 mod machine;
 mod memory;
+mod narrow;
 mod product;
 mod scratch;
 mod skeleton;
@@ -24,6 +27,8 @@ use foldwork_core::internal::{
     Backend, Compiled, Description, HostBytes, Kernel, Memory, Span, Steps, TileShape, Unfused, show_kernel,
 };
 use foldwork_core::{DeviceKind, Result};
+#[cfg(feature = "jit")]
+pub use jit::Jit;
 use lanes::InstructionSet;
 use memory::HostMemory;
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
@@ -42,6 +47,11 @@ impl Cpu {
         let memory = system.ok().map(|system| system.total_memory() + system.total_swap()).filter(|&bytes| bytes > 0);
         InstructionSet::available().map(move |instructions| {
             let hardware = format!("{} threads, {instructions}", rayon::current_num_threads());
+            #[cfg(feature = "jit")]
+            let (hardware, instructions) = match jit::refusal(instructions) {
+                None => (hardware + ", jit", instructions),
+                Some(cause) => (format!("{hardware}, no jit: {cause}"), instructions.with_jit(Jit::Never)),
+            };
             let memory = memory.map_or(isize::MAX as usize, |bytes| bytes as usize);
             Self {
                 description: Description {
@@ -56,6 +66,12 @@ impl Cpu {
                 instructions,
             }
         })
+    }
+
+    /// The same back end, with another rule for when to make machine code.
+    #[cfg(feature = "jit")]
+    pub fn with_jit(self, jit: Jit) -> Self {
+        Self { instructions: self.instructions.with_jit(jit), ..self }
     }
 }
 

@@ -4,10 +4,10 @@ use std::marker::PhantomData;
 use std::sync::LazyLock;
 
 use bytemuck::Pod;
-use foldwork_core::internal::ir::{Binary, Compare, Math, Primitive, Ty, Unary, Wide};
+use foldwork_core::internal::ir::{Binary, Compare, Expr, Math, Primitive, Ty, Unary, Wide};
 use foldwork_core::{Float, with_type};
 
-use crate::lanes::{CHUNK, Chunk, InstructionSet, Loop, MAX_LANES, Op, Place, VectorLoop};
+use crate::lanes::{CHUNK, Chunk, InstructionSet, Loop, MAX_LANES, Op, Operation, Place, VectorLoop, in_a_chunk};
 use crate::memory::{Column, with_width};
 
 /// A type that stands for one value of the enum `E`.
@@ -99,6 +99,7 @@ ops! {
     SecondOp<T: Operand>(pair: [T; 2], _: (), _: ()) -> T = pair[1];
     PairOp<T: Operand, K: Known<Binary>>(pair: [T; 2], _: (), _: ()) -> T = T::apply_binary(K::VALUE, pair[0], pair[1]);
     InterleaveOp<T: Operand>(a: T, b: T, _: ()) -> [T; 2] = [a, b];
+    ChooseOp<T: Operand>(mask: u8, a: T, b: T) -> T = if mask != 0 { a } else { b };
     NotOp<>(a: u8, _: (), _: ()) -> u8 = a ^ 1;
     AndNotOp<>(a: u8, b: u8, _: ()) -> u8 = a & !b;
 }
@@ -161,6 +162,15 @@ impl<F: Float + Pod, K: Known<Math>> Op for MathOp<F, K> {
         }
         out
     }
+
+    #[inline(always)]
+    unsafe fn few<const W: usize>(x: [F; W], y: [F; W], _: [(); W], wide: VectorLoop) -> [F; W] {
+        if const { W > 1 } {
+            // SAFETY: the contract is the same.
+            return unsafe { in_a_chunk([x, y, y], wide) };
+        }
+        [if K::VALUE.is_usual(x[0]) { K::VALUE.eval_usual(x[0], y[0]) } else { Self::lane(x[0], y[0], ()) }; W]
+    }
 }
 
 /// Combines consecutive cells in any order. The count is that of the cells.
@@ -196,12 +206,26 @@ const fn has_loop(op: Binary, ty: Ty) -> bool {
 }
 
 impl InstructionSet {
-    pub fn unary(self, op: Unary, ty: Ty) -> VectorLoop {
-        fn typed<T: Operand, K: Known<Unary>>(set: InstructionSet) -> VectorLoop {
-            if const { K::VALUE.accepts(T::TY) } { set.vector_loop::<UnaryOp<T, K>>() } else { unreachable!() }
+    /// The operation of an expression that computes, given the `types` of all values.
+    pub fn of_expression(self, expr: Expr, types: &[Ty]) -> &'static Operation {
+        match expr {
+            Expr::Unary(op, a) => self.unary(op, types[a.index()]),
+            Expr::Binary(op, a, _) => self.binary(op, types[a.index()]),
+            Expr::Compare(op, a, _) => self.compare(op, types[a.index()]),
+            Expr::MulAdd(a, ..) => self.mul_add(types[a.index()]),
+            Expr::Select(_, a, _) => self.select(types[a.index()]),
+            Expr::Cast(to, a) => self.cast(types[a.index()], to),
+            Expr::Math(op, a, _) => self.math(op, types[a.index()]),
+            _ => unreachable!("{expr:?} computes nothing"),
+        }
+    }
+
+    pub fn unary(self, op: Unary, ty: Ty) -> &'static Operation {
+        fn typed<T: Operand, K: Known<Unary>>(set: InstructionSet) -> &'static Operation {
+            if const { K::VALUE.accepts(T::TY) } { set.operation::<UnaryOp<T, K>>() } else { unreachable!() }
         }
         if ty == Ty::Bool {
-            return self.vector_loop::<NotOp>();
+            return self.operation::<NotOp>();
         }
         let ty = if ty.is_integer() && op != Unary::Abs { ty.unsigned() } else { ty };
         with_known!(op, Unary [Neg Abs Not CountOnes LeadingZeros Sqrt Floor Ceil Trunc RoundTiesEven], K => {
@@ -209,60 +233,60 @@ impl InstructionSet {
         })
     }
 
-    pub fn binary(self, op: Binary, ty: Ty) -> VectorLoop {
-        fn typed<T: Operand, K: Known<Binary>>(set: InstructionSet) -> VectorLoop {
-            if const { has_loop(K::VALUE, T::TY) } { set.vector_loop::<BinaryOp<T, K>>() } else { unreachable!() }
+    pub fn binary(self, op: Binary, ty: Ty) -> &'static Operation {
+        fn typed<T: Operand, K: Known<Binary>>(set: InstructionSet) -> &'static Operation {
+            if const { has_loop(K::VALUE, T::TY) } { set.operation::<BinaryOp<T, K>>() } else { unreachable!() }
         }
         with_known!(op, Binary [Add Sub Mul Div Rem Min Max And Or Xor Shl Shr MulHigh MulUnlessZero DivUnlessZero], K => {
             with_operand!(shared_type(op, ty), T => typed::<T, K>(self))
         })
     }
 
-    pub fn compare(self, op: Compare, ty: Ty) -> VectorLoop {
-        with_known!(op, Compare [Lt Le Eq Ne], K => with_operand!(ty, T => self.vector_loop::<CompareOp<T, K>>()))
+    pub fn compare(self, op: Compare, ty: Ty) -> &'static Operation {
+        with_known!(op, Compare [Lt Le Eq Ne], K => with_operand!(ty, T => self.operation::<CompareOp<T, K>>()))
     }
 
-    pub fn mul_add(self, ty: Ty) -> VectorLoop {
-        if ty == Ty::F32 { self.vector_loop::<MulAddOp<f32>>() } else { self.vector_loop::<MulAddOp<f64>>() }
+    pub fn mul_add(self, ty: Ty) -> &'static Operation {
+        if ty == Ty::F32 { self.operation::<MulAddOp<f32>>() } else { self.operation::<MulAddOp<f64>>() }
     }
 
-    pub fn math(self, op: Math, ty: Ty) -> VectorLoop {
+    pub fn math(self, op: Math, ty: Ty) -> &'static Operation {
         with_known!(op, Math [
             Exp Exp2 ExpM1 Ln Ln1p Log2 Log10 Pow Cbrt Hypot Erf Softplus Logistic LogAddExp
             Sin Cos Tan Asin Acos Atan Atan2 Sinh Cosh Tanh Asinh Acosh Atanh
         ], K => {
-            if ty == Ty::F32 { self.vector_loop::<MathOp<f32, K>>() } else { self.vector_loop::<MathOp<f64, K>>() }
+            if ty == Ty::F32 { self.operation::<MathOp<f32, K>>() } else { self.operation::<MathOp<f64, K>>() }
         }; Math::FarSin | Math::FarCos | Math::FarTan => unreachable!("the far functions are parts of the others, which only a GPU expands"))
     }
 
-    pub fn cast(self, from: Ty, to: Ty) -> VectorLoop {
-        fn typed<T: Operand, U: Primitive>(set: InstructionSet) -> VectorLoop {
+    pub fn cast(self, from: Ty, to: Ty) -> &'static Operation {
+        fn typed<T: Operand, U: Primitive>(set: InstructionSet) -> &'static Operation {
             if const { !(U::TY.is_signed() || T::TY.is_float() && U::TY.is_integer()) } {
-                set.vector_loop::<CastOp<T, U>>()
+                set.operation::<CastOp<T, U>>()
             } else {
                 unreachable!()
             }
         }
         if from.is_float() && to.is_integer() {
             return with_type!(to, U => {
-                if from == Ty::F32 { self.vector_loop::<SaturateOp<f32, U>>() } else { self.vector_loop::<SaturateOp<f64, U>>() }
+                if from == Ty::F32 { self.operation::<SaturateOp<f32, U>>() } else { self.operation::<SaturateOp<f64, U>>() }
             }; I8 i8, I16 i16, I32 i32, I64 i64, U8 u8, U16 u16, U32 u32, U64 u64; _ => unreachable!());
         }
         let to = if to.is_signed() { to.unsigned() } else { to };
         with_operand!(from, T => with_type!(to, U => typed::<T, U>(self)))
     }
 
-    pub fn select(self, ty: Ty) -> VectorLoop {
-        with_width!(ty.size(), T => self.vector_loop::<SelectOp<T>>())
+    pub fn select(self, ty: Ty) -> &'static Operation {
+        with_width!(ty.size(), T => self.operation_by::<SelectOp<T>, ChooseOp<T>>())
     }
 
-    pub fn copy(self, ty: Ty) -> VectorLoop {
-        with_width!(ty.size(), T => self.vector_loop::<CopyOp<T>>())
+    pub fn copy(self, ty: Ty) -> &'static Operation {
+        with_width!(ty.size(), T => self.operation::<CopyOp<T>>())
     }
 
     /// `a & !b` on `bool`s.
-    pub fn and_not(self) -> VectorLoop {
-        self.vector_loop::<AndNotOp>()
+    pub fn and_not(self) -> &'static Operation {
+        self.operation::<AndNotOp>()
     }
 
     /// The loop that combines neighbouring cells, for the usual operators of folds.
@@ -314,7 +338,7 @@ impl InstructionSet {
         let slots = [to.cells(chunks * CHUNK), RAMP.as_ptr().cast_mut().cast(), first.as_ptr().cast_mut().cast()];
         let places = [(0, stride), (1, stride), (2, 0), (2, 0)].map(|(slot, stride)| Place { slot, stride });
         // SAFETY: the lengths and types were just checked, and only the first place is written.
-        unsafe { self.binary(Binary::Add, Ty::U64)(slots.as_ptr(), &places, chunks) }
+        unsafe { (self.binary(Binary::Add, Ty::U64).wide)(slots.as_ptr(), &places, chunks) }
     }
 }
 

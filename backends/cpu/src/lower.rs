@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use foldwork_core::internal::ir::{Binary, Expr, Function, Id, Region, Stmt, Ty, outer_values};
 
 use crate::chains::{Chain, Chains};
-use crate::lanes::{InstructionSet, VectorLoop};
+use crate::lanes::{InstructionSet, Operation};
 use crate::tape::Inst;
 
 /// A loop is compacted once its lanes have run this many statements for each register that they would trade.
@@ -47,7 +47,7 @@ pub fn lower(function: &Function, uniform: &[usize], set: InstructionSet) -> Cod
         mask: 0,
     };
     let spreads = spreads(function, uniform);
-    let chains = Chains::of(function, |id| spreads[id.index()] == Spread::Varying, set);
+    let chains = Chains::of(function, |id| spreads[id.index()] != Spread::Fixed, set);
     let mut lowerer = Lowerer { function, set, spreads, chains, regs: vec![0; function.types.len()], code };
     let mask = lowerer.fresh(Ty::Bool, Spread::Varying);
     let args: Vec<Reg> = function.body.args.iter().map(|&arg| lowerer.define(arg)).collect();
@@ -61,6 +61,13 @@ pub fn lower(function: &Function, uniform: &[usize], set: InstructionSet) -> Cod
         results.push(if is_own { reg } else { lowerer.copied(reg, Spread::Varying) });
     }
     Code { args, results, mask, ..lowerer.code }
+}
+
+/// The chains of `function`. They are the same for any number of lanes.
+#[cfg(feature = "jit")]
+pub fn chains(function: &Function, set: InstructionSet) -> Chains {
+    let spreads = spreads(function, &[]);
+    Chains::of(function, |id| spreads[id.index()] != Spread::Fixed, set)
 }
 
 fn exits(body: &Region) -> impl Iterator<Item = Id> {
@@ -82,6 +89,7 @@ fn spreads(function: &Function, uniform: &[usize]) -> Vec<Spread> {
             Stmt::Let { id, expr: Expr::Check { value, .. } | Expr::After(value, _), .. } => {
                 raise(*id, Spread::Fixed, &mut [*value].into_iter())
             }
+            Stmt::Let { id, expr: Expr::Load { index, .. }, .. } => raise(*id, Spread::Uniform, &mut [*index].into_iter()),
             Stmt::Let { id, expr, .. } => raise(*id, Spread::Fixed, &mut expr.operands().into_iter()),
             Stmt::If { cond, then, otherwise, results } => {
                 for (k, &id) in results.iter().enumerate() {
@@ -139,7 +147,7 @@ impl Lowerer<'_> {
     }
 
     /// An operand that the loop does not have repeats the first.
-    fn vector(&mut self, run: VectorLoop, to: Reg, operands: &[Reg]) -> Reg {
+    fn vector(&mut self, run: &'static Operation, to: Reg, operands: &[Reg]) -> Reg {
         let operand = |k: usize| *operands.get(k).unwrap_or(&operands[0]);
         self.push(to, Inst::Vector(run, [to, operand(0), operand(1), operand(2)]));
         to
@@ -194,15 +202,7 @@ impl Lowerer<'_> {
                 Chain::GuardedRead(input, _) => Inst::Gather { to, input, index: a, guard: Some([b, c]) },
             });
         }
-        let (set, ty) = (self.set, |id| self.function.ty(id));
         let run = match expr {
-            Expr::Unary(op, a) => set.unary(op, ty(a)),
-            Expr::Binary(op, a, _) => set.binary(op, ty(a)),
-            Expr::Compare(op, a, _) => set.compare(op, ty(a)),
-            Expr::MulAdd(a, ..) => set.mul_add(ty(a)),
-            Expr::Select(_, a, _) => set.select(ty(a)),
-            Expr::Cast(to, a) => set.cast(ty(a), to),
-            Expr::Math(op, a, _) => set.math(op, ty(a)),
             Expr::Bitcast(_, value) | Expr::After(value, _) => return self.regs[id.index()] = self.reg(value),
             Expr::Check { ok, value, site } => {
                 let mask = self.narrowed(mask, ok, false);
@@ -233,6 +233,7 @@ impl Lowerer<'_> {
                 let index = self.reg(index);
                 return self.load(id, |to| Inst::Gather { to, input: array, index, guard: None });
             }
+            _ => self.set.of_expression(expr, &self.function.types),
         };
         let operands: Vec<Reg> = expr.operands().into_iter().map(|operand| self.reg(operand)).collect();
         let to = self.define(id);

@@ -3,6 +3,7 @@
 use crate::compaction::Compaction;
 use crate::lanes::{CHUNK, Place};
 use crate::memory::{Column, HostMemory, Table};
+use crate::narrow::{Cells, FewMachine};
 use crate::tape::{Inst, Tape};
 
 /// How far ahead of its use a stream is fetched, in bytes. The work between two blocks hides that much of the wait.
@@ -44,6 +45,7 @@ pub struct Machine<'a> {
     results: Vec<Column>,
     /// A column for each scratch array.
     scratch: Vec<Table>,
+    few: Option<FewMachine<'a>>,
     _file: HostMemory,
 }
 
@@ -59,7 +61,7 @@ impl<'a> Machine<'a> {
         });
         let scratch = scratch.collect();
         let machine =
-            Self { tape, bindings, homes, slots, args: Vec::new(), results: Vec::new(), scratch, _file: file };
+            Self { tape, bindings, homes, slots, args: Vec::new(), results: Vec::new(), scratch, few: None, _file: file };
         let faulted = machine.execute(&tape.setup, 1).is_err();
         debug_assert!(!faulted, "the setup has no checks");
         machine
@@ -126,7 +128,19 @@ impl<'a> Machine<'a> {
             mask.fill(count, 1);
             mask.from(count).fill(chunks * CHUNK - count, 0);
         }
-        self.execute(&self.tape.body, chunks)?;
+        match &self.tape.few {
+            Some(few) if few.suits(count) => {
+                // SAFETY: each slot is its home, or a column of the same type whose length was just checked.
+                let lanes = |place: &Place| unsafe {
+                    Column::from_raw(self.slots[place.slot as usize], self.homes[place.slot as usize].size, count)
+                };
+                let args = Vec::from_iter(self.tape.args.iter().map(|arg| arg.as_ref().map(lanes)));
+                let results = Vec::from_iter(self.tape.results.iter().map(lanes));
+                let machine = self.few.get_or_insert_with(|| FewMachine::new(few, self.bindings));
+                machine.run(Cells { args: &args, results: &results }, count)?
+            }
+            _ => self.execute(&self.tape.body, chunks)?,
+        }
         for (place, column) in self.tape.results.iter().zip(&self.results).filter(|(_, column)| !in_place(column)) {
             column.from(start).copy_from(self.homes[place.slot as usize], count);
         }
@@ -148,7 +162,7 @@ impl<'a> Machine<'a> {
             match inst {
                 // SAFETY: the loop came from an instruction set that was detected. Each slot is its home, or a column
                 // of the same type whose length `block` has checked.
-                Inst::Vector(run, places) => unsafe { run(self.slots.as_ptr(), places, chunks_of(&places[0])) },
+                Inst::Vector(operation, places) => unsafe { (operation.wide)(self.slots.as_ptr(), places, chunks_of(&places[0])) },
                 Inst::Const(to, word) => home(to).fill(CHUNK, *word),
                 Inst::Param(to, position) => home(to).fill(CHUNK, self.bindings.params[*position as usize]),
                 Inst::Gather { to, input, index, guard } => {

@@ -161,11 +161,16 @@ impl Column {
         unsafe { self.start.cast::<T>().add(if row < self.len { row } else { 0 }).read() }
     }
 
-    /// The address of a chunk's worth of cells from `row` on, if there are that many.
+    /// The address of the `N` cells from `row` on, if there are that many.
     #[inline]
-    pub fn chunk<T: Pod>(self, row: usize) -> Option<*mut [T; CHUNK]> {
+    pub fn stretch<T: Pod, const N: usize>(self, row: usize) -> Option<*mut [T; N]> {
         assert!(size_of::<T>() == self.size);
-        (self.len.saturating_sub(row) >= CHUNK).then(|| self.start.cast::<T>().wrapping_add(row).cast())
+        (self.len.saturating_sub(row) >= N).then(|| self.start.cast::<T>().wrapping_add(row).cast())
+    }
+
+    #[inline]
+    pub fn len(self) -> usize {
+        self.len
     }
 
     /// Whether there are at least `count` cells.

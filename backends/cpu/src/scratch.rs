@@ -26,15 +26,20 @@ fn bytes_of(arrays: &[(Ty, u32)]) -> usize {
 
 impl Scratch {
     /// If `function` has scratch arrays, those, and the function that loads and stores them and takes the lane last.
-    pub fn of(function: &Function) -> Option<(Self, Function)> {
+    /// Without a number of `lanes`, it has as many as suit the arrays.
+    pub fn of(function: &Function, lanes: Option<usize>) -> Option<(Self, Function)> {
         let (function, arrays) = function.in_place()?;
         let fitting = |bytes: usize| 1 << (bytes / bytes_of(&arrays).max(1)).max(1).ilog2();
-        let lanes = MAX_LANES.min(fitting(CACHE_BYTES)).max(CHUNK.min(fitting(MAX_BYTES)));
+        let suitable = MAX_LANES.min(fitting(CACHE_BYTES)).max(CHUNK.min(fitting(MAX_BYTES)));
+        let (is_alone, lanes) = (lanes == Some(1), lanes.unwrap_or(suitable));
 
         let mut builder = Builder::default();
         let args: Vec<Id> = function.arg_types().into_iter().map(|ty| builder.function_arg(ty)).collect();
         let lane = builder.function_arg(Ty::U64);
         let address = |builder: &mut Builder, index: Id| {
+            if is_alone {
+                return index;
+            }
             let shift = builder.emit(Expr::Const(Ty::U64, lanes.ilog2().into()));
             let first = builder.emit(Expr::Binary(Binary::Shl, index, shift));
             builder.emit(Expr::Binary(Binary::Add, first, lane))

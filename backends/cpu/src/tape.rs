@@ -2,7 +2,8 @@
 
 use foldwork_core::internal::ir::Function;
 
-use crate::lanes::{InstructionSet, Place, VectorLoop};
+use crate::lanes::{InstructionSet, Operation, Place};
+use crate::narrow::Few;
 use crate::scratch::Scratch;
 use crate::{allocate, lower};
 
@@ -10,7 +11,7 @@ use crate::{allocate, lower};
 #[derive(Clone, Copy)]
 pub enum Inst<R> {
     /// The first register is the destination.
-    Vector(VectorLoop, [R; 4]),
+    Vector(&'static Operation, [R; 4]),
     /// Sets every lane to a baked word.
     Const(R, u64),
     /// Sets every lane to a parameter.
@@ -112,13 +113,29 @@ pub struct Tape {
     pub bytes: usize,
     /// The scratch arrays, if there are any, and where the lanes find their numbers.
     pub scratch: Option<(Scratch, Option<Place>)>,
+    /// If it has loops, the ways for a block of few lanes.
+    pub few: Option<Few>,
 }
 
 impl Tape {
     /// The arguments at the positions `uniform` have one value in all the lanes.
     pub fn new(function: &Function, uniform: &[usize], set: InstructionSet) -> Self {
+        let mut tape = Self::lowered(function, uniform, None, set);
+        let has_loops = tape.body.iter().any(|inst| matches!(inst, Inst::Jump(_)));
+        tape.few = (has_loops && uniform.is_empty()).then(|| Few::new(function, tape.lanes, set));
+        tape
+    }
+
+    /// The instructions for exactly this many `lanes`.
+    pub fn with_lanes(function: &Function, lanes: usize, set: InstructionSet) -> Self {
+        // One lane never diverges.
+        let uniform = Vec::from_iter((0..function.body.args.len()).filter(|_| lanes == 1));
+        Self::lowered(function, &uniform, Some(lanes), set)
+    }
+
+    fn lowered(function: &Function, uniform: &[usize], lanes: Option<usize>, set: InstructionSet) -> Self {
         let lowered = |function| allocate::allocate(&lower::lower(function, uniform, set), set);
-        let Some((scratch, function)) = Scratch::of(function) else { return lowered(function) };
+        let Some((scratch, function)) = Scratch::of(function, lanes) else { return lowered(function) };
         let mut tape = lowered(&function);
         let lane = tape.args.pop().expect("the lane is the last argument");
         Self { lanes: tape.lanes.min(scratch.lanes), scratch: Some((scratch, lane)), ..tape }

@@ -1,0 +1,87 @@
+//! Machine code for one lane at a time, through Cranelift.
+//!
+//! A function starts on a narrow tape. Once it has run there for as long as a compile would take, it is compiled, and the
+//! elements in hand start again. So no run takes much over twice as long as the better choice would have.
+
+mod code;
+mod operations;
+mod translate;
+
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use code::Code;
+pub use code::{Frame, refusal};
+use foldwork_core::internal::ir::Function;
+
+use crate::lanes::InstructionSet;
+use crate::machine::Bindings;
+
+/// The nanoseconds of a compile, and those that each statement adds.
+const COMPILE: [u64; 2] = [300_000, 8_000];
+/// Compiles of longer functions take more than that.
+const MAX_STATEMENTS: u64 = 1 << 17;
+/// More lanes than this are quicker side by side, on the tape.
+const MOST_LANES: usize = 4;
+
+/// When functions with loops are compiled.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Jit {
+    /// They stay on the tape.
+    Never,
+    /// When their time on the tape has reached that of a compile.
+    WhenItPays,
+    /// At once, and for any number of lanes. That is for tests.
+    Always,
+}
+
+impl InstructionSet {
+    pub fn with_jit(mut self, jit: Jit) -> Self {
+        self.jit = jit;
+        self
+    }
+}
+
+/// Whether one function is compiled yet.
+pub struct Tier {
+    set: InstructionSet,
+    is_possible: bool,
+    /// The nanoseconds that it may still spend on the tape.
+    allowance: AtomicU64,
+    code: OnceLock<Option<Code>>,
+}
+
+impl Tier {
+    pub fn new(function: &Function, set: InstructionSet) -> Self {
+        let size = function.cost().size;
+        let allowance = if set.jit == Jit::Always { 0 } else { COMPILE[0] + size * COMPILE[1] };
+        let is_possible = set.jit != Jit::Never && size <= MAX_STATEMENTS;
+        Self { set, is_possible, allowance: allowance.into(), code: OnceLock::new() }
+    }
+
+    pub fn serves(&self, lanes: usize) -> bool {
+        self.is_possible && (lanes <= MOST_LANES || self.set.jit == Jit::Always)
+    }
+
+    /// Gives `on_tape` the rest of the allowance as a deadline, if any is left.
+    pub fn while_cold<T>(&self, on_tape: impl FnOnce(Instant) -> Option<T>) -> Option<T> {
+        let left = Some(self.allowance.load(Relaxed)).filter(|&left| left > 0)?;
+        let start = Instant::now();
+        let outcome = on_tape(start + Duration::from_nanos(left));
+        let spent = start.elapsed().as_nanos() as u64;
+        self.allowance.update(Relaxed, Relaxed, |left| left.saturating_sub(spent));
+        outcome
+    }
+
+    /// The machine code of `function`. If the system refuses it, a warning says so, and the tape goes on.
+    pub fn code(&self, function: &Function, bindings: &Bindings) -> Option<&Code> {
+        let compile = || {
+            let _span = tracing::debug_span!("jit", statements = function.cost().size).entered();
+            Code::new(function, bindings, self.set)
+                .inspect_err(|cause| assert!(self.set.jit != Jit::Always, "{cause}"))
+                .inspect_err(|cause| tracing::warn!("a kernel stays on the CPU's tape: {cause}"))
+        };
+        self.code.get_or_init(|| compile().ok()).as_ref()
+    }
+}

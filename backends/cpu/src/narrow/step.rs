@@ -1,0 +1,128 @@
+//! The steps of a narrow tape. Each does its work and calls the next, which an optimised build makes a jump.
+
+use bytemuck::Pod;
+
+use crate::lanes::{Op, VectorLoop};
+use crate::memory::Column;
+
+/// Runs a step and some that follow it, on a file of registers and the columns that are bound. It returns the step to go on with.
+///
+/// # Safety
+/// The processor must have the step's instruction set. The file must hold its registers, aligned, and the columns must include
+/// its own. A step that returns must follow.
+pub type Run = unsafe fn(*const Step, *mut u8, *const Column) -> *const Step;
+
+#[derive(Clone, Copy)]
+pub struct Step {
+    pub run: Run,
+    /// The offsets of its registers in the file. The destination, if there is one, comes first.
+    pub at: [u32; 4],
+    /// The number of a column or of a site, or how many steps a jump goes.
+    pub number: i32,
+}
+
+/// A step that stops the tape returns its own address with this bit set.
+pub const STOPPED: usize = 1;
+
+/// Declares steps, whose bodies see the `step`, the addresses of its `registers` and the `columns`. One that does not return
+/// goes on with the next.
+macro_rules! steps {
+    ($($(#[$doc:meta])* fn $name:ident[$($generics:tt)*]($step:ident, $registers:pat, $columns:pat $(, $more:ident: $More:ty)?) $body:block)*) => {$(
+        $(#[$doc])*
+        ///
+        /// # Safety
+        /// See [`Run`].
+        #[inline(always)]
+        pub unsafe fn $name<$($generics)*>(
+            $step: *const Step,
+            file: *mut u8,
+            columns: *const Column,
+            $($more: $More)?
+        ) -> *const Step {
+            // SAFETY: the caller vouches for the registers, the columns and the next step.
+            unsafe {
+                let [a, b, c, d] = (*$step).at;
+                let $registers = [file.add(a as usize), file.add(b as usize), file.add(c as usize), file.add(d as usize)];
+                let $columns = columns;
+                $body
+                ((*$step.add(1)).run)($step.add(1), file, columns)
+            }
+        }
+    )*};
+}
+
+/// # Safety
+/// The register must hold `W` lanes of `T`.
+#[inline(always)]
+unsafe fn lanes<T, const W: usize>(register: *mut u8) -> [T; W] {
+    // SAFETY: the contract is the same.
+    unsafe { register.cast::<[T; W]>().read() }
+}
+
+/// The address of the cells at `indices`, if they are consecutive and exist.
+#[inline(always)]
+fn stretch<T: Pod, const W: usize>(column: Column, indices: [usize; W]) -> Option<*mut [T; W]> {
+    let mut gaps = 0;
+    for (k, index) in indices.into_iter().enumerate() {
+        gaps |= index.wrapping_sub(k) ^ indices[0];
+    }
+    column.stretch(indices[0]).filter(|_| W > 1 && gaps == 0)
+}
+
+steps! {
+    /// The operation `O`, whose vector loop is `wide`.
+    fn apply[O: Op, const W: usize](step, [to, a, b, c], _, wide: VectorLoop) {
+        to.cast::<[O::Out; W]>().write(O::few(lanes(a), lanes(b), lanes(c), wide));
+    }
+
+    /// An index outside the column gives any value.
+    fn gather[T: Pod, const W: usize](step, [to, index, ..], columns) {
+        let (column, indices) = (*columns.add((*step).number as usize), lanes::<usize, W>(index));
+        let values = stretch(column, indices).map_or_else(|| indices.map(|index| column.padded::<T>(index)), |cells| cells.read());
+        to.cast::<[T; W]>().write(values);
+    }
+
+    /// The lanes outside the mask take a default.
+    fn guarded_gather[T: Pod, const W: usize](step, [to, index, mask, default], columns) {
+        let (column, mut values) = (*columns.add((*step).number as usize), lanes::<T, W>(default));
+        for ((value, index), is_read) in values.iter_mut().zip(lanes::<usize, W>(index)).zip(lanes::<u8, W>(mask)) {
+            *value = if is_read != 0 { column.padded(index) } else { *value };
+        }
+        to.cast::<[T; W]>().write(values);
+    }
+
+    /// Writes the lanes of the mask.
+    fn scatter[T: Pod, const W: usize](step, [value, index, mask, _], columns) {
+        let column = *columns.add((*step).number as usize);
+        let (values, indices, mask) = (lanes::<T, W>(value), lanes::<usize, W>(index), lanes::<u8, W>(mask));
+        match stretch(column, indices) {
+            Some(cells) if mask == [1; W] => cells.write(values),
+            _ => (0..W).filter(|&k| mask[k] != 0).for_each(|k| column.set(indices[k], values[k])),
+        }
+    }
+
+    /// Jumps if the mask is empty.
+    fn jump_if_none[const W: usize](step, [mask, ..], _) {
+        if lanes::<u8, W>(mask) == [0; W] {
+            return step.offset((*step).number as isize);
+        }
+    }
+
+    /// Stops unless the mask is empty.
+    fn fault_if_any[const W: usize](step, [mask, ..], _) {
+        if lanes::<u8, W>(mask) != [0; W] {
+            return step.map_addr(|address| address | STOPPED);
+        }
+    }
+}
+
+/// # Safety
+/// See [`Run`].
+pub unsafe fn jump(step: *const Step, _: *mut u8, _: *const Column) -> *const Step {
+    // SAFETY: the caller vouches for the step.
+    step.wrapping_offset(unsafe { (*step).number } as isize)
+}
+
+pub fn end(step: *const Step, _: *mut u8, _: *const Column) -> *const Step {
+    step.map_addr(|address| address | STOPPED)
+}
