@@ -65,8 +65,9 @@ fn small_heat(b: &Bench) -> Result<()> {
     b.time_peer("plain", &by_hand, &|u| checksum(u))
 }
 
-/// A row's time is that of one step.
+/// The same step is taken many times, since one is too short to time.
 fn narrow_grid(b: &Bench) -> Result<()> {
+    const REPEATS: usize = 200;
     fn cell<R: Real>(n: R, [w, c, e]: [R; 3], s: R) -> R {
         c + R::of(0.1) * (n + w + e + s - R::of(4.0) * c)
     }
@@ -74,7 +75,7 @@ fn narrow_grid(b: &Bench) -> Result<()> {
     let cells = bumps(rows * width);
     let u = b.dev.array(&cells)?.reshape([rows, width]);
     let step = || u.sliding_map(Boundary::Periodic, |[[_, n, _], row, [_, s, _]]| cell(n, row, s)).eval();
-    b.time("", &step, &|u| checksum(&u.to_vec()?))?;
+    b.time("", &|| (1..REPEATS).try_fold(step()?, |_, _| step()), &|u| checksum(&u.to_vec()?))?;
     let next = RefCell::new(vec![0.0; rows * width]);
     let by_hand = || {
         for (y, next) in next.borrow_mut().chunks_mut(width).enumerate() {
@@ -87,7 +88,7 @@ fn narrow_grid(b: &Bench) -> Result<()> {
         }
         Ok(())
     };
-    b.time_peer("plain", &by_hand, &|()| checksum(&next.borrow()))
+    b.time_peer("plain", &|| (0..REPEATS).try_for_each(|_| by_hand()), &|()| checksum(&next.borrow()))
 }
 
 const PROGRAMS: &[(&str, Program)] = &[

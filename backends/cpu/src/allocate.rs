@@ -111,5 +111,6 @@ pub fn allocate(code: &Code, set: InstructionSet) -> Tape {
         bytes: end,
         scratch: None,
         few: None,
+        spare: None.into(),
     }
 }

@@ -8,7 +8,7 @@ mod x86 {
 
     use bytemuck::cast;
 
-    use crate::lanes::{CHUNK, Chunk, Loop, Op, Place, VectorLoop, in_a_chunk};
+    use crate::lanes::{CHUNK, Chunk, Loop, Op, Place, VectorLoop, addresses, in_a_chunk};
 
     /// Few lanes go through the vector loop too, for its bits.
     pub struct FewOverRoot;
@@ -35,9 +35,9 @@ mod x86 {
 
     impl<const LANES: usize> Loop for OverRoot<LANES> {
         #[inline(always)]
-        unsafe fn run(slots: *const *mut u8, &[out, a, _, c]: &[Place; 4], chunks: usize) {
+        unsafe fn run(slots: *const *mut u8, places: &[Place; 4], chunks: usize) {
             // SAFETY: the caller vouches for each slot.
-            let [out, a, c] = [out, a, c].map(|at| (unsafe { *slots.add(at.slot as usize) }, at.stride as usize));
+            let [out, a, _, c] = unsafe { addresses(slots, places) };
             for chunk in 0..chunks {
                 let at = |(start, stride): (*mut u8, usize)| start.wrapping_add(chunk * stride).cast::<Chunk<f32>>();
                 // SAFETY: the caller vouches for each place, and for the instruction set.

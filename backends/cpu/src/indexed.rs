@@ -1,4 +1,4 @@
-//! Reads and writes at each lane's own index. A chunk whose indices are consecutive is one copy.
+//! Reads and writes at each lane's own index. Lanes whose indices are consecutive are one copy.
 //!
 //! The loops here are plain `for`s, since an adapter that is not inlined would lose the instruction set.
 
@@ -15,16 +15,74 @@ pub type Register = (*mut u8, u32);
 /// The slot that points at the column. The registers come before it.
 const COLUMN: usize = 4;
 
+/// A chunk that is not one copy is looked at in runs of this many lanes.
+const RUN: usize = 8;
+/// Consecutive cells of a column that is larger than the cache are probably part of a stream, which is fetched this far ahead.
+const CACHED_BYTES: usize = 2 << 20;
+const PREFETCH_BYTES: usize = 2048;
+
+/// Whether each of `indices` is `step` more than the one before it.
 #[inline(always)]
-fn is_consecutive(indices: &Chunk<usize>) -> bool {
-    if indices[CHUNK - 1] != indices[0].wrapping_add(CHUNK - 1) {
+pub fn rises_by<const N: usize>(indices: &[usize; N], step: isize) -> bool {
+    let expected = |k: usize| indices[0].wrapping_add_signed(step * k as isize);
+    if indices[N - 1] != expected(N - 1) {
         return false;
     }
     let mut gaps = 0;
     for (k, index) in indices.iter().enumerate() {
-        gaps |= index.wrapping_sub(k) ^ indices[0];
+        gaps |= index ^ expected(k);
     }
     gaps == 0
+}
+
+#[inline(always)]
+fn look_ahead<T>(column: Column, index: usize, count: usize) {
+    if column.len() > CACHED_BYTES / size_of::<T>() {
+        column.prefetch_lines::<T>(index + PREFETCH_BYTES / size_of::<T>(), count);
+    }
+}
+
+/// The cells at `indices`. One outside gives any value.
+#[inline(always)]
+pub fn cells_at<T: Pod, const N: usize>(column: Column, indices: &[usize; N]) -> [T; N] {
+    let mut values = [T::zeroed(); N];
+    if N > 1 && rises_by(indices, 1)
+        && let Some(cells) = column.stretch::<T, N>(indices[0])
+    {
+        look_ahead::<T>(column, indices[0], N);
+        // SAFETY: the cells are in bounds.
+        values = unsafe { cells.read() };
+    } else if N > 1 && rises_by(indices, -1)
+        && let Some(cells) = column.stretch::<T, N>(indices[N - 1])
+    {
+        // SAFETY: the cells are in bounds.
+        let cells = unsafe { cells.read() };
+        for k in 0..N {
+            values[k] = cells[N - 1 - k];
+        }
+    } else {
+        for k in 0..N {
+            values[k] = column.padded(indices[k]);
+        }
+    }
+    values
+}
+
+/// Writes those `values` that are in the `mask` to the cells at `indices`.
+#[inline(always)]
+pub fn put<T: Pod, const N: usize>(column: Column, values: &[T; N], indices: &[usize; N], mask: &[u8; N]) {
+    if N > 1 && *mask == [1; N] && rises_by(indices, 1)
+        && let Some(cells) = column.stretch::<T, N>(indices[0])
+    {
+        look_ahead::<T>(column, indices[0], N);
+        // SAFETY: the cells are in bounds.
+        return unsafe { cells.write(*values) };
+    }
+    for k in 0..N {
+        if mask[k] != 0 {
+            column.set(indices[k], values[k]);
+        }
+    }
 }
 
 /// # Safety
@@ -46,21 +104,24 @@ impl<T: Pod, const GUARDED: bool> Loop for Gather<T, GUARDED> {
             for chunk in 0..chunks {
                 let indices = &*chunk_of::<usize>(slots, index, chunk);
                 let to = chunk_of::<T>(slots, to, chunk);
+                let guard = GUARDED.then(|| &*chunk_of::<u8>(slots, mask, chunk)).filter(|mask| **mask != [1; CHUNK]);
                 match column.stretch::<T, CHUNK>(indices[0]) {
-                    _ if GUARDED && *chunk_of::<u8>(slots, mask, chunk) != [1; CHUNK] => {
-                        let (mask, mut values) =
-                            (&*chunk_of::<u8>(slots, mask, chunk), *chunk_of(slots, default, chunk));
-                        for k in 0..CHUNK {
-                            values[k] = if mask[k] != 0 { column.padded(indices[k]) } else { values[k] };
-                        }
-                        to.write(values);
+                    _ if guard == Some(&[0; CHUNK]) => to.write(*chunk_of(slots, default, chunk)),
+                    _ if guard.is_none() && index.stride == 0 => to.write([column.padded(indices[0]); CHUNK]),
+                    Some(cells) if guard.is_none() && rises_by(indices, 1) => {
+                        look_ahead::<T>(column, indices[0], CHUNK);
+                        to.write(cells.read());
                     }
-                    _ if index.stride == 0 => to.write([column.padded(indices[0]); CHUNK]),
-                    Some(cells) if is_consecutive(indices) => to.write(cells.read()),
                     _ => {
                         let mut values = [T::zeroed(); CHUNK];
-                        for k in 0..CHUNK {
-                            values[k] = column.padded(indices[k]);
+                        for (values, indices) in values.as_chunks_mut::<RUN>().0.iter_mut().zip(indices.as_chunks().0) {
+                            *values = cells_at(column, indices);
+                        }
+                        if let Some(mask) = guard {
+                            let default = &*chunk_of::<T>(slots, default, chunk);
+                            for k in 0..CHUNK {
+                                values[k] = if mask[k] != 0 { values[k] } else { default[k] };
+                            }
                         }
                         to.write(values);
                     }
@@ -80,18 +141,27 @@ impl<T: Pod, const IS_OWN: bool> Loop for Scatter<T, IS_OWN> {
         unsafe {
             let column = slots.add(COLUMN).read().cast::<Column>().read();
             for chunk in 0..chunks {
-                let (values, indices) = (&*chunk_of::<T>(slots, value, chunk), &*chunk_of(slots, index, chunk));
+                let (values, indices) = (&*chunk_of::<T>(slots, value, chunk), &*chunk_of::<usize>(slots, index, chunk));
                 let mask = &*chunk_of::<u8>(slots, mask, chunk);
                 match column.stretch::<T, CHUNK>(indices[0]) {
-                    Some(cells) if *mask == [1; CHUNK] && is_consecutive(indices) => cells.write(*values),
-                    Some(cells) if IS_OWN && is_consecutive(indices) => {
+                    Some(cells) if *mask == [1; CHUNK] && rises_by(indices, 1) => {
+                        look_ahead::<T>(column, indices[0], CHUNK);
+                        cells.write(*values);
+                    }
+                    Some(cells) if IS_OWN && rises_by(indices, 1) => {
                         let mut blended = cells.read();
                         for k in 0..CHUNK {
                             blended[k] = if mask[k] != 0 { values[k] } else { blended[k] };
                         }
                         cells.write(blended);
                     }
-                    _ => (0..CHUNK).filter(|&k| mask[k] != 0).for_each(|k| column.set(indices[k], values[k])),
+                    _ if *mask == [0; CHUNK] => {}
+                    _ => {
+                        let (values, indices, mask) = (values.as_chunks().0, indices.as_chunks().0, mask.as_chunks().0);
+                        for run in 0..CHUNK / RUN {
+                            put::<T, RUN>(column, &values[run], &indices[run], &mask[run]);
+                        }
+                    }
                 }
             }
         }

@@ -94,11 +94,22 @@ pub trait Loop {
     unsafe fn run(slots: *const *mut u8, places: &[Place; 4], chunks: usize);
 }
 
+/// The address and the stride of each place. It uses no adapter, since one that is not inlined would cost as much as a short loop.
+///
+/// # Safety
+/// Each place must be in `slots`.
+#[inline(always)]
+pub unsafe fn addresses(slots: *const *mut u8, [out, a, b, c]: &[Place; 4]) -> [(*mut u8, usize); 4] {
+    // SAFETY: the contract is the same.
+    let of = |place: &Place| (unsafe { *slots.add(place.slot as usize) }, place.stride as usize);
+    [of(out), of(a), of(b), of(c)]
+}
+
 impl<O: Op> Loop for O {
     #[inline(always)]
     unsafe fn run(slots: *const *mut u8, places: &[Place; 4], chunks: usize) {
         // SAFETY: the caller vouches for each slot.
-        let [out, a, b, c] = places.map(|place| (unsafe { *slots.add(place.slot as usize) }, place.stride as usize));
+        let [out, a, b, c] = unsafe { addresses(slots, places) };
         for chunk in 0..chunks {
             // SAFETY: the caller vouches for each place. The sources are plain data, and are no longer borrowed when
             // the destination is written.

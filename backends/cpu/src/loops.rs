@@ -7,7 +7,7 @@ use bytemuck::Pod;
 use foldwork_core::internal::ir::{Binary, Compare, Expr, Math, Primitive, Ty, Unary, Wide};
 use foldwork_core::{Float, with_type};
 
-use crate::lanes::{CHUNK, Chunk, InstructionSet, Loop, MAX_LANES, Op, Operation, Place, VectorLoop, in_a_chunk};
+use crate::lanes::{CHUNK, Chunk, InstructionSet, Loop, MAX_LANES, Op, Operation, Place, VectorLoop, addresses, in_a_chunk};
 use crate::memory::{Column, with_width};
 
 /// A type that stands for one value of the enum `E`.
@@ -110,7 +110,7 @@ impl<T: Operand> Loop for SelectOp<T> {
     #[inline(always)]
     unsafe fn run(slots: *const *mut u8, places: &[Place; 4], chunks: usize) {
         // SAFETY: the caller vouches for each slot.
-        let [out, mask, a, b] = places.map(|place| (unsafe { *slots.add(place.slot as usize) }, place.stride as usize));
+        let [out, mask, a, b] = unsafe { addresses(slots, places) };
         for chunk in 0..chunks {
             let at = |(start, stride): (*mut u8, usize)| start.wrapping_add(chunk * stride);
             // SAFETY: the caller vouches for each place. The sources are read before the destination is written.

@@ -8,6 +8,8 @@ use crate::tape::{Inst, Tape};
 
 /// How far ahead of its use a stream is fetched, in bytes. The work between two blocks hides that much of the wait.
 const PREFETCH_BYTES: usize = 4096;
+/// A tape keeps a room of up to this size for its next machine, since making one can cost a small launch as much as its work.
+const SPARE_BYTES: usize = 64 << 10;
 
 /// What a launch binds.
 pub struct Bindings<'a> {
@@ -34,10 +36,9 @@ pub enum Arg {
     Same(u64),
 }
 
-/// One thread's registers for one tape.
-pub struct Machine<'a> {
-    tape: &'a Tape,
-    bindings: &'a Bindings<'a>,
+/// The memory of a machine.
+#[derive(Default)]
+pub struct Room {
     homes: Vec<Column>,
     /// Where each slot is now.
     slots: Vec<*mut u8>,
@@ -45,23 +46,48 @@ pub struct Machine<'a> {
     results: Vec<Column>,
     /// A column for each scratch array.
     scratch: Vec<Table>,
-    few: Option<FewMachine<'a>>,
-    _file: HostMemory,
+    _file: Option<HostMemory>,
 }
 
-impl<'a> Machine<'a> {
-    pub fn new(tape: &'a Tape, bindings: &'a Bindings<'a>) -> Self {
+// SAFETY: between two machines, the slots point into the room's own file.
+unsafe impl Send for Room {}
+
+impl Room {
+    fn new(tape: &Tape) -> Self {
         let file = HostMemory::new(tape.bytes).expect("there is memory for the registers");
-        // SAFETY: the machine keeps the file, and is used by one thread.
+        // SAFETY: the room keeps the file, and is used by one thread at a time.
         let homes: Vec<_> =
             tape.homes.iter().map(|&(offset, size)| unsafe { file.column(size) }.from(offset / size)).collect();
         let slots = homes.iter().map(|home| home.cells(CHUNK)).collect();
         let scratch = tape.scratch.iter().flat_map(|(scratch, _)| {
             scratch.arrays.iter().map(|&(ty, len)| Table::local(&[ty], len as usize * scratch.lanes))
         });
-        let scratch = scratch.collect();
-        let machine =
-            Self { tape, bindings, homes, slots, args: Vec::new(), results: Vec::new(), scratch, few: None, _file: file };
+        Self { homes, slots, scratch: scratch.collect(), _file: Some(file), ..Self::default() }
+    }
+}
+
+/// One thread's registers for one tape.
+pub struct Machine<'a> {
+    tape: &'a Tape,
+    bindings: &'a Bindings<'a>,
+    room: Room,
+    few: Option<Box<FewMachine<'a>>>,
+}
+
+impl Drop for Machine<'_> {
+    fn drop(&mut self) {
+        let (tape, Room { homes, slots, scratch, .. }) = (self.tape, &mut self.room);
+        if let Some(mut spare) = tape.spare.try_lock().ok().filter(|_| tape.bytes <= SPARE_BYTES && scratch.is_empty()) {
+            slots.iter_mut().zip(homes).for_each(|(slot, home)| *slot = home.cells(CHUNK));
+            spare.get_or_insert_with(|| std::mem::take(&mut self.room));
+        }
+    }
+}
+
+impl<'a> Machine<'a> {
+    pub fn new(tape: &'a Tape, bindings: &'a Bindings<'a>) -> Self {
+        let room = tape.spare.try_lock().ok().and_then(|mut spare| spare.take()).unwrap_or_else(|| Room::new(tape));
+        let machine = Self { tape, bindings, room, few: None };
         let faulted = machine.execute(&tape.setup, 1).is_err();
         debug_assert!(!faulted, "the setup has no checks");
         machine
@@ -76,15 +102,15 @@ impl<'a> Machine<'a> {
         args: impl IntoIterator<Item = Arg>,
         results: impl IntoIterator<Item = Column>,
     ) -> Result<(), Fault> {
-        self.args.clear();
-        self.results.clear();
+        self.room.args.clear();
+        self.room.results.clear();
         let mut places = self.tape.args.iter();
         args.into_iter()
-            .for_each(|arg| self.args.extend(places.next().expect("no spare argument").map(|at| (at, arg))));
-        results.into_iter().for_each(|column| self.results.push(column));
-        assert!(places.len() == 0 && self.results.len() == self.tape.results.len());
+            .for_each(|arg| self.room.args.extend(places.next().expect("no spare argument").map(|at| (at, arg))));
+        results.into_iter().for_each(|column| self.room.results.push(column));
+        assert!(places.len() == 0 && self.room.results.len() == self.tape.results.len());
         // The blocks of a streamed result end where its lines do, so that those are written whole.
-        let streamed = self.results.first().filter(|column| column.is_streamed());
+        let streamed = self.room.results.first().filter(|column| column.is_streamed());
         let (lanes, early) = (self.tape.lanes, streamed.map_or(0, |column| column.offset_in_line() % self.tape.lanes));
         let mut ends = (lanes - early..count).step_by(lanes).chain((count > 0).then_some(count));
         ends.try_fold(0, |start, end| self.block(start, end - start).map(|()| end)).map(drop)
@@ -92,8 +118,8 @@ impl<'a> Machine<'a> {
 
     fn block(&mut self, start: usize, count: usize) -> Result<(), Fault> {
         let chunks = count.div_ceil(CHUNK);
-        for &(place, arg) in &self.args {
-            let home = self.homes[place.slot as usize];
+        for &(place, arg) in &self.room.args {
+            let home = self.room.homes[place.slot as usize];
             let mut lanes = home;
             match arg {
                 Arg::Lanes(column) => lanes = column.from(start),
@@ -111,20 +137,20 @@ impl<'a> Machine<'a> {
                 lanes = home;
             }
             assert!(lanes.size == home.size);
-            self.slots[place.slot as usize] = lanes.cells(if place.stride == 0 { CHUNK } else { count });
+            self.room.slots[place.slot as usize] = lanes.cells(if place.stride == 0 { CHUNK } else { count });
         }
         // Only whole chunks can be written in place.
         let in_place = |column: &Column| count == chunks * CHUNK && !column.is_streamed();
-        for (place, column) in self.tape.results.iter().zip(&self.results) {
-            let home = self.homes[place.slot as usize];
+        for (place, column) in self.tape.results.iter().zip(&self.room.results) {
+            let home = self.room.homes[place.slot as usize];
             assert!(column.size == home.size);
-            self.slots[place.slot as usize] = if in_place(column) { column.from(start) } else { home }.cells(count);
+            self.room.slots[place.slot as usize] = if in_place(column) { column.from(start) } else { home }.cells(count);
         }
         if let Some((_, Some(lane))) = self.tape.scratch {
-            self.tape.set.count_from(self.homes[lane.slot as usize], 0, count);
+            self.tape.set.count_from(self.room.homes[lane.slot as usize], 0, count);
         }
         if let Some(mask) = self.tape.mask {
-            let mask = self.homes[mask.slot as usize];
+            let mask = self.room.homes[mask.slot as usize];
             mask.fill(count, 1);
             mask.from(count).fill(chunks * CHUNK - count, 0);
         }
@@ -132,17 +158,17 @@ impl<'a> Machine<'a> {
             Some(few) if few.suits(count) => {
                 // SAFETY: each slot is its home, or a column of the same type whose length was just checked.
                 let lanes = |place: &Place| unsafe {
-                    Column::from_raw(self.slots[place.slot as usize], self.homes[place.slot as usize].size, count)
+                    Column::from_raw(self.room.slots[place.slot as usize], self.room.homes[place.slot as usize].size, count)
                 };
                 let args = Vec::from_iter(self.tape.args.iter().map(|arg| arg.as_ref().map(lanes)));
                 let results = Vec::from_iter(self.tape.results.iter().map(lanes));
-                let machine = self.few.get_or_insert_with(|| FewMachine::new(few, self.bindings));
+                let machine = self.few.get_or_insert_with(|| Box::new(FewMachine::new(few, self.bindings)));
                 machine.run(Cells { args: &args, results: &results }, count)?
             }
             _ => self.execute(&self.tape.body, chunks)?,
         }
-        for (place, column) in self.tape.results.iter().zip(&self.results).filter(|(_, column)| !in_place(column)) {
-            column.from(start).copy_from(self.homes[place.slot as usize], count);
+        for (place, column) in self.tape.results.iter().zip(&self.room.results).filter(|(_, column)| !in_place(column)) {
+            column.from(start).copy_from(self.room.homes[place.slot as usize], count);
         }
         Ok(())
     }
@@ -150,19 +176,24 @@ impl<'a> Machine<'a> {
     fn execute(&self, code: &[Inst<Place>], all_chunks: usize) -> Result<(), Fault> {
         // SAFETY: as for a vector loop. Only a loop's own registers are traded, and those are never inputs.
         let lanes = |place: &Place| unsafe {
-            Column::from_raw(self.slots[place.slot as usize], place.stride as usize / CHUNK, all_chunks * CHUNK)
+            Column::from_raw(self.room.slots[place.slot as usize], place.stride as usize / CHUNK, all_chunks * CHUNK)
         };
         let (mut chunks, mut compaction) = (all_chunks, Compaction::default());
-        let home = |place: &Place| self.homes[place.slot as usize];
-        let register = |place: &Place| (self.slots[place.slot as usize], place.stride);
-        let mut next = 0;
+        let home = |place: &Place| self.room.homes[place.slot as usize];
+        let register = |place: &Place| (self.room.slots[place.slot as usize], place.stride);
+        let (slots, mut next) = (self.room.slots.as_ptr(), 0);
         while let Some(inst) = code.get(next) {
             next += 1;
             let chunks_of = move |place: &Place| if place.stride == 0 { 1 } else { chunks };
-            match inst {
+            // Most are these, and a table of jumps would be a second indirect branch for each.
+            if let Inst::Vector(operation, places) = inst {
                 // SAFETY: the loop came from an instruction set that was detected. Each slot is its home, or a column
                 // of the same type whose length `block` has checked.
-                Inst::Vector(operation, places) => unsafe { (operation.wide)(self.slots.as_ptr(), places, chunks_of(&places[0])) },
+                unsafe { (operation.wide)(slots, places, chunks_of(&places[0])) };
+                continue;
+            }
+            match std::hint::black_box(inst) {
+                Inst::Vector(..) => unreachable!("it has just run"),
                 Inst::Const(to, word) => home(to).fill(CHUNK, *word),
                 Inst::Param(to, position) => home(to).fill(CHUNK, self.bindings.params[*position as usize]),
                 Inst::Gather { to, input, index, guard } => {
@@ -184,12 +215,12 @@ impl<'a> Machine<'a> {
                 }
                 // SAFETY: as for a vector loop.
                 Inst::Load { to, buffer, index } => unsafe {
-                    self.tape.set.gather(self.scratch[*buffer as usize][0], [to, index].map(register), None, chunks)
+                    self.tape.set.gather(self.room.scratch[*buffer as usize][0], [to, index].map(register), None, chunks)
                 },
                 // SAFETY: as for a vector loop. A scratch buffer is the machine's own, and no register lies in one.
                 Inst::Store { buffer, index, value, mask } => unsafe {
                     self.tape.set.scatter::<true>(
-                        self.scratch[*buffer as usize][0],
+                        self.room.scratch[*buffer as usize][0],
                         [value, index, mask].map(register),
                         chunks,
                     )
@@ -217,7 +248,7 @@ impl<'a> Machine<'a> {
 
     /// The address of one chunk of a register whose lanes are `T`s.
     fn chunk<T>(&self, place: Place, chunk: usize) -> *mut [T; CHUNK] {
-        self.slots[place.slot as usize].wrapping_add(chunk * place.stride as usize).cast()
+        self.room.slots[place.slot as usize].wrapping_add(chunk * place.stride as usize).cast()
     }
 
     fn any(&self, mask: Place, chunks: usize) -> bool {

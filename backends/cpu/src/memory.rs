@@ -242,6 +242,24 @@ impl Column {
         unsafe { if self.is_streamed { streaming::copy(to, from, bytes) } else { to.copy_from(from, bytes) } }
     }
 
+    /// [`copy_from`](Self::copy_from) a `source` that does not overlap, where the cells are often too few to be worth a call.
+    #[inline(always)]
+    pub fn copy_short<T: Pod>(self, source: Self, count: usize) {
+        fn both_ends<T: Pod, const N: usize>(to: Column, from: Column, count: usize) {
+            for row in [0, count - N] {
+                let [to, from] = [to, from].map(|column| column.stretch::<T, N>(row).expect("in bounds"));
+                // SAFETY: both stretches are in bounds and aligned.
+                unsafe { to.write(from.read()) }
+            }
+        }
+        match count {
+            1..=2 => both_ends::<T, 1>(self, source, count),
+            3..=4 => both_ends::<T, 2>(self, source, count),
+            5..=8 => both_ends::<T, 4>(self, source, count),
+            _ => self.copy_from(source, count),
+        }
+    }
+
     /// Copies `count` cells of `source` that lie `step` apart.
     pub fn copy_strided(self, source: Self, step: usize, count: usize) {
         with_width!(self.size, T => (0..count).for_each(|row| self.set(row, source.get::<T>(row * step).expect("in bounds"))));
@@ -269,14 +287,33 @@ impl Column {
     /// Starts bringing the `count` cells from `row` on into the cache. They need not exist.
     #[inline]
     pub fn prefetch(self, row: usize, count: usize) {
-        #[cfg(target_arch = "x86_64")]
-        for offset in (row * self.size..(row + count).min(self.len) * self.size).step_by(CACHE_LINE) {
-            use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
-            // SAFETY: a prefetch touches nothing.
-            unsafe { _mm_prefetch::<_MM_HINT_T1>(self.start.wrapping_add(offset).cast()) }
-        }
-        let _ = (row, count);
+        let offsets = row * self.size..(row + count).min(self.len) * self.size;
+        offsets.step_by(CACHE_LINE).for_each(|offset| prefetch(self.start.wrapping_add(offset)));
     }
+
+    /// The same for cells of a known type, whose count is a constant.
+    #[inline(always)]
+    pub fn prefetch_lines<T>(self, row: usize, count: usize) {
+        for line in 0..(count * size_of::<T>()).div_ceil(CACHE_LINE) {
+            prefetch(self.start.wrapping_add(row * size_of::<T>() + line * CACHE_LINE));
+        }
+    }
+}
+
+/// Starts bringing a line into the second-level cache. It need not exist.
+#[inline(always)]
+fn prefetch(line: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch touches nothing.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(line.cast())
+    };
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: as above.
+    unsafe {
+        std::arch::asm!("prfm pldl2keep, [{}]", in(reg) line, options(nostack, readonly, preserves_flags))
+    };
+    let _ = line;
 }
 
 /// Evaluates `$body` with `$T` naming the unsigned integer of `$size` bytes.

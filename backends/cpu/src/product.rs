@@ -64,8 +64,63 @@ impl<T: Primitive, S: Step, const WIDTH: usize> Loop for Strip<T, S, WIDTH> {
     }
 }
 
+/// The rows and the columns of the sums that a small product keeps in registers.
+const PATCH: [usize; 2] = [4, 8];
+/// It reads its right operand, and writes its results, up to this many cells beyond their ends.
+pub const OVERRUN: usize = PATCH[1];
+
+/// Some consecutive rows of results, in a batch of products with the shape `[m, k, n]`.
+#[derive(Clone, Copy)]
+pub struct Stretch {
+    pub shape: [usize; 3],
+    /// The number of the first row within its matrix, and the count of the rows.
+    pub first: usize,
+    pub rows: usize,
+    pub init: u64,
+}
+
+/// Works out a [`Stretch`]. The slots are the results, the left rows, the right matrices and the stretch, and all are dense.
+struct Small<T, S>(PhantomData<(T, S)>);
+
+impl<T: Primitive, S: Step> Loop for Small<T, S> {
+    #[inline(always)]
+    unsafe fn run(slots: *const *mut u8, _: &[Place; 4], _: usize) {
+        // SAFETY: the caller vouches for the slots, with their overrun.
+        unsafe {
+            let [results, left, mut right] = [0, 1, 2].map(|slot| slots.add(slot).read().cast::<T>());
+            let Stretch { shape: [m, k, n], first, rows, init } = slots.add(3).read().cast::<Stretch>().read();
+            let (mut top, mut end) = (0, m - first);
+            while top < rows {
+                // A patch that would overhang repeats rows, or moves to the left. What one narrow row spills, the next replaces.
+                let last = end.min(rows) - 1;
+                let own: [usize; PATCH[0]] = std::array::from_fn(|i| last.min(top + i));
+                for j in (0..n).step_by(PATCH[1]) {
+                    let (j, mut sums) = (j.min(n.saturating_sub(PATCH[1])), [[T::from_word(init); PATCH[1]]; PATCH[0]]);
+                    for along in 0..k {
+                        let right = right.add(along * n + j).cast::<[T; PATCH[1]]>().read();
+                        for (sums, row) in sums.iter_mut().zip(own) {
+                            let left = left.add(row * k + along).read();
+                            for column in 0..PATCH[1] {
+                                sums[column] = S::apply(sums[column], left, right[column]);
+                            }
+                        }
+                    }
+                    for (sums, row) in sums.into_iter().zip(own) {
+                        results.add(row * n + j).cast::<[T; PATCH[1]]>().write(sums);
+                    }
+                }
+                top = own[PATCH[0] - 1] + 1;
+                if top == end {
+                    (end, right) = (end + m, right.wrapping_add(k * n));
+                }
+            }
+        }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct Product {
+    small: VectorLoop,
     strip: VectorLoop,
     width: usize,
     size: usize,
@@ -97,7 +152,22 @@ impl Product {
             true => (set.vector_loop::<Strip<T, S, { 128 / size_of::<T>() }>>(), 128),
             false => (set.vector_loop::<Strip<T, S, { 64 / size_of::<T>() }>>(), 64),
         }; F32 f32, F64 f64, I32 i32; _ => return None);
-        Some(Self { strip, width: bytes / ty.size(), size: ty.size() })
+        let small = with_type!(ty, T => set.vector_loop::<Small<T, S>>(); F32 f32, F64 f64, I32 i32; _ => return None);
+        Some(Self { small, strip, width: bytes / ty.size(), size: ty.size() })
+    }
+
+    /// Writes the `results` of a `stretch`, given its `left` rows and the `right` matrices from its first on.
+    pub fn small(self, [results, left, right]: [Column; 3], mut stretch: Stretch) {
+        let Stretch { shape: [m, k, n], first, rows, .. } = stretch;
+        assert!([results, left, right].iter().all(|column| column.size == self.size) && first < m);
+        let slots = [
+            results.cells(rows * n + OVERRUN),
+            left.cells(rows * k),
+            right.cells((first + rows).div_ceil(m) * k * n + OVERRUN),
+            (&raw mut stretch).cast(),
+        ];
+        // SAFETY: the instruction set was detected, and the types and lengths were just checked.
+        unsafe { (self.small)(slots.as_ptr(), &[Place::default(); 4], 0) }
     }
 
     /// Adds the product of `left` and `right` to `sums`, all with rows `pitch` apart. The height and the width are

@@ -1,8 +1,11 @@
 //! A function as a flat list of vector instructions.
 
+use std::sync::Mutex;
+
 use foldwork_core::internal::ir::Function;
 
 use crate::lanes::{InstructionSet, Operation, Place};
+use crate::machine::Room;
 use crate::narrow::Few;
 use crate::scratch::Scratch;
 use crate::{allocate, lower};
@@ -115,6 +118,7 @@ pub struct Tape {
     pub scratch: Option<(Scratch, Option<Place>)>,
     /// If it has loops, the ways for a block of few lanes.
     pub few: Option<Few>,
+    pub spare: Mutex<Option<Room>>,
 }
 
 impl Tape {

@@ -9,7 +9,7 @@ use super::builder::{Builder, Callee, Operand, Usize};
 use super::lines;
 use super::simple::{Blocks, Kind};
 use crate::graph::{Lines, Product, Summation, product};
-use crate::ir::Binary;
+use crate::ir::{Binary, Ty};
 use crate::scalar::{Item, flatten, unravel};
 use crate::{lit, trace, val};
 
@@ -19,12 +19,18 @@ const MIN_TILED: usize = 16;
 /// this or its elements are wider.
 const MIN_THIN_DEPTH: usize = 8;
 const MAX_THIN_BYTES: usize = 32;
+const SMALL_MATRIX: usize = 1 << 12;
 /// A shared axis up to this length is summed in index order.
 const LONGEST_WHOLE: usize = 1 << 14;
 /// The length of the blocks of a longer one. The bits of its product depend on this.
 const BLOCK: usize = 1 << 11;
 /// The totals of the blocks that are multiplied at once take at most this fraction of the device's memory, or a block's worth.
 const MEMORY_SHARE: usize = 32;
+
+/// Whether the rows of the result are short or few, and a right matrix fits in a core's cache.
+pub(crate) fn is_small_product([m, k, n]: [usize; 3]) -> bool {
+    m.min(n) < 2 * MIN_TILED && k.saturating_mul(n) <= SMALL_MATRIX
+}
 
 struct Contraction<'a> {
     builder: &'a Builder,
@@ -52,7 +58,12 @@ impl Contraction<'_> {
     fn is_tiled(&self) -> bool {
         let Product { m, k, n, .. } = self.sizes;
         let are_narrow = self.operands.iter().all(|operand| operand.bytes() <= MAX_THIN_BYTES);
-        let pays = m.min(n) >= MIN_TILED || (self.builder.target.has_groups() && k >= MIN_THIN_DEPTH && are_narrow);
+        let is_plain = self.sizes.summation != Summation::InOrder && matches!(self.operands[0].types[..], [Ty::F32 | Ty::F64 | Ty::I32]);
+        let pays = m.min(n) >= MIN_TILED
+            || match self.builder.target.has_groups() {
+                true => k >= MIN_THIN_DEPTH && are_narrow,
+                false => is_plain && is_small_product([m, k, n]),
+            };
         pays && self.len() > 0 && k > 0 && !self.step.result_types().is_empty()
     }
 

@@ -1,4 +1,4 @@
-//! Folds and scans. A whole array, a fold of consecutive rows, and on a GPU a fold along any long axis or a scan of
+//! Folds and scans. A whole array, a fold of consecutive rows or along any long axis, and on a GPU a scan of
 //! consecutive rows, is a kernel's form. Other rows may start anywhere, and are composed from maps and writes.
 //!
 //! Each row has the fixed tree of an array of its own. Its full *tiles* of 32 items are totalled, and those totals are
@@ -22,6 +22,9 @@ const SMALL_TILE_BITS: u32 = 3;
 const LARGE_OPERATOR: u64 = 40;
 /// Wider elements would crowd the shared memory of a strided fold.
 const MAX_STRIDED_BYTES: usize = 96;
+/// The CPU folds a strip of about this many lines together, which pays if they have that many items.
+const HOST_STRIP: usize = 256;
+const MIN_HOST_STRIP: usize = 1 << 12;
 /// A group scans whole rows, so long ones must be many to keep a GPU busy. Shorter rows are left to a thread each.
 const ROW_LENGTH_PER_ROW: usize = 1 << 12;
 const MIN_SCANNED_ROW: usize = 8;
@@ -36,7 +39,7 @@ pub(super) fn fold(builder: &Builder, inputs: &[&Operand], lines: &Lines, op: Ca
         }
         // A line that is shorter than a tile is one map, which fuses with whatever reads it.
         Placement::Regular { len, inner, .. }
-            if builder.target.has_groups()
+            if (builder.target.has_groups() || len.saturating_mul(inner.min(HOST_STRIP)) >= MIN_HOST_STRIP)
                 && len >> TILE_BITS > 0
                 && items.len > 0
                 && items.bytes() <= MAX_STRIDED_BYTES =>

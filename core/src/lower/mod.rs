@@ -26,6 +26,7 @@ use std::ops::Range;
 
 pub(crate) use anchored_sum::MAX_ANCHORED;
 use builder::{Builder, Callee, Operand};
+pub(crate) use contract::is_small_product;
 pub(crate) use exact_sum::exact_sum_sorts;
 pub use large_window::padded_shape;
 pub use rank::sortable_row;

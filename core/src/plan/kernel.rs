@@ -229,6 +229,13 @@ pub struct Contraction {
     pub sizes: Sizes,
 }
 
+impl Contraction {
+    /// Whether the CPU keeps each right matrix of a plain product of this shape in its cache, whole.
+    pub fn is_small(shape: [usize; 3]) -> bool {
+        crate::lower::is_small_product(shape)
+    }
+}
+
 /// A loop over the cells of each window in row-major order, but for the first and the last.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Slide {

@@ -104,7 +104,7 @@ pub trait Backend: Any + Send + Sync {
         false
     }
 
-    /// If its threads work in groups, the bytes that each shares. It must then run strided folds, scans of rows and
+    /// If its threads work in groups, the bytes that each shares. It must then run scans of rows and
     /// [slides](crate::plan::Form::Slide) too.
     fn group_memory(&self) -> Option<usize> {
         None

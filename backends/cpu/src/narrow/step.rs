@@ -2,6 +2,7 @@
 
 use bytemuck::Pod;
 
+use crate::indexed::{cells_at, put};
 use crate::lanes::{Op, VectorLoop};
 use crate::memory::Column;
 
@@ -59,16 +60,6 @@ unsafe fn lanes<T, const W: usize>(register: *mut u8) -> [T; W] {
     unsafe { register.cast::<[T; W]>().read() }
 }
 
-/// The address of the cells at `indices`, if they are consecutive and exist.
-#[inline(always)]
-fn stretch<T: Pod, const W: usize>(column: Column, indices: [usize; W]) -> Option<*mut [T; W]> {
-    let mut gaps = 0;
-    for (k, index) in indices.into_iter().enumerate() {
-        gaps |= index.wrapping_sub(k) ^ indices[0];
-    }
-    column.stretch(indices[0]).filter(|_| W > 1 && gaps == 0)
-}
-
 steps! {
     /// The operation `O`, whose vector loop is `wide`.
     fn apply[O: Op, const W: usize](step, [to, a, b, c], _, wide: VectorLoop) {
@@ -77,9 +68,7 @@ steps! {
 
     /// An index outside the column gives any value.
     fn gather[T: Pod, const W: usize](step, [to, index, ..], columns) {
-        let (column, indices) = (*columns.add((*step).number as usize), lanes::<usize, W>(index));
-        let values = stretch(column, indices).map_or_else(|| indices.map(|index| column.padded::<T>(index)), |cells| cells.read());
-        to.cast::<[T; W]>().write(values);
+        to.cast::<[T; W]>().write(cells_at(*columns.add((*step).number as usize), &lanes(index)));
     }
 
     /// The lanes outside the mask take a default.
@@ -93,12 +82,7 @@ steps! {
 
     /// Writes the lanes of the mask.
     fn scatter[T: Pod, const W: usize](step, [value, index, mask, _], columns) {
-        let column = *columns.add((*step).number as usize);
-        let (values, indices, mask) = (lanes::<T, W>(value), lanes::<usize, W>(index), lanes::<u8, W>(mask));
-        match stretch(column, indices) {
-            Some(cells) if mask == [1; W] => cells.write(values),
-            _ => (0..W).filter(|&k| mask[k] != 0).for_each(|k| column.set(indices[k], values[k])),
-        }
+        put::<T, W>(*columns.add((*step).number as usize), &lanes(value), &lanes(index), &lanes(mask));
     }
 
     /// Jumps if the mask is empty.

@@ -6,13 +6,13 @@
 use foldwork_core::internal::ir::{Function, Ty, keep};
 use foldwork_core::internal::{Contraction, trace};
 
-use super::{Feed, Pass, Skeleton, Stop};
+use super::{Feed, Pass, Skeleton, Stop, small_products};
 use crate::lanes::InstructionSet;
 use crate::machine::{Arg, Fault, Machine};
 use crate::memory::{Column, Table, copy_rows, from_row};
 use crate::product::{self, Product};
 use crate::tape::Tape;
-use crate::tasks::{for_each, stretches};
+use crate::tasks::{for_each, is_worth_sharing, stretches};
 
 const BLOCK_ROWS: usize = 16 * product::ROWS;
 const BLOCK_COLUMNS: usize = 256;
@@ -92,6 +92,9 @@ fn advance(
 impl Skeleton for Contract {
     fn run(&self, pass: &Pass) -> Result<(), Stop> {
         let ([batch, m, k, n], blocks) = pass.extent.product();
+        if let Some(product) = self.product.filter(|_| Contraction::is_small([m, k, n]) && blocks.len >= k) {
+            return small_products::run(pass, &self.right, product, self.init[0], &self.finish);
+        }
         let row_bytes = self.right.item.iter().map(|ty| ty.size() * PITCH).sum::<usize>().max(PITCH);
         let slab = if self.product.is_some() {
             PRODUCT_SLAB
@@ -112,15 +115,16 @@ impl Skeleton for Contract {
                 [(&self.sum, 1); 2].map(table),
             )
         };
+        let (count, work) = (blocks.count * batch * down * across, ((batch * m * n) as u64).saturating_mul(k as u64).saturating_mul(pass.work));
         Ok(for_each(
-            blocks.count * batch * down * across,
-            1,
+            count,
+            if is_worth_sharing(work) { 1 } else { count },
             state,
-            |(feeders, steps, finish, [sums, left, right], spare), task| {
+            |(feeders, steps, finish, [sums, left, right], spare), tasks| { tasks }.try_for_each(|task| {
                 let (result, top, first) = (
-                    task.start / across / down,
-                    task.start / across % down * BLOCK_ROWS,
-                    task.start % across * BLOCK_COLUMNS,
+                    task / across / down,
+                    task / across % down * BLOCK_ROWS,
+                    task % across * BLOCK_COLUMNS,
                 );
                 let (height, width) = (BLOCK_ROWS.min(m - top), BLOCK_COLUMNS.min(n - first));
                 let (matrix, start) = (result % batch, blocks.start + result / batch * blocks.len);
@@ -142,7 +146,7 @@ impl Skeleton for Contract {
                 (0..height).try_for_each(|i| {
                     pass.finish(finish, (result * m + top + i) * n + first, width, from_row(sums, i * PITCH))
                 })
-            },
+            }),
         )?)
     }
 }

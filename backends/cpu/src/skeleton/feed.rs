@@ -13,6 +13,8 @@ use crate::tape::Tape;
 
 /// Shorter rows are copied together, which costs less than a run of the tape for each.
 const LONG_ROW: usize = 256;
+/// A smaller input is probably in the cache.
+const CACHED_BYTES: usize = 512 << 10;
 
 pub struct Feed {
     tape: Tape,
@@ -20,7 +22,9 @@ pub struct Feed {
     args: Vec<Source>,
     arg_types: Vec<Ty>,
     strides: Strides,
+    pub has_loops: bool,
     pub stores: usize,
+    stored_types: Vec<Ty>,
     /// The types of the results that are not stored.
     pub item: Vec<Ty>,
     /// The inputs that are the item, if it is only copied from them.
@@ -62,9 +66,22 @@ impl Feed {
             args,
             arg_types: feed.function.arg_types(),
             strides: feed.strides.clone(),
+            has_loops: feed.function.cost().has_loops,
             stores,
+            stored_types: feed.function.result_types()[..stores].to_vec(),
             item: feed.function.result_types().split_off(stores),
         }
+    }
+
+    /// The types of the arguments, and then those of the stored results.
+    pub fn column_types(&self) -> Vec<Ty> {
+        [&self.arg_types[..], &self.stored_types].concat()
+    }
+
+    /// For each argument that is used, its index and the input that is read there, if any.
+    pub fn sources(&self, pass: &Pass) -> impl Iterator<Item = Option<(Index, Option<Column>)>> {
+        let source = |source: &Source| (source.at, source.input.map(|input| pass.bindings.inputs[input]));
+        self.args.iter().zip(&self.tape.args).map(move |(arg, place)| place.map(|_| source(arg)))
     }
 
     pub fn start<'a>(&'a self, pass: &'a Pass) -> Feeder<'a> {
@@ -88,10 +105,10 @@ pub struct Feeder<'a> {
 
 /// The argument whose index rises by one from `first`.
 fn consecutive(pass: &Pass, source: Source, first: usize) -> Arg {
-    match source.input.map(|input| pass.bindings.inputs[input].from(first)) {
+    match source.input.map(|input| pass.bindings.inputs[input]) {
         None => Arg::Counting(first),
-        Some(column) if source.leads => Arg::Stream(column),
-        Some(column) => Arg::Lanes(column),
+        Some(column) if source.leads && column.len() * column.size > CACHED_BYTES => Arg::Stream(column.from(first)),
+        Some(column) => Arg::Lanes(column.from(first)),
     }
 }
 
@@ -132,6 +149,11 @@ impl Feeder<'_> {
         let (Feed { args, stores, .. }, pass) = (self.feed, self.pass);
         let results = from_row(&pass.bindings.outputs[..*stores], first(Index::Own)).chain(items);
         self.machine.run(count, args.iter().map(|&source| consecutive(pass, source, first(source.at))), results)
+    }
+
+    /// Applies the feed's function to `count` rows of `args`.
+    pub fn run_on(&mut self, count: usize, args: &[Column], results: &[Column]) -> Result<(), Fault> {
+        self.machine.run(count, from_row(args, 0).map(Arg::Lanes), from_row(results, 0))
     }
 
     /// Computes up to `most` elements from `start` on, and returns how many.

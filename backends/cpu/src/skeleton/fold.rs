@@ -10,6 +10,7 @@ use foldwork_core::internal as kernel;
 use foldwork_core::internal::ir::Function;
 
 use super::feed::Feeder;
+use super::fold_across::Lines;
 use super::tree::{Combiner, Operator};
 use super::{Pass, Skeleton, Stop};
 use crate::lanes::{CHUNK, InstructionSet};
@@ -73,7 +74,11 @@ impl Fold {
 
 impl Skeleton for Fold {
     fn run(&self, pass: &Pass) -> Result<(), Stop> {
-        let [rows, width, _] = pass.extent.rows();
+        let [rows, width, stride] = pass.extent.rows();
+        if stride > 1 {
+            let lines = Lines { pass, operator: &self.operator, items: None, groups: rows / stride, width, stride };
+            return lines.fold(&self.finish, None);
+        }
         self.level(Level { pass, operator: &self.operator, items: None, width }, rows, None)
     }
 }
@@ -94,9 +99,7 @@ impl<'a> Level<'a> {
             level: self,
             elements: self.pass.feed.start(self.pass),
             combiner: self.operator.start(self.pass),
-            stored: self.items.map(<[_]>::to_vec).or_else(|| {
-                Some(self.pass.feed.copied.as_ref()?.iter().map(|&input| self.pass.bindings.inputs[input]).collect())
-            }),
+            stored: self.items.map(<[_]>::to_vec).or_else(|| self.pass.copied_inputs()),
             items: Vec::new(),
             ahead: Vec::new(),
             room: Table::local(&self.operator.types, capacity.next_multiple_of(CHUNK)),

@@ -8,12 +8,16 @@ mod distribute;
 mod feed;
 mod filter;
 mod fold;
+mod fold_across;
 mod map;
+mod pieces;
 mod scan;
+mod small_products;
 mod sort_rows;
 pub mod steps;
 mod tally;
 mod tree;
+mod window;
 
 use feed::Feed;
 use foldwork_core::internal::ir::Ty;
@@ -25,6 +29,7 @@ use crate::machine::{Arg, Bindings, Fault, Machine};
 use crate::memory::{Column, HostMemory, columns};
 use crate::streaming;
 use crate::tape::Tape;
+use crate::tasks::{even_task_len, few_task_len};
 
 /// The items that a task holds at once, where the skeleton has no reason for another number.
 const BATCH: usize = 1024;
@@ -82,6 +87,16 @@ impl Pass<'_> {
         &self.bindings.outputs[self.feed.stores..]
     }
 
+    /// How many elements make a task, where any number will do.
+    fn task_len(&self) -> usize {
+        if self.feed.has_loops { few_task_len(self.len, self.work) } else { even_task_len(self.len, self.work) }
+    }
+
+    /// The inputs that are the items, if those are only copied.
+    fn copied_inputs(&self) -> Option<Vec<Column>> {
+        Some(self.feed.copied.as_ref()?.iter().map(|&input| self.bindings.inputs[input]).collect())
+    }
+
     /// Sets the first `count` rows of `columns` to the parameters at `init`.
     fn fill(&self, columns: &[Column], count: usize, init: &[u32]) {
         columns.iter().zip(init).for_each(|(to, &position)| to.fill(count, self.bindings.params[position as usize]));
@@ -106,7 +121,7 @@ impl Pass<'_> {
 impl Lowered {
     pub fn new(kernel: &Kernel, set: InstructionSet) -> Self {
         let skeleton: Box<dyn Skeleton> = match &kernel.form {
-            Form::Map(Some(interior)) => Box::new(map::Windows::new(interior, kernel.stores, set)),
+            Form::Map(Some(interior)) => Box::new(window::Windows::new(interior, kernel.stores, set)),
             Form::Map(None) | Form::Write(_) => Box::new(map::Map),
             Form::Spread(count) => Box::new(map::Spread(*count)),
             Form::Fold { operator, finish, .. } => Box::new(fold::Fold::new(operator, finish, set)),

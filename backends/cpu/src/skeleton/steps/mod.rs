@@ -149,7 +149,9 @@ impl<'a> Worker<'a> {
             (_, true) => Arg::Same(column(k as usize, 0).word(0)),
             _ => Arg::Lanes(cells),
         });
-        inside.run(tiles.len(), places[0].iter().copied().map(Arg::Lanes).chain(args), made.clone())?;
+        // Whole chunks are written in place, and the table has room for them.
+        let len = if places[0][0].has(tiles.len()) { tiles.len() } else { tiles.len().next_multiple_of(CHUNK) };
+        inside.run(len, places[0].iter().copied().map(Arg::Lanes).chain(args), made.clone())?;
         if frame.is_empty() {
             return Ok(());
         }
