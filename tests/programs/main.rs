@@ -8,6 +8,9 @@
 
 mod choices;
 mod closure;
+mod few_lanes;
+#[cfg(feature = "jit")]
+mod jit;
 mod laws;
 mod operations;
 mod program;

@@ -64,6 +64,20 @@ fn teams_of_any_size_and_stride_take_one_pass_on_a_gpu() {
 }
 
 #[test]
+fn the_cpu_hands_over_within_short_blocks_of_a_large_array() -> Result<()> {
+    let dev = &Device::new(foldwork::device::cpu().backend().clone());
+    let counts = [
+        twice::<4, 4>(dev, 16 * 3701, [1, 4])?,
+        twice::<4, 4>(dev, 16 * 3 * 1001, [1, 12])?,
+        twice::<5, 8>(dev, 40 * 7 * 3 * 55, [7, 105])?,
+        twice::<12, 7>(dev, 84 * 40 * 21, [20, 480])?,
+        twice::<4, 4>(dev, 16 * 4000 * 2, [4000, 16000])?,
+    ];
+    assert_eq!(counts, [1, 1, 1, 1, 2]);
+    Ok(())
+}
+
+#[test]
 fn passes_within_short_blocks_take_one_on_a_gpu() {
     fn thrice<const L: usize, const M: usize, const N: usize>(
         dev: &Device,

@@ -1,14 +1,11 @@
 //! `explain`, profiles, and the events for `tracing`.
 
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use foldwork::ErrorKind::ShapeMismatch;
 use foldwork::prelude::*;
-use tracing::field::Field;
-use tracing::{Event, Metadata, Subscriber, span};
 
-use crate::support::{assert_fails_here, child, each_device, is_child, passes, printed};
+use crate::support::{Log, assert_fails_here, child, each_device, is_child, passes, printed};
 
 #[test]
 fn explain_tells_what_a_read_will_run_and_runs_nothing() {
@@ -60,30 +57,6 @@ fn a_profile_gives_each_time_to_its_line() {
     });
 }
 
-/// Keeps the text of each event.
-struct Log(Arc<Mutex<Vec<String>>>);
-
-impl Subscriber for Log {
-    fn enabled(&self, metadata: &Metadata) -> bool {
-        metadata.target() == "foldwork"
-    }
-
-    fn event(&self, event: &Event) {
-        let mut text = event.metadata().level().to_string();
-        event.record(&mut |field: &Field, value: &dyn std::fmt::Debug| text += &format!(" {field}={value:?}"));
-        self.0.lock().unwrap().push(text);
-    }
-
-    fn new_span(&self, _: &span::Attributes) -> span::Id {
-        span::Id::from_u64(1)
-    }
-
-    fn record(&self, _: &span::Id, _: &span::Record) {}
-    fn record_follows_from(&self, _: &span::Id, _: &span::Id) {}
-    fn enter(&self, _: &span::Id) {}
-    fn exit(&self, _: &span::Id) {}
-}
-
 #[test]
 fn events_go_to_tracing() {
     // A subscriber belongs to the whole process.
@@ -91,10 +64,10 @@ fn events_go_to_tracing() {
         let report = printed(child("insight::events_go_to_tracing").env("FOLDWORK_TEST_CHILD", "1").output().unwrap());
         return assert!(report.contains("1 passed"), "{report}");
     }
-    let events = Arc::default();
-    tracing::subscriber::set_global_default(Log(Arc::clone(&events))).unwrap();
+    let log = Log::default();
+    tracing::subscriber::set_global_default(log.clone()).unwrap();
     assert_eq!(foldwork::device::cpu().array(&[1, 2]).unwrap().fold(0, add).get().unwrap(), 3);
-    let (events, line) = (events.lock().unwrap(), format!("insight.rs:{}:", line!() - 1));
+    let (events, line) = (log.lines(), format!("insight.rs:{}:", line!() - 1));
     let starts = [
         r#"DEBUG message=upload device="cpu" bytes=8"#,
         r#"DEBUG message=compile device="cpu" form="fold""#,

@@ -7,6 +7,7 @@ mod chain;
 mod chunked;
 mod complex;
 mod contract;
+mod cpu;
 mod custom;
 mod deferred;
 mod derivative;

@@ -67,7 +67,7 @@ impl<T: Float> Field<T> {
 
     /// The mass matrix times a `slope`.
     pub fn weighed(&self, slope: Vector<T>) -> Vector<T> {
-        self.mass.as_ref().map_or(slope.clone(), |mass| mass.times(&slope))
+        self.mass.as_ref().map(|mass| mass.times(&slope)).unwrap_or(slope)
     }
 
     /// The slope that these `values` of the right-hand side give, in each component that [has its own](Self::has_slope).

@@ -126,7 +126,7 @@ impl<T: Float> Mass<T> {
             return (lit(true), y.to_vec());
         }
         let atol = if solver.atol > T::of(0.0) { solver.atol } else { T::of(tiny::<T>()) };
-        let unmet = |own: &[Val<T>]| self.constraints.times(&f.inlined(t, &self.moved(y, own)));
+        let unmet = |own: &[Val<T>]| self.unmet(f, t, y, own);
         let (end, own) = iterate(&Newton::new().rtol(solver.rtol).atol(atol).damped(), self.free_part(y), &unmet, None);
         // With a singular Jacobian it takes no step, even if it starts at a root.
         (end.status.is_ok() & end.iterations.gt(lit(0)), self.moved(y, &own))
@@ -137,8 +137,13 @@ impl<T: Float> Mass<T> {
         let known = self.undone(&f.at(t, y));
         let (_, drift) =
             list::jvp(|(t, y)| self.constraints.times(&f.at(t, &y)), &(t, y.to_vec()), &(constant(1.0), known.clone()));
-        let unmet = |own: &[Val<T>]| self.constraints.times(&f.inlined(t, &self.moved(y, own)));
+        let unmet = |own: &[Val<T>]| self.unmet(f, t, y, own);
         let own = Matrix::jacobian(&unmet, &self.free_part(y), &|entry| -entry).factored().solve(drift);
         self.moved(&known, &own)
+    }
+
+    /// What the constraints lack, once the free part of `y` is `own`.
+    fn unmet(&self, f: &Field<T>, t: Val<T>, y: &[Val<T>], own: &[Val<T>]) -> Vector<T> {
+        self.constraints.times(&f.inlined(t, &self.moved(y, own)))
     }
 }

@@ -15,7 +15,7 @@ use crate::floats::{Vector, constant, to_f64};
 use crate::lu;
 
 /// Each has a bit of a `u32`.
-const MAX_EVENTS: usize = 32;
+pub(super) const MAX_EVENTS: usize = 32;
 
 /// The state after a jump, from the position of its time, that time, and the state before.
 pub(super) type Jump<T> = Subroutine<((Val<usize>, Val<T>), Vector<T>), Vector<T>>;

@@ -46,13 +46,15 @@ fn look_ahead<T>(column: Column, index: usize, count: usize) {
 #[inline(always)]
 pub fn cells_at<T: Pod, const N: usize>(column: Column, indices: &[usize; N]) -> [T; N] {
     let mut values = [T::zeroed(); N];
-    if N > 1 && rises_by(indices, 1)
+    if N > 1
+        && rises_by(indices, 1)
         && let Some(cells) = column.stretch::<T, N>(indices[0])
     {
         look_ahead::<T>(column, indices[0], N);
         // SAFETY: the cells are in bounds.
         values = unsafe { cells.read() };
-    } else if N > 1 && rises_by(indices, -1)
+    } else if N > 1
+        && rises_by(indices, -1)
         && let Some(cells) = column.stretch::<T, N>(indices[N - 1])
     {
         // SAFETY: the cells are in bounds.
@@ -71,7 +73,9 @@ pub fn cells_at<T: Pod, const N: usize>(column: Column, indices: &[usize; N]) ->
 /// Writes those `values` that are in the `mask` to the cells at `indices`.
 #[inline(always)]
 pub fn put<T: Pod, const N: usize>(column: Column, values: &[T; N], indices: &[usize; N], mask: &[u8; N]) {
-    if N > 1 && *mask == [1; N] && rises_by(indices, 1)
+    if N > 1
+        && *mask == [1; N]
+        && rises_by(indices, 1)
         && let Some(cells) = column.stretch::<T, N>(indices[0])
     {
         look_ahead::<T>(column, indices[0], N);
@@ -107,7 +111,9 @@ impl<T: Pod, const GUARDED: bool> Loop for Gather<T, GUARDED> {
                 let guard = GUARDED.then(|| &*chunk_of::<u8>(slots, mask, chunk)).filter(|mask| **mask != [1; CHUNK]);
                 match column.stretch::<T, CHUNK>(indices[0]) {
                     _ if guard == Some(&[0; CHUNK]) => to.write(*chunk_of(slots, default, chunk)),
-                    _ if guard.is_none() && index.stride == 0 => to.write([column.padded(indices[0]); CHUNK]),
+                    _ if guard.is_none() && (index.stride == 0 || rises_by(indices, 0)) => {
+                        to.write([column.padded(indices[0]); CHUNK])
+                    }
                     Some(cells) if guard.is_none() && rises_by(indices, 1) => {
                         look_ahead::<T>(column, indices[0], CHUNK);
                         to.write(cells.read());
@@ -141,7 +147,8 @@ impl<T: Pod, const IS_OWN: bool> Loop for Scatter<T, IS_OWN> {
         unsafe {
             let column = slots.add(COLUMN).read().cast::<Column>().read();
             for chunk in 0..chunks {
-                let (values, indices) = (&*chunk_of::<T>(slots, value, chunk), &*chunk_of::<usize>(slots, index, chunk));
+                let (values, indices) =
+                    (&*chunk_of::<T>(slots, value, chunk), &*chunk_of::<usize>(slots, index, chunk));
                 let mask = &*chunk_of::<u8>(slots, mask, chunk);
                 match column.stretch::<T, CHUNK>(indices[0]) {
                     Some(cells) if *mask == [1; CHUNK] && rises_by(indices, 1) => {

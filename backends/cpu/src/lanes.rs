@@ -65,7 +65,12 @@ pub trait Op {
     /// # Safety
     /// `wide` must be this operation's loop, in an instruction set that the processor has.
     #[inline(always)]
-    unsafe fn few<const W: usize>(a: [Self::A; W], b: [Self::B; W], c: [Self::C; W], _wide: VectorLoop) -> [Self::Out; W] {
+    unsafe fn few<const W: usize>(
+        a: [Self::A; W],
+        b: [Self::B; W],
+        c: [Self::C; W],
+        _wide: VectorLoop,
+    ) -> [Self::Out; W] {
         let mut out = [Self::Out::default(); W];
         for i in 0..W {
             out[i] = Self::lane(a[i], b[i], c[i]);

@@ -23,8 +23,9 @@ mod streaming;
 mod tape;
 mod tasks;
 
+use foldwork_core::internal::ir::Ty;
 use foldwork_core::internal::{
-    Backend, Compiled, Description, HostBytes, Kernel, Memory, Span, Steps, TileShape, Unfused, show_kernel,
+    Backend, Compiled, Description, HostBytes, Kernel, Leg, Memory, Span, Steps, TileShape, Unfused, show_kernel,
 };
 use foldwork_core::{DeviceKind, Result};
 #[cfg(feature = "jit")]
@@ -136,6 +137,14 @@ impl Backend for Cpu {
 
     fn adopter(&self) -> Option<fn(Box<dyn HostBytes>) -> Box<Memory>> {
         Some(|bytes| Box::new(HostMemory::Adopted(bytes)))
+    }
+
+    fn relays(&self, legs: &[Leg], types: &[Ty]) -> bool {
+        skeleton::relay::suits(legs, types)
+    }
+
+    fn keeps_rows(&self, _: &Kernel) -> bool {
+        true
     }
 
     fn tiles(&self, steps: &Steps, shape: [usize; 3], unfused: Unfused) -> Option<(TileShape, usize)> {

@@ -7,7 +7,9 @@ use bytemuck::Pod;
 use foldwork_core::internal::ir::{Binary, Compare, Expr, Math, Primitive, Ty, Unary, Wide};
 use foldwork_core::{Float, with_type};
 
-use crate::lanes::{CHUNK, Chunk, InstructionSet, Loop, MAX_LANES, Op, Operation, Place, VectorLoop, addresses, in_a_chunk};
+use crate::lanes::{
+    CHUNK, Chunk, InstructionSet, Loop, MAX_LANES, Op, Operation, Place, VectorLoop, addresses, in_a_chunk,
+};
 use crate::memory::{Column, with_width};
 
 /// A type that stands for one value of the enum `E`.

@@ -89,7 +89,9 @@ fn spreads(function: &Function, uniform: &[usize]) -> Vec<Spread> {
             Stmt::Let { id, expr: Expr::Check { value, .. } | Expr::After(value, _), .. } => {
                 raise(*id, Spread::Fixed, &mut [*value].into_iter())
             }
-            Stmt::Let { id, expr: Expr::Load { index, .. }, .. } => raise(*id, Spread::Uniform, &mut [*index].into_iter()),
+            Stmt::Let { id, expr: Expr::Load { index, .. }, .. } => {
+                raise(*id, Spread::Uniform, &mut [*index].into_iter())
+            }
             Stmt::Let { id, expr, .. } => raise(*id, Spread::Fixed, &mut expr.operands().into_iter()),
             Stmt::If { cond, then, otherwise, results } => {
                 for (k, &id) in results.iter().enumerate() {

@@ -6,8 +6,6 @@ use crate::memory::{Column, HostMemory, Table};
 use crate::narrow::{Cells, FewMachine};
 use crate::tape::{Inst, Tape};
 
-/// How far ahead of its use a stream is fetched, in bytes. The work between two blocks hides that much of the wait.
-const PREFETCH_BYTES: usize = 4096;
 /// A tape keeps a room of up to this size for its next machine, since making one can cost a small launch as much as its work.
 const SPARE_BYTES: usize = 64 << 10;
 
@@ -26,8 +24,8 @@ pub struct Fault(pub u32);
 pub enum Arg {
     /// Consecutive cells that are in the cache.
     Lanes(Column),
-    /// Consecutive cells that are not.
-    Stream(Column),
+    /// Consecutive cells, after which those so many further on will be needed, and are not in the cache.
+    Stream(Column, usize),
     /// The first or, with 1, the second cell of each pair.
     Alternate(Column, usize),
     /// Consecutive numbers from this one.
@@ -77,7 +75,8 @@ pub struct Machine<'a> {
 impl Drop for Machine<'_> {
     fn drop(&mut self) {
         let (tape, Room { homes, slots, scratch, .. }) = (self.tape, &mut self.room);
-        if let Some(mut spare) = tape.spare.try_lock().ok().filter(|_| tape.bytes <= SPARE_BYTES && scratch.is_empty()) {
+        if let Some(mut spare) = tape.spare.try_lock().ok().filter(|_| tape.bytes <= SPARE_BYTES && scratch.is_empty())
+        {
             slots.iter_mut().zip(homes).for_each(|(slot, home)| *slot = home.cells(CHUNK));
             spare.get_or_insert_with(|| std::mem::take(&mut self.room));
         }
@@ -123,9 +122,9 @@ impl<'a> Machine<'a> {
             let mut lanes = home;
             match arg {
                 Arg::Lanes(column) => lanes = column.from(start),
-                Arg::Stream(column) => {
+                Arg::Stream(column, ahead) => {
                     lanes = column.from(start);
-                    lanes.prefetch(PREFETCH_BYTES / lanes.size, count);
+                    lanes.prefetch(ahead, count);
                 }
                 Arg::Alternate(column, side) => self.tape.set.take_alternate(home, column.from(2 * start), side, count),
                 Arg::Counting(first) => self.tape.set.count_from(home, first + start, count),
@@ -144,7 +143,11 @@ impl<'a> Machine<'a> {
         for (place, column) in self.tape.results.iter().zip(&self.room.results) {
             let home = self.room.homes[place.slot as usize];
             assert!(column.size == home.size);
-            self.room.slots[place.slot as usize] = if in_place(column) { column.from(start) } else { home }.cells(count);
+            if !column.is_streamed() && !column.fits_the_cache() {
+                column.prefetch(start + column.prefetch_distance(), count);
+            }
+            self.room.slots[place.slot as usize] =
+                if in_place(column) { column.from(start) } else { home }.cells(count);
         }
         if let Some((_, Some(lane))) = self.tape.scratch {
             self.tape.set.count_from(self.room.homes[lane.slot as usize], 0, count);
@@ -158,7 +161,11 @@ impl<'a> Machine<'a> {
             Some(few) if few.suits(count) => {
                 // SAFETY: each slot is its home, or a column of the same type whose length was just checked.
                 let lanes = |place: &Place| unsafe {
-                    Column::from_raw(self.room.slots[place.slot as usize], self.room.homes[place.slot as usize].size, count)
+                    Column::from_raw(
+                        self.room.slots[place.slot as usize],
+                        self.room.homes[place.slot as usize].size,
+                        count,
+                    )
                 };
                 let args = Vec::from_iter(self.tape.args.iter().map(|arg| arg.as_ref().map(lanes)));
                 let results = Vec::from_iter(self.tape.results.iter().map(lanes));
@@ -167,7 +174,8 @@ impl<'a> Machine<'a> {
             }
             _ => self.execute(&self.tape.body, chunks)?,
         }
-        for (place, column) in self.tape.results.iter().zip(&self.room.results).filter(|(_, column)| !in_place(column)) {
+        for (place, column) in self.tape.results.iter().zip(&self.room.results).filter(|(_, column)| !in_place(column))
+        {
             column.from(start).copy_from(self.room.homes[place.slot as usize], count);
         }
         Ok(())
@@ -215,7 +223,12 @@ impl<'a> Machine<'a> {
                 }
                 // SAFETY: as for a vector loop.
                 Inst::Load { to, buffer, index } => unsafe {
-                    self.tape.set.gather(self.room.scratch[*buffer as usize][0], [to, index].map(register), None, chunks)
+                    self.tape.set.gather(
+                        self.room.scratch[*buffer as usize][0],
+                        [to, index].map(register),
+                        None,
+                        chunks,
+                    )
                 },
                 // SAFETY: as for a vector loop. A scratch buffer is the machine's own, and no register lies in one.
                 Inst::Store { buffer, index, value, mask } => unsafe {

@@ -16,6 +16,11 @@ use crate::streaming;
 /// A vector loop reads whole chunks, so this much may be read past the end of any column but an input.
 const PADDING: usize = 2 * CHUNK * size_of::<u64>();
 
+/// A column of up to this size is probably in the cache.
+const CACHED_BYTES: usize = 512 << 10;
+/// How far ahead of its use a stream is fetched. The work between two blocks hides that much of the wait.
+const PREFETCH_BYTES: usize = 4096;
+
 /// Initialised bytes.
 pub enum HostMemory {
     /// They start on a cache line and are followed by [`PADDING`].
@@ -168,6 +173,18 @@ impl Column {
         (self.len.saturating_sub(row) >= N).then(|| self.start.cast::<T>().wrapping_add(row).cast())
     }
 
+    #[inline(always)]
+    pub fn get_many<T: Pod, const N: usize>(self, row: usize) -> [T; N] {
+        // SAFETY: the cells are in bounds and aligned.
+        unsafe { self.stretch(row).expect("in bounds").read() }
+    }
+
+    #[inline(always)]
+    pub fn set_many<T: Pod, const N: usize>(self, row: usize, values: [T; N]) {
+        // SAFETY: the cells are in bounds and aligned.
+        unsafe { self.stretch(row).expect("in bounds").write(values) }
+    }
+
     #[inline]
     pub fn len(self) -> usize {
         self.len
@@ -245,12 +262,10 @@ impl Column {
     /// [`copy_from`](Self::copy_from) a `source` that does not overlap, where the cells are often too few to be worth a call.
     #[inline(always)]
     pub fn copy_short<T: Pod>(self, source: Self, count: usize) {
+        #[inline(always)]
         fn both_ends<T: Pod, const N: usize>(to: Column, from: Column, count: usize) {
-            for row in [0, count - N] {
-                let [to, from] = [to, from].map(|column| column.stretch::<T, N>(row).expect("in bounds"));
-                // SAFETY: both stretches are in bounds and aligned.
-                unsafe { to.write(from.read()) }
-            }
+            to.set_many(0, from.get_many::<T, N>(0));
+            to.set_many(count - N, from.get_many::<T, N>(count - N));
         }
         match count {
             1..=2 => both_ends::<T, 1>(self, source, count),
@@ -284,6 +299,17 @@ impl Column {
         }
     }
 
+    #[inline]
+    pub fn fits_the_cache(self) -> bool {
+        self.len * self.size <= CACHED_BYTES
+    }
+
+    /// How many cells ahead of its use a stream is fetched.
+    #[inline]
+    pub fn prefetch_distance(self) -> usize {
+        PREFETCH_BYTES >> self.size.trailing_zeros()
+    }
+
     /// Starts bringing the `count` cells from `row` on into the cache. They need not exist.
     #[inline]
     pub fn prefetch(self, row: usize, count: usize) {
@@ -295,7 +321,7 @@ impl Column {
     #[inline(always)]
     pub fn prefetch_lines<T>(self, row: usize, count: usize) {
         for line in 0..(count * size_of::<T>()).div_ceil(CACHE_LINE) {
-            prefetch(self.start.wrapping_add(row * size_of::<T>() + line * CACHE_LINE));
+            prefetch(self.start.wrapping_add(row.wrapping_mul(size_of::<T>())).wrapping_add(line * CACHE_LINE));
         }
     }
 }

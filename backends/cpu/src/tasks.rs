@@ -50,33 +50,49 @@ pub fn for_each<S>(
     state: impl Fn() -> S + Sync,
     task: impl Fn(&mut S, Range<usize>) -> Result<(), Fault> + Sync,
 ) -> Result<(), Fault> {
-    let next = AtomicUsize::new(0);
-    let work = || {
+    try_each(len, step, state, task)
+}
+
+/// The same for tasks that fail in other ways.
+pub fn try_each<S, E: Send + Sync>(
+    len: usize,
+    step: usize,
+    state: impl Fn() -> S + Sync,
+    task: impl Fn(&mut S, Range<usize>) -> Result<(), E> + Sync,
+) -> Result<(), E> {
+    let (next, failure) = (AtomicUsize::new(0), OnceLock::new());
+    on_threads(len.div_ceil(step).min(rayon::current_num_threads()), &|| {
         let (mut own, _fence) = (None, Fence);
-        let starts = std::iter::repeat_with(|| next.fetch_add(step, Relaxed)).take_while(|&start| start < len);
-        let outcome =
-            { starts }.try_for_each(|start| task(own.get_or_insert_with(&state), start..len.min(start + step)));
-        outcome.inspect_err(|_| next.store(len, Relaxed))
-    };
-    let helpers = len.div_ceil(step).min(rayon::current_num_threads()).saturating_sub(1);
-    if helpers == 0 {
+        let mut starts = std::iter::repeat_with(|| next.fetch_add(step, Relaxed)).take_while(|&start| start < len);
+        if let Err(error) =
+            starts.try_for_each(|start| task(own.get_or_insert_with(&state), start..len.min(start + step)))
+        {
+            next.store(len, Relaxed);
+            _ = failure.set(error);
+        }
+    });
+    failure.into_inner().map_or(Ok(()), Err)
+}
+
+/// Runs `work` on this thread, and on others up to this `count`.
+fn on_threads(count: usize, work: &(dyn Fn() + Sync)) {
+    if count <= 1 {
         return work();
     }
-    let (busy, fault) = (AtomicUsize::new(helpers), OnceLock::new());
+    let busy = AtomicUsize::new(count - 1);
     let help = |_: &rayon::Scope| {
-        _ = work().map_err(|own| fault.set(own));
+        work();
         busy.fetch_sub(1, Relaxed);
     };
     rayon::in_place_scope(|scope| {
-        (0..helpers).for_each(|_| scope.spawn(help));
-        let (outcome, start) = (work(), Instant::now());
+        (1..count).for_each(|_| scope.spawn(help));
+        work();
         // A thread of the pool does other work as it waits.
+        let start = Instant::now();
         while busy.load(Relaxed) > 0 && start.elapsed() < PATIENCE && rayon::current_thread_index().is_none() {
             std::hint::spin_loop();
         }
-        outcome
-    })?;
-    fault.into_inner().map_or(Ok(()), Err)
+    });
 }
 
 /// `range` in stretches of at most `step`.

@@ -66,3 +66,9 @@ impl Drop for Context {
         }
     }
 }
+
+/// `error`, followed by the text that the driver has left in `log`.
+pub(crate) fn with_log(error: &Error, log: &[u8]) -> Error {
+    let log = std::ffi::CStr::from_bytes_until_nul(log).unwrap_or_default().to_string_lossy();
+    Error::new(error.kind(), format!("{error}\n{log}").trim_end())
+}

@@ -175,7 +175,9 @@ impl Driver for Cuda {
     fn compile(&self, source: &str, _: bool) -> Result<(Arc<Module>, Option<Vec<u8>>)> {
         let mut objects = self.compiler.compile_units(source)?;
         // A driver that is older than NVRTC may not link its objects. Then the whole is compiled, which takes longer.
-        let linked = (!objects.is_empty()).then(|| link::link(&self.context, &mut objects).ok()).flatten();
+        let warn = |error: &Error| tracing::warn!(target: "foldwork", %error, "a long kernel is compiled whole");
+        let linked =
+            (!objects.is_empty()).then(|| link::link(&self.context, &mut objects).inspect_err(warn).ok()).flatten();
         let image = linked.map_or_else(|| self.compiler.compile(source), Ok)?;
         // SAFETY: the image is the whole output of NVRTC or the linker.
         Ok((unsafe { self.load(&image) }?, Some(image)))

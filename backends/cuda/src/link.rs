@@ -1,11 +1,11 @@
 //! Links objects that were compiled apart, with the driver's linker.
 
-use std::ffi::{CStr, c_void};
+use std::ffi::c_void;
 
 use cudarc::driver::sys::{self, CUjit_option, CUjitInputType};
-use foldwork_core::{Error, Result};
+use foldwork_core::Result;
 
-use crate::context::{Context, check};
+use crate::context::{Context, check, with_log};
 
 /// The cubin that these relocatable ones make.
 pub fn link(context: &Context, objects: &mut [Vec<u8>]) -> Result<Vec<u8>> {
@@ -30,8 +30,5 @@ pub fn link(context: &Context, objects: &mut [Vec<u8>]) -> Result<Vec<u8>> {
         let _ = sys::cuLinkDestroy(state);
         linked
     };
-    check("link a kernel", linked).map_err(|error| {
-        let log = CStr::from_bytes_until_nul(&log).unwrap_or_default().to_string_lossy();
-        Error::new(error.kind(), format!("{error}\n{log}").trim_end())
-    })
+    check("link a kernel", linked).map_err(|error| with_log(&error, &log))
 }

@@ -1,12 +1,12 @@
 //! Code that is loaded on a CUDA device.
 
-use std::ffi::{CStr, CString, c_void};
+use std::ffi::{CString, c_void};
 use std::sync::Arc;
 
 use cudarc::driver::{result as cuda, sys};
 use foldwork_core::{Error, ErrorKind, Result};
 
-use crate::context::{Context, check};
+use crate::context::{Context, check, with_log};
 
 /// A cubin or PTX that has been loaded.
 pub struct Module {
@@ -42,10 +42,7 @@ impl Module {
                 values.as_mut_ptr(),
             )
         };
-        check("load a kernel", loaded.result()).map_err(|error| {
-            let log = CStr::from_bytes_until_nul(&log).unwrap_or_default().to_string_lossy();
-            Error::new(error.kind(), format!("{error}\n{log}").trim_end())
-        })?;
+        check("load a kernel", loaded.result()).map_err(|error| with_log(&error, &log))?;
         Ok(Arc::new(Self { handle, context: context.clone() }))
     }
 

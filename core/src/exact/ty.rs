@@ -61,29 +61,35 @@ impl Ty {
     }
 
     /// The size in bytes.
+    #[inline]
     pub const fn size(self) -> usize {
         with_type!(self, T => size_of::<T>())
     }
 
     /// The size in bits.
+    #[inline]
     pub const fn bits(self) -> u32 {
         8 * self.size() as u32
     }
 
+    #[inline]
     pub const fn is_float(self) -> bool {
         matches!(self, Self::F32 | Self::F64)
     }
 
     /// Whether this is a signed integer.
+    #[inline]
     pub const fn is_signed(self) -> bool {
         matches!(self, Self::I8 | Self::I16 | Self::I32 | Self::I64)
     }
 
+    #[inline]
     pub const fn is_integer(self) -> bool {
         !self.is_float() && !matches!(self, Self::Bool)
     }
 
     /// The unsigned integer of the same size.
+    #[inline]
     pub const fn unsigned(self) -> Self {
         match self.size() {
             1 => Self::U8,

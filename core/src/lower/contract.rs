@@ -58,7 +58,8 @@ impl Contraction<'_> {
     fn is_tiled(&self) -> bool {
         let Product { m, k, n, .. } = self.sizes;
         let are_narrow = self.operands.iter().all(|operand| operand.bytes() <= MAX_THIN_BYTES);
-        let is_plain = self.sizes.summation != Summation::InOrder && matches!(self.operands[0].types[..], [Ty::F32 | Ty::F64 | Ty::I32]);
+        let is_plain = self.sizes.summation != Summation::InOrder
+            && matches!(self.operands[0].types[..], [Ty::F32 | Ty::F64 | Ty::I32]);
         let pays = m.min(n) >= MIN_TILED
             || match self.builder.target.has_groups() {
                 true => k >= MIN_THIN_DEPTH && are_narrow,

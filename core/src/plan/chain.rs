@@ -68,7 +68,7 @@ impl Stage {
 impl Plan {
     /// Replaces each run of tasks that `device` takes as a chain by one task.
     pub(super) fn join_chains(&mut self, device: &dyn Abilities) {
-        if !device.target().has_groups() || !self.tasks.iter().any(|task| task.row_width().is_some()) {
+        if !self.tasks.iter().any(|task| task.row_width().is_some()) {
             return;
         }
         let mut last_use = vec![0; self.slots];

@@ -14,6 +14,8 @@ use crate::lower::{Cells, Kind, Node};
 
 /// It bounds the size of a kernel.
 const MAX_LEGS: usize = 5;
+/// On the CPU, an array of up to this size stays in the cache between passes anyway.
+const CACHED_BYTES: usize = 64 << 10;
 
 /// A node of chunks, and the write that produces what they read.
 #[derive(Clone, Copy)]
@@ -81,7 +83,9 @@ pub(super) fn join(nodes: &[Node], storage: &Storage, target: &dyn Abilities, pa
         let legs: Vec<Leg> = run.iter().map(|handover| handover.leg).collect();
         let types: Vec<Ty> = run.iter().flat_map(|handover| nodes[handover.producer].types.iter().copied()).collect();
         let keeps_count = legs.windows(2).all(|pair| pair[0].taken.count == pair[1].given.count);
-        legs.len() <= MAX_LEGS && keeps_count && target.relays(&legs, &types)
+        let bytes = |node: &Node| node.len.saturating_mul(node.types.iter().map(|ty| ty.size()).sum());
+        let pays = target.target().has_groups() || bytes(&nodes[run[0].producer]) > CACHED_BYTES;
+        legs.len() <= MAX_LEGS && keeps_count && pays && target.relays(&legs, &types)
     };
     // From the last pass back, each takes over a relay if it can. Pairs are made of what is left.
     let mut is_taken = vec![false; passes.len()];
@@ -93,7 +97,8 @@ pub(super) fn join(nodes: &[Node], storage: &Storage, target: &dyn Abilities, pa
             run.insert(0, handover);
             earlier.push(position);
         }
-        if run.len() > 1 {
+        // Groups of threads have a better way for a single handover.
+        if run.len() > usize::from(target.target().has_groups()) {
             earlier[1..].iter().for_each(|&position| is_taken[position] = true);
             passes[last].handovers = run;
         }

@@ -234,6 +234,7 @@ pub struct HostView {
 }
 
 impl HostView {
+    #[inline]
     pub fn position(&self, flat: usize) -> usize {
         let along = self.offset.wrapping_add(flat.wrapping_mul(self.step));
         self.terms
@@ -242,6 +243,7 @@ impl HostView {
     }
 
     /// The elements in a row, or in a plane for the `level` 1.
+    #[inline]
     pub fn period(&self, level: usize) -> usize {
         self.terms.get(level).map_or(usize::MAX, |&[period, _]| period)
     }

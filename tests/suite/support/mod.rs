@@ -1,6 +1,7 @@
 //! What the tests share: the devices, awkward data, and comparison by bits.
 
 mod backends;
+mod log;
 mod ways;
 
 use std::fmt::Debug;
@@ -9,6 +10,7 @@ pub use backends::{cramped, cut_short, devices, devices_of, imitation};
 use foldwork::testing::first_difference;
 pub use foldwork::testing::{awkward_vec as awkward, fold as tree_fold, lengths, ordinary_vec as ordinary, prefixes};
 use foldwork::{Device, Element, Error, ErrorKind, Result, Seq, Val, assume_associative};
+pub use log::Log;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 pub use ways::each_way;

@@ -9,6 +9,7 @@ use super::events::{Event, Events, Place};
 use super::system::{Preconditioner, Slope, System, check_shape};
 use crate::blamed;
 use crate::floats::epsilon;
+use crate::ode::problem::MAX_EVENTS;
 use crate::ode::stepping::Progress;
 use crate::ode::{Crossing, Method, Solution, Solver, Status, times};
 
@@ -115,8 +116,8 @@ impl<'a, T: Float, E: Element<Val: Components<T>>, const R: usize> ArrayTrajecto
         self.solver.mistake(self.span).map_or(Ok(()), Err)?;
         if method == Method::Verlet {
             return Err(format!("an array needs an explicit Runge-Kutta method or a stiff one, not {method:?}"));
-        } else if self.events.0.len() > u32::BITS as usize {
-            return Err(format!("a trajectory may have at most {} events", u32::BITS));
+        } else if self.events.0.len() > MAX_EVENTS {
+            return Err(format!("a trajectory may have at most {MAX_EVENTS} events"));
         } else if times::direction(times)?.is_ne() && (times[0] < times[times.len() - 1]) != (t0 < t1) {
             return Err(
                 "these times run the other way from the solve; list them in the order in which it meets them".into()

@@ -52,8 +52,10 @@ impl Code {
     /// It serves launches that bind as many columns as `bindings` does.
     pub fn new(function: &Function, bindings: &Bindings, set: InstructionSet) -> Result<Self, String> {
         let in_place = function.in_place();
-        let (function, scratch) = in_place.as_ref().map_or((function, Vec::new()), |(own, arrays)| (own, arrays.clone()));
-        let mut owner = Owner(Some(JITModule::new(JITBuilder::with_isa(HOST.clone()?, default_libcall_names()))).into());
+        let (function, scratch) =
+            in_place.as_ref().map_or((function, Vec::new()), |(own, arrays)| (own, arrays.clone()));
+        let mut owner =
+            Owner(Some(JITModule::new(JITBuilder::with_isa(HOST.clone()?, default_libcall_names()))).into());
         let module = owner.0.get_mut().ok().and_then(Option::as_mut).expect("it was just made");
         let mut context = module.make_context();
         translate::function(function, Bound::first_columns(bindings), set, module.isa(), &mut context.func);

@@ -77,10 +77,14 @@ impl Tier {
     /// The machine code of `function`. If the system refuses it, a warning says so, and the tape goes on.
     pub fn code(&self, function: &Function, bindings: &Bindings) -> Option<&Code> {
         let compile = || {
-            let _span = tracing::debug_span!("jit", statements = function.cost().size).entered();
-            Code::new(function, bindings, self.set)
-                .inspect_err(|cause| assert!(self.set.jit != Jit::Always, "{cause}"))
-                .inspect_err(|cause| tracing::warn!("a kernel stays on the CPU's tape: {cause}"))
+            let (start, code) = (Instant::now(), Code::new(function, bindings, self.set));
+            let (statements, seconds) = (function.cost().size, start.elapsed().as_secs_f64());
+            match &code {
+                Ok(_) => tracing::debug!(target: "foldwork", statements, seconds, "machine code"),
+                Err(cause) if self.set.jit == Jit::Always => panic!("there is no machine code: {cause}"),
+                Err(cause) => tracing::warn!(target: "foldwork", cause, "a kernel stays on the CPU's tape"),
+            }
+            code
         };
         self.code.get_or_init(|| compile().ok()).as_ref()
     }

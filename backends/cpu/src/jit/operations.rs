@@ -177,8 +177,10 @@ impl<'a> Operations<'a> {
             Binary::Min | Binary::Max => {
                 let usual = if op == Binary::Min { ins.fmin(x, y) } else { ins.fmax(x, y) };
                 let (rare, after) = (self.builder.create_block(), self.builder.create_block());
-                let (has_nan, found) =
-                    (self.builder.ins().fcmp(FloatCC::Unordered, x, y), self.builder.append_block_param(after, type_of(ty)));
+                let (has_nan, found) = (
+                    self.builder.ins().fcmp(FloatCC::Unordered, x, y),
+                    self.builder.append_block_param(after, type_of(ty)),
+                );
                 self.builder.ins().brif(has_nan, rare, &[], after, &[usual.into()]);
                 self.builder.set_cold_block(rare);
                 self.builder.switch_to_block(rare);
@@ -200,7 +202,11 @@ impl<'a> Operations<'a> {
             Compare::Ne => (FloatCC::NotEqual, IntCC::NotEqual),
         };
         let ins = self.builder.ins();
-        if ty.is_float() { ins.fcmp(float, x, y) } else { ins.icmp(if ty.is_signed() { signed } else { signed.unsigned() }, x, y) }
+        if ty.is_float() {
+            ins.fcmp(float, x, y)
+        } else {
+            ins.icmp(if ty.is_signed() { signed } else { signed.unsigned() }, x, y)
+        }
     }
 
     fn cast(&mut self, from: Ty, to: Ty, x: Value) -> Option<Value> {

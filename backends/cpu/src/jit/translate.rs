@@ -140,7 +140,8 @@ impl Translator<'_> {
         let (index, builder) = (self.value(index), &mut self.ops.builder);
         let [start, len] = [0, 1].map(|k| builder.ins().load(I64, fixed(), self.spans, (2 * number as i32 + k) * WORD));
         let (is_within, zero) = (builder.ins().icmp(IntCC::UnsignedLessThan, index, len), builder.ins().iconst(I64, 0));
-        let (index, shift) = (builder.ins().select(is_within, index, zero), builder.ins().iconst(I64, i64::from(ty.size().ilog2())));
+        let (index, shift) =
+            (builder.ins().select(is_within, index, zero), builder.ins().iconst(I64, i64::from(ty.size().ilog2())));
         let offset = builder.ins().ishl(index, shift);
         builder.ins().iadd(start, offset)
     }

@@ -67,7 +67,9 @@ impl<const W: usize> Translator<'_, W> {
         let gather = |to: Register| with_width!(to.1, T => step::gather::<T, W> as Run);
         let scatter = |value: Register| with_width!(value.1, T => step::scatter::<T, W> as Run);
         match inst {
-            Inst::Vector(operation, registers) => step(if W == 1 { operation.one } else { operation.eight }, &registers, 0),
+            Inst::Vector(operation, registers) => {
+                step(if W == 1 { operation.one } else { operation.eight }, &registers, 0)
+            }
             Inst::Gather { to, input, index, guard: None } => step(gather(to), &[to, index], input as usize),
             Inst::Gather { to, input, index, guard: Some([mask, default]) } => {
                 let run = with_width!(to.1, T => step::guarded_gather::<T, W> as Run);
@@ -166,7 +168,13 @@ impl<const W: usize> Registers<'_, W> {
 
     /// Applies the function to `count` of the `cells`, from the one at `first` on. It gives up at the `deadline`, before it has
     /// written a result.
-    pub fn run(&self, cells: Cells, first: usize, count: usize, deadline: Option<Instant>) -> Option<Result<(), Fault>> {
+    pub fn run(
+        &self,
+        cells: Cells,
+        first: usize,
+        count: usize,
+        deadline: Option<Instant>,
+    ) -> Option<Result<(), Fault>> {
         let narrow = self.narrow;
         for (register, from) in narrow.args.iter().zip(cells.args).filter_map(|(&to, &from)| to.zip(from)) {
             // Idle lanes repeat the first, since stray bits may be slow to compute with.

@@ -108,45 +108,51 @@ impl Skeleton for Contract {
             let table = |(types, rows): (&Vec<Ty>, usize)| Table::local(types, rows * PITCH);
             let tables = [(&self.sum, rows), (&pass.feed.item, rows), (&self.right.item, slab.min(k))].map(table);
             (
-                [pass.feed.start(pass), self.right.start(pass)],
+                [pass.feed.start_in_bands(pass, batch * m * k), self.right.start_in_bands(pass, batch * k * n)],
                 steps,
                 pass.machine(&self.finish),
                 tables,
                 [(&self.sum, 1); 2].map(table),
             )
         };
-        let (count, work) = (blocks.count * batch * down * across, ((batch * m * n) as u64).saturating_mul(k as u64).saturating_mul(pass.work));
+        let (count, work) = (
+            blocks.count * batch * down * across,
+            ((batch * m * n) as u64).saturating_mul(k as u64).saturating_mul(pass.work),
+        );
         Ok(for_each(
             count,
             if is_worth_sharing(work) { 1 } else { count },
             state,
-            |(feeders, steps, finish, [sums, left, right], spare), tasks| { tasks }.try_for_each(|task| {
-                let (result, top, first) = (
-                    task / across / down,
-                    task / across % down * BLOCK_ROWS,
-                    task % across * BLOCK_COLUMNS,
-                );
-                let (height, width) = (BLOCK_ROWS.min(m - top), BLOCK_COLUMNS.min(n - first));
-                let (matrix, start) = (result % batch, blocks.start + result / batch * blocks.len);
-                pass.fill(sums, height * PITCH, &self.init);
-                for along in stretches(start..k.min(start + blocks.len), slab) {
-                    let depth = along.len();
-                    (0..height).try_for_each(|i| {
-                        feeders[0].run((matrix * m + top + i) * k + along.start, depth, from_row(left, i * PITCH))
-                    })?;
-                    (0..depth).try_for_each(|i| {
-                        feeders[1].run((matrix * k + along.start + i) * n + first, width, from_row(right, i * PITCH))
-                    })?;
-                    match self.product {
-                        Some(product) => product.add([sums[0], left[0], right[0]], PITCH, [height, depth, width]),
-                        None => (0..height)
-                            .try_for_each(|row| advance(steps, [sums, left, right], spare, [row, depth, width]))?,
+            |(feeders, steps, finish, [sums, left, right], spare), tasks| {
+                { tasks }.try_for_each(|task| {
+                    let (result, top, first) =
+                        (task / across / down, task / across % down * BLOCK_ROWS, task % across * BLOCK_COLUMNS);
+                    let (height, width) = (BLOCK_ROWS.min(m - top), BLOCK_COLUMNS.min(n - first));
+                    let (matrix, start) = (result % batch, blocks.start + result / batch * blocks.len);
+                    pass.fill(sums, height * PITCH, &self.init);
+                    for along in stretches(start..k.min(start + blocks.len), slab) {
+                        let depth = along.len();
+                        (0..height).try_for_each(|i| {
+                            feeders[0].run((matrix * m + top + i) * k + along.start, depth, from_row(left, i * PITCH))
+                        })?;
+                        (0..depth).try_for_each(|i| {
+                            feeders[1].run(
+                                (matrix * k + along.start + i) * n + first,
+                                width,
+                                from_row(right, i * PITCH),
+                            )
+                        })?;
+                        match self.product {
+                            Some(product) => product.add([sums[0], left[0], right[0]], PITCH, [height, depth, width]),
+                            None => (0..height)
+                                .try_for_each(|row| advance(steps, [sums, left, right], spare, [row, depth, width]))?,
+                        }
                     }
-                }
-                (0..height).try_for_each(|i| {
-                    pass.finish(finish, (result * m + top + i) * n + first, width, from_row(sums, i * PITCH))
+                    (0..height).try_for_each(|i| {
+                        pass.finish(finish, (result * m + top + i) * n + first, width, from_row(sums, i * PITCH))
+                    })
                 })
-            }),
+            },
         )?)
     }
 }

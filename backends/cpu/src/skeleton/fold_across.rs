@@ -41,14 +41,23 @@ impl<'a> Lines<'a> {
         let mut heads = None;
         if tiles > 0 {
             let totals = Table::pooled(pass.device, &operator.types, groups * tiles * stride)?;
-            for_each(groups * tiles * strips, per_task(tile * strip), || self.worker(), |worker, numbers| {
-                { numbers }.try_for_each(|number| {
-                    let (row, lines) = (number / strips, lines(number));
-                    worker.total(row / tiles * width + row % tiles * tile, tile, lines.clone())?;
-                    copy_rows(from_row(&totals, row * stride + lines.start), from_row(&worker.room, 0), lines.len());
-                    Ok(())
-                })
-            })?;
+            for_each(
+                groups * tiles * strips,
+                per_task(tile * strip),
+                || self.worker(),
+                |worker, numbers| {
+                    { numbers }.try_for_each(|number| {
+                        let (row, lines) = (number / strips, lines(number));
+                        worker.total(row / tiles * width + row % tiles * tile, tile, lines.clone())?;
+                        copy_rows(
+                            from_row(&totals, row * stride + lines.start),
+                            from_row(&worker.room, 0),
+                            lines.len(),
+                        );
+                        Ok(())
+                    })
+                },
+            )?;
             let heads = heads.insert(Table::pooled(pass.device, &operator.types, groups * stride)?);
             Lines { items: Some(&totals), width: tiles, ..self }.fold(finish, Some(heads))?;
         }

@@ -3,6 +3,8 @@
 //! They uphold the rule of [`HostMemory::column`]: the tasks of one phase write different cells, and read none that
 //! another task of that phase writes.
 
+mod band;
+mod chain;
 mod contract;
 mod distribute;
 mod feed;
@@ -11,6 +13,7 @@ mod fold;
 mod fold_across;
 mod map;
 mod pieces;
+pub mod relay;
 mod scan;
 mod small_products;
 mod sort_rows;
@@ -18,6 +21,8 @@ pub mod steps;
 mod tally;
 mod tree;
 mod window;
+
+use std::ops::Range;
 
 use feed::Feed;
 use foldwork_core::internal::ir::Ty;
@@ -37,8 +42,8 @@ const BATCH: usize = 1024;
 pub struct Lowered {
     inputs: Vec<Ty>,
     outputs: Vec<Ty>,
-    /// How many of the outputs are as long as the pass, and are written in order and never read.
-    sequential: usize,
+    /// The outputs that are as long as the pass, and are written in order and never read.
+    sequential: Range<usize>,
     feed: Feed,
     work: u64,
     skeleton: Box<dyn Skeleton>,
@@ -71,15 +76,21 @@ struct Pass<'a> {
     device: &'a Device,
     len: usize,
     extent: Extent,
-    bindings: Bindings<'a>,
+    /// In a chain it is a part of a launch. These are the numbers of its first element and its first row there.
+    origin: [usize; 2],
+    /// If its streams are in the cache already, how far on the next part is, which it can fetch meanwhile.
+    ahead: Option<usize>,
+    bindings: &'a Bindings<'a>,
     feed: &'a Feed,
+    /// The inputs whose cell for each row a `finish` takes last.
+    earlier: &'a [usize],
     /// The work of one element, with its share of the skeleton's.
     work: u64,
 }
 
 impl Pass<'_> {
     fn machine<'a>(&'a self, tape: &'a Tape) -> Machine<'a> {
-        Machine::new(tape, &self.bindings)
+        Machine::new(tape, self.bindings)
     }
 
     /// The outputs of the kernel's form.
@@ -94,7 +105,7 @@ impl Pass<'_> {
 
     /// The inputs that are the items, if those are only copied.
     fn copied_inputs(&self) -> Option<Vec<Column>> {
-        Some(self.feed.copied.as_ref()?.iter().map(|&input| self.bindings.inputs[input]).collect())
+        Some(self.feed.copied.as_ref()?.iter().map(|&input| self.bindings.inputs[input].from(self.origin[0])).collect())
     }
 
     /// Sets the first `count` rows of `columns` to the parameters at `init`.
@@ -110,9 +121,11 @@ impl Pass<'_> {
         count: usize,
         values: impl Iterator<Item = Column>,
     ) -> Result<(), Fault> {
+        let start = self.origin[1] + start;
+        let earlier = self.earlier.iter().map(|&input| self.bindings.inputs[input].from(start));
         finish.run(
             count,
-            [Arg::Counting(start)].into_iter().chain(values.map(Arg::Lanes)),
+            [Arg::Counting(start)].into_iter().chain(values.chain(earlier).map(Arg::Lanes)),
             crate::memory::from_row(self.results(), start),
         )
     }
@@ -128,13 +141,12 @@ impl Lowered {
             Form::Scan { operator, finish, inclusive, .. } => {
                 Box::new(scan::Scan::new(operator, finish, *inclusive, set))
             }
-            Form::Handover { .. }
-            | Form::Relay { .. }
-            | Form::Chain(_)
-            | Form::List { .. }
-            | Form::Slide(_)
-            | Form::Resident(_)
-            | Form::Loop => {
+            Form::Handover { teams, then, .. } => {
+                Box::new(relay::Relay::new(Err(*teams), std::slice::from_ref(then), set))
+            }
+            Form::Relay { legs, then, .. } => Box::new(relay::Relay::new(Ok(legs.clone()), then, set)),
+            Form::Chain(chain) => Box::new(chain::Chain::new(chain, set)),
+            Form::List { .. } | Form::Slide(_) | Form::Resident(_) | Form::Loop => {
                 unreachable!("the CPU does not offer this form")
             }
             Form::Steps(steps) => Box::new(steps::Tiles::new(steps, set)),
@@ -148,7 +160,14 @@ impl Lowered {
         let work = kernel.functions().fold(columns, |work, function| work.saturating_add(function.cost().work));
         let feed = Feed::new(&kernel.feed, kernel.stores, set);
         let outputs = kernel.outputs();
-        let sequential = if matches!(kernel.form, Form::Scan { .. }) { outputs.len() } else { kernel.stores };
+        let sequential = match &kernel.form {
+            Form::Scan { .. } => 0..outputs.len(),
+            Form::Chain(chain) if let Some(last) = chain.stages.last() => {
+                let first = outputs.len() - last.outputs.iter().flatten().count();
+                first..first + last.outputs[..last.stores].iter().flatten().count()
+            }
+            _ => 0..kernel.stores,
+        };
         Self { inputs: kernel.inputs.clone(), outputs, sequential, feed, work, skeleton }
     }
 }
@@ -166,13 +185,23 @@ impl Program for Lowered {
         if faults.is_some_and(|(cell, _)| cell.get(0) != Some(0u32)) {
             return Ok(());
         }
-        let sequential = &mut outputs[..self.sequential];
+        let sequential = &mut outputs[self.sequential.clone()];
         if sequential.iter().map(|column| column.size * len).sum::<usize>() >= streaming::MIN_BYTES {
             // SAFETY: the skeletons write such outputs only in tasks, from their own tables and registers.
             sequential.iter_mut().for_each(|column| *column = unsafe { column.streamed() });
         }
-        let bindings = Bindings { params, inputs, outputs };
-        match self.skeleton.run(&Pass { device, len, extent, bindings, feed: &self.feed, work: self.work }) {
+        let (bindings, feed, work) = (&Bindings { params, inputs, outputs }, &self.feed, self.work);
+        match self.skeleton.run(&Pass {
+            device,
+            len,
+            extent,
+            origin: [0; 2],
+            ahead: None,
+            bindings,
+            feed,
+            earlier: &[],
+            work,
+        }) {
             Ok(()) => {}
             Err(Stop::Error(error)) => return Err(error),
             Err(Stop::Fault(Fault(site))) => {

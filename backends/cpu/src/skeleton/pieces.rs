@@ -56,10 +56,13 @@ impl<'a, F: Fn(usize) -> G, G: Fn(Index) -> usize> Pieces<'a, F> {
         }
         let (feed, pass) = (*feed, *pass);
         let table = self.table.take().filter(|table| table[0].has(count));
-        let table = self.table.insert(table.unwrap_or_else(|| Table::local(&feed.column_types(), count.next_multiple_of(LONG))));
+        let table = self
+            .table
+            .insert(table.unwrap_or_else(|| Table::local(&feed.column_types(), count.next_multiple_of(LONG))));
         let (args, results) = table.split_at(table.len() - feed.stores);
         let firsts = Vec::from_iter(self.waiting.iter().map(|elements| (self.indices)(elements.start)));
-        for ((index, input), &room) in feed.sources(pass).zip(args).filter_map(|(source, room)| source.zip(Some(room))) {
+        for ((index, input), &room) in feed.sources(pass).zip(args).filter_map(|(source, room)| source.zip(Some(room)))
+        {
             let mut done = 0;
             with_width!(room.size, T => for (elements, first) in self.waiting.iter().zip(&firsts) {
                 match input {

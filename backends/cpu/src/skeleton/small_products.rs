@@ -54,7 +54,10 @@ pub fn run(pass: &Pass, right: &Feed, product: Product, init: u32, finish: &Tape
             let (matrices, count) = (rows.start / m..rows.end.div_ceil(m), rows.len());
             let left = left.cells(rows.start * k, count * k)?;
             let right = right.cells(matrices.start * k * n, matrices.len() * k * n)?;
-            product.small([results[0], left, right], Stretch { shape: [m, k, n], first: rows.start % m, rows: count, init });
+            product.small(
+                [results[0], left, right],
+                Stretch { shape: [m, k, n], first: rows.start % m, rows: count, init },
+            );
             pass.finish(finish, rows.start * n, count * n, from_row(results, 0))
         })
     })?)

@@ -52,7 +52,8 @@ impl Windows {
     fn indices(&self, [_, rows, width]: [usize; 3], flat: usize) -> impl Fn(Index) -> usize + use<> {
         let (trim, line) = (self.trim, flat / width);
         let (source_rows, source_width) = (rows + 2 * trim[1], width + 2 * trim[2]);
-        let centre = ((line / rows + trim[0]) * source_rows + line % rows + trim[1]) * source_width + flat % width + trim[2];
+        let centre =
+            ((line / rows + trim[0]) * source_rows + line % rows + trim[1]) * source_width + flat % width + trim[2];
         move |index| match index {
             Index::Neighbour([z, y, x]) => centre.wrapping_add_signed(
                 (z as isize * source_rows as isize + y as isize) * source_width as isize + x as isize,

@@ -32,8 +32,7 @@ pub fn choose(steps: &Steps, shape: [usize; 3], unfused: Unfused) -> Option<(Til
         let own = cells * (cell + frame * framed) + 2.0 * START * steps.sweeps.len() as f64 + moving / depth as f64;
         Some((tiles / threads).ceil() * own + LAUNCH / depth as f64)
     };
-    let rows = len / shape[2] as f64 * unfused.passes as f64;
-    let plain = len * (inside * widest + unfused.bytes as f64 * byte + frame * framed) + 3.0 * START * rows;
+    let plain = len * (inside * widest + unfused.bytes as f64 * byte + frame * framed);
     let (mut least, mut best) = (plain / threads + LAUNCH / 2.0 * unfused.passes as f64, None);
     for depth in DEPTHS {
         // Each length cuts its axis into a power of two of tiles.
