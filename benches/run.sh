@@ -14,6 +14,7 @@ for arg in "$@"; do
     --no-tests) tests=false ;;
     --no-python) python=false ;;
     --small | --mid) scale=("$arg") ;;
+    cpu) echo "the group cpu has a run of its own: use run_cpu.sh" >&2 && exit 2 ;;
     *)
       members=$(awk -F, -v group="$arg" '$1 == group && !seen[$2]++ { print $2 }' peers/targets.csv)
       mapfile -t -O "${#names[@]}" names <<<"${members:-$arg}"

@@ -1,7 +1,8 @@
 //! Prints `workload,peer,median_ms` rows, timed as the programs in `peers` time theirs.
 //!
 //! Each argument is the name of a workload or of a runner, and limits the rows to those named. `--list` prints
-//! the workloads' names instead, and `--crossover` the sizes at which the best GPU overtakes the CPU.
+//! the workloads' names instead, and `--crossover` the sizes at which the best GPU overtakes the CPU. With `--plain` too, it prints
+//! those at which each overtakes plain Rust.
 //!
 //! Rows of the same form give each first call, and what a workload must move and compute on a GPU.
 
@@ -37,7 +38,7 @@ fn named<'a, T>(all: &'a [T], names: &[String], name: impl Fn(&T) -> String) -> 
 }
 
 fn main() -> ExitCode {
-    let is_flag = |arg: &String| ["--bench", "--list", "--crossover"].contains(&arg.as_str());
+    let is_flag = |arg: &String| ["--bench", "--list", "--crossover", "--plain"].contains(&arg.as_str());
     let (flags, names): (Vec<String>, Vec<String>) = std::env::args().skip(1).partition(is_flag);
     let runners = Runner::all();
     let known: Vec<String> =
@@ -66,11 +67,19 @@ fn main() -> ExitCode {
                 eprintln!("there is no GPU to compare with the CPU");
                 return ExitCode::from(NO_GPU);
             };
-            for (what, size) in
-                ["overtakes", "overtakes-with-copies"].into_iter().zip(crossover::overtaking_sizes(workload, &gpu))
-            {
-                row(what, size.map_or(f64::INFINITY, |size| size as f64));
-            }
+            let sizes = if !flags.contains(&"--plain".into()) {
+                Vec::from_iter(
+                    ["overtakes", "overtakes-with-copies"].into_iter().zip(crossover::overtaking_sizes(workload, &gpu)),
+                )
+            } else if Runner::Peer("rayon").runs(workload) {
+                ["cpu-pays", "gpu-pays", "gpu-pays-with-copies"]
+                    .into_iter()
+                    .zip(crossover::paying_sizes(workload, &gpu))
+                    .collect()
+            } else {
+                Vec::new()
+            };
+            sizes.into_iter().for_each(|(what, size)| row(what, size.map_or(f64::INFINITY, |size| size as f64)));
         }
     }
     ExitCode::SUCCESS

@@ -55,6 +55,11 @@ impl Workload {
     pub fn on(&self, dev: &Device, size: usize) -> Run {
         (self.foldwork)(dev, size).unwrap_or_else(|error| panic!("{} failed on {dev}: {error}", self.name))
     }
+
+    /// It must have a peer of this `name`.
+    pub fn by_peer(&self, name: &str, size: usize) -> Run {
+        self.peers.iter().find(|peer| peer.0 == name).expect("it has this peer").1(size)
+    }
 }
 
 pub const WORKLOADS: &[Workload] = &[
@@ -213,7 +218,7 @@ impl Runner {
     pub fn prepare(&self, workload: &Workload) -> Run {
         let [_, on_cpu, on_gpu] = workload.sizes;
         match self {
-            Self::Peer(name) => workload.peers.iter().find(|peer| peer.0 == *name).expect("it runs this").1(on_cpu),
+            Self::Peer(name) => workload.by_peer(name, on_cpu),
             // A device of its own has no kernels or buffers from earlier workloads.
             Self::Foldwork(dev) => {
                 workload.on(&Device::new(dev.backend().clone()), if dev.is_gpu() { on_gpu } else { on_cpu })
