@@ -20,7 +20,8 @@ fn each_operation() {
 
 #[test]
 fn random_programs() {
-    search("jit", 400, || fused_and_unfused(&device(Cpu::default(), Jit::Always)));
+    let dev = device(Cpu::default(), Jit::Always);
+    search("jit", 400, || fused_and_unfused(&dev));
 }
 
 /// The end of one orbit of the logistic map, by way of the approximate root that `fast_math` allows.

@@ -12,7 +12,8 @@
 //! ```
 //!
 //! **Cost.** An axis takes a pass for each factor of up to 32 in its length, or up to 16 in `f64`. A GPU runs two of them
-//! in one kernel, or all those of a row of up to about 4,096. The maps before the first pass and after the last fuse with them.
+//! in one kernel, or all those of a row of up to about 4,096. The CPU runs all those of a row of up to 128 KiB in its cache. The
+//! maps before the first pass and after the last fuse with them.
 //! A length with a prime factor beyond 13 takes three transforms of two to four times that length. Tracing a transform can
 //! take as long as a GPU needs to run it, so [`prepare`](Array::prepare) one that is repeated.
 

@@ -1,7 +1,8 @@
 //! Foldwork's CPU back end.
 //!
 //! Rayon spreads blocks of elements over the threads. Each block runs a `tape` whose every operation is a vector
-//! loop over up to 512 lanes, in the widest instruction set that the processor has.
+//! loop over up to 512 lanes, in the widest instruction set that the processor has. Blocks of few lanes run on
+//! a `narrow` tape, or as machine code.
 
 mod allocate;
 mod chains;

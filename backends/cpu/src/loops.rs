@@ -378,3 +378,22 @@ pub unsafe fn reduce(run: VectorLoop, to: Column, from: Column, count: usize) {
     // SAFETY: the lengths are checked here.
     unsafe { run([to.cells(1), from.cells(count)].as_ptr(), &[Place::default(); 4], count) }
 }
+
+/// Combines each two neighbouring rows of `from` into one of `to`, for this many `pairs`. Each column comes with the distance
+/// between its rows. It reads and writes each row of `len` cells on to the end of a chunk.
+///
+/// # Safety
+/// `operation` must be a binary one on the type of both columns, which must be apart or the same.
+pub unsafe fn over_rows(operation: &Operation, to: (Column, usize), from: (Column, usize), pairs: usize, len: usize) {
+    let ((to, to_pitch), (from, pitch)) = (to, from);
+    let stride = |cells: usize| u32::try_from(cells * to.size).expect("the rows are near enough");
+    let places = [(0, to_pitch), (1, 2 * pitch), (2, 2 * pitch), (2, 0)]
+        .map(|(slot, cells)| Place { slot, stride: stride(cells) });
+    assert!(from.size == to.size && pairs > 0);
+    for first in (0..len).step_by(CHUNK) {
+        let rows = |column: Column, pitch: usize| column.from(first).cells((pairs - 1) * pitch + CHUNK);
+        let slots = [rows(to, to_pitch), rows(from, 2 * pitch), rows(from.from(pitch), 2 * pitch)];
+        // SAFETY: the lengths were just checked.
+        unsafe { (operation.wide)(slots.as_ptr(), &places, pairs) }
+    }
+}

@@ -108,9 +108,9 @@ impl<'a> Machine<'a> {
             .for_each(|arg| self.room.args.extend(places.next().expect("no spare argument").map(|at| (at, arg))));
         results.into_iter().for_each(|column| self.room.results.push(column));
         assert!(places.len() == 0 && self.room.results.len() == self.tape.results.len());
-        // The blocks of a streamed result end where its lines do, so that those are written whole.
-        let streamed = self.room.results.first().filter(|column| column.is_streamed());
-        let (lanes, early) = (self.tape.lanes, streamed.map_or(0, |column| column.offset_in_line() % self.tape.lanes));
+        // The blocks of a long or streamed result end where its lines do, so that those are written whole.
+        let aligned = self.room.results.first().filter(|column| column.is_streamed() || count > 8 * self.tape.lanes);
+        let (lanes, early) = (self.tape.lanes, aligned.map_or(0, |column| column.offset_in_line() % self.tape.lanes));
         let mut ends = (lanes - early..count).step_by(lanes).chain((count > 0).then_some(count));
         ends.try_fold(0, |start, end| self.block(start, end - start).map(|()| end)).map(drop)
     }

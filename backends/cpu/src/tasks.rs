@@ -11,7 +11,7 @@ use crate::streaming::Fence;
 
 /// The least work, in additions, that is worth a task, and that for which it is worth waking other threads.
 const TASK_WORK: u64 = 1 << 17;
-const SHARED_WORK: u64 = 1 << 19;
+const SHARED_WORK: u64 = 1 << 20;
 /// How long a thread that has run out of tasks waits for the others, before it sleeps.
 const PATIENCE: Duration = Duration::from_micros(100);
 /// Enough tasks that uneven ones even out.

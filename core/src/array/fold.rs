@@ -55,9 +55,9 @@ impl<T: Element, const R: usize> Array<T, R> {
 
     /// [`fold`](Self::fold)s each line along `axis` as an array of its own. The result lacks that axis.
     ///
-    /// **Cost.** One pass. On the CPU, an axis before the last takes a pass for each factor of 32 in its length, each a
-    /// thirty-second of the one before. On a GPU, folds of the last axis and the maps that use their results for the same
-    /// row are one pass together, if a row fits on the chip.
+    /// **Cost.** One pass. On the CPU, few and short lines along an axis before the last may take more, each a
+    /// thirty-second of the one before. Folds of the last axis and the maps that use their results for the same row are
+    /// one pass together, if a row fits on the chip.
     ///
     /// ```
     /// # use foldwork::prelude::*;

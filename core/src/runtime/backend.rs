@@ -99,7 +99,7 @@ pub trait Backend: Any + Send + Sync {
         false
     }
 
-    /// The same for a [relay](crate::plan::Form::Relay).
+    /// The same for a [relay](crate::plan::Form::Relay). Without groups, one leg that it accepts becomes a handover.
     fn relays(&self, _legs: &[Leg], _types: &[Ty]) -> bool {
         false
     }

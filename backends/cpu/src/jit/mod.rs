@@ -13,17 +13,18 @@ use std::time::{Duration, Instant};
 
 use code::Code;
 pub use code::{Frame, refusal};
-use foldwork_core::internal::ir::Function;
+use foldwork_core::internal::ir::{Expr, Function};
 
 use crate::lanes::InstructionSet;
 use crate::machine::Bindings;
+use crate::narrow::EIGHT;
 
 /// The nanoseconds of a compile, and those that each statement adds.
 const COMPILE: [u64; 2] = [300_000, 8_000];
 /// Compiles of longer functions take more than that.
 const MAX_STATEMENTS: u64 = 1 << 17;
-/// More lanes than this are quicker side by side, on the tape.
-const MOST_LANES: usize = 4;
+/// More lanes than this are quicker side by side on the tape, unless they have scratch arrays, which cost it more.
+const MOST_LANES: usize = 3;
 
 /// When functions with loops are compiled.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -46,7 +47,8 @@ impl InstructionSet {
 /// Whether one function is compiled yet.
 pub struct Tier {
     set: InstructionSet,
-    is_possible: bool,
+    /// The most lanes that machine code serves.
+    lanes: usize,
     /// The nanoseconds that it may still spend on the tape.
     allowance: AtomicU64,
     code: OnceLock<Option<Code>>,
@@ -56,12 +58,24 @@ impl Tier {
     pub fn new(function: &Function, set: InstructionSet) -> Self {
         let size = function.cost().size;
         let allowance = if set.jit == Jit::Always { 0 } else { COMPILE[0] + size * COMPILE[1] };
-        let is_possible = set.jit != Jit::Never && size <= MAX_STATEMENTS;
-        Self { set, is_possible, allowance: allowance.into(), code: OnceLock::new() }
+        let mut has_scratch = false;
+        function.body.each_expr(|_, expr| has_scratch |= matches!(expr, Expr::Set { .. }));
+        let lanes = match set.jit {
+            Jit::Always => usize::MAX,
+            Jit::WhenItPays if size <= MAX_STATEMENTS => {
+                if has_scratch {
+                    EIGHT
+                } else {
+                    MOST_LANES
+                }
+            }
+            _ => 0,
+        };
+        Self { set, lanes, allowance: allowance.into(), code: OnceLock::new() }
     }
 
     pub fn serves(&self, lanes: usize) -> bool {
-        self.is_possible && (lanes <= MOST_LANES || self.set.jit == Jit::Always)
+        lanes <= self.lanes
     }
 
     /// Gives `on_tape` the rest of the allowance as a deadline, if any is left.

@@ -19,7 +19,7 @@ use crate::memory::{Column, Table};
 use crate::tasks::stretches;
 
 pub const EIGHT: usize = 8;
-/// A chunk of the vector tape costs about as much as three runs of eight lanes.
+/// A chunk of the vector tape costs a little more than two runs of eight lanes.
 const MOST_LANES: usize = 2 * EIGHT;
 
 /// The arguments of a block, of which some may be unused, and its results.

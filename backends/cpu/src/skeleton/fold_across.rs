@@ -1,14 +1,16 @@
 //! The fold skeleton for lines that lie side by side, such as the columns of a matrix. The lanes run across the lines.
 //!
 //! An aligned block of rows is copied with the bits of each row's number reversed. Neighbours in the fixed tree then lie half a
-//! table apart on every level, so a level is one run of the operator, however narrow the rows.
+//! table apart on every level, so a level is one run of the operator, however narrow the rows. A plain
+//! operation on wide rows needs no copy.
 
 use std::ops::Range;
 
 use super::feed::Feeder;
 use super::tree::{Combiner, Operator};
 use super::{Pass, Stop};
-use crate::lanes::CHUNK;
+use crate::lanes::{CHUNK, Operation};
+use crate::loops::over_rows;
 use crate::machine::{Arg, Fault};
 use crate::memory::{Column, Table, copy_rows, from_row, with_width};
 use crate::tape::Tape;
@@ -16,6 +18,8 @@ use crate::tasks::{for_each, stretches, task_len};
 
 /// A tile has at least this many rows, and so its strip of lines is no wider than that allows.
 const MIN_TILE: usize = 8;
+/// A vector loop cannot step further between rows.
+const MAX_PITCH: usize = 1 << 26;
 
 /// Groups of `stride` interleaved lines, each with `width` items.
 #[derive(Clone, Copy)]
@@ -91,15 +95,16 @@ impl<'a> Lines<'a> {
     }
 
     fn worker(self) -> Worker<'a> {
-        let [room, spare] = [(); 2].map(|()| Table::local(&self.operator.types, self.operator.batch));
+        let [room, spare] = [(); 2].map(|()| Table::local(&self.operator.types, self.operator.batch + 2 * CHUNK));
         let stored = self.items.map(<[_]>::to_vec).or_else(|| self.pass.copied_inputs());
         let (elements, combiner) = (self.pass.feed.start(self.pass), self.operator.start(self.pass));
-        Worker { stride: self.stride, stored, elements, combiner, room, spare }
+        Worker { stride: self.stride, plain: self.operator.plain.as_deref(), stored, elements, combiner, room, spare }
     }
 }
 
 struct Worker<'a> {
     stride: usize,
+    plain: Option<&'a [&'static Operation]>,
     /// The items, if they need no computing.
     stored: Option<Vec<Column>>,
     elements: Feeder<'a>,
@@ -111,7 +116,7 @@ struct Worker<'a> {
 impl Worker<'_> {
     /// Leaves in `room` the totals of some `lines` over `rows` rows from the `first` on. That count is a power of two.
     fn total(&mut self, first: usize, rows: usize, lines: Range<usize>) -> Result<(), Fault> {
-        let Self { stride, stored, elements, combiner, room, spare } = self;
+        let Self { stride, plain, stored, elements, combiner, room, spare } = self;
         let (start, len, levels) = (first * *stride + lines.start, lines.len(), rows.ilog2());
         if stored.is_none() {
             stretches(0..rows, if len == *stride { rows } else { 1 }).try_for_each(|run| {
@@ -121,6 +126,21 @@ impl Worker<'_> {
         let (source, start, pitch) = stored.as_ref().map_or((&spare[..], 0, len), |stored| (stored, start, *stride));
         // The next block is the rows that follow, or else the next strip of these.
         let ahead = if len == *stride { rows * len } else { len };
+        let (padded, reach) = (len.next_multiple_of(CHUNK), start + rows * pitch + CHUNK);
+        let is_direct =
+            rows > 1 && padded <= 2 * len && pitch <= MAX_PITCH && source.iter().all(|column| column.has(reach));
+        if let Some(operations) = plain.filter(|_| is_direct) {
+            for ((operation, &to), from) in operations.iter().zip(room.iter()).zip(from_row(source, start)) {
+                let rows_ahead = (0..rows).take_while(|_| stored.is_some());
+                rows_ahead.for_each(|row| from.prefetch(row * pitch + ahead, len));
+                for level in 0..levels {
+                    let from = if level == 0 { (from, pitch) } else { (to, padded) };
+                    // SAFETY: the operation is for this column's type, and the room is no source's.
+                    unsafe { over_rows(operation, (to, padded), from, rows >> level >> 1, len) };
+                }
+            }
+            return Ok(());
+        }
         for (to, from) in room.iter().zip(from_row(source, start)) {
             with_width!(to.size, T => for row in 0..rows {
                 let place = row.reverse_bits().checked_shr(usize::BITS - levels).unwrap_or(0);

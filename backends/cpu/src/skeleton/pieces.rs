@@ -45,7 +45,9 @@ impl<'a, F: Fn(usize) -> G, G: Fn(Index) -> usize> Pieces<'a, F> {
             self.flush()?;
         }
         self.count += elements.len();
-        self.waiting.extend((!elements.is_empty()).then_some(elements));
+        if !elements.is_empty() {
+            self.waiting.push(elements);
+        }
         Ok(())
     }
 

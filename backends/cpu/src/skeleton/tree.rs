@@ -4,7 +4,7 @@ use foldwork_core::internal as kernel;
 use foldwork_core::internal::ir::Ty;
 
 use super::Pass;
-use crate::lanes::{CHUNK, InstructionSet, VectorLoop};
+use crate::lanes::{CHUNK, InstructionSet, Operation, VectorLoop};
 use crate::machine::{Arg, Fault, Machine};
 use crate::memory::Column;
 use crate::tape::Tape;
@@ -23,6 +23,8 @@ pub struct Operator {
     tape: Tape,
     /// For a simple operator, each column's loop over pairs.
     on_pairs: Option<Vec<VectorLoop>>,
+    /// For such an operator, each column's operation.
+    pub plain: Option<Vec<&'static Operation>>,
     /// If the order never matters, each column's loop over a whole row.
     in_any_order: Option<Vec<VectorLoop>>,
 }
@@ -35,6 +37,9 @@ impl Operator {
         let [on_pairs, in_any_order] = [InstructionSet::on_pairs, InstructionSet::in_any_order]
             .map(|find| combine.componentwise()?.into_iter().zip(&types).map(|(op, &ty)| find(set, op, ty)).collect());
         Self {
+            plain: combine
+                .componentwise()
+                .map(|ops| ops.into_iter().zip(&types).map(|(op, &ty)| set.binary(op, ty)).collect()),
             types,
             init,
             is_total: combine.cost().is_total(),

@@ -70,13 +70,15 @@ impl Skeleton for Windows {
             return Map.run(pass);
         }
         let runs_across = self.is_harmless && !pass.bindings.outputs.iter().any(|column| column.is_streamed());
+        // So many cells precede the interior's first, and follow its last.
+        let before = (self.margin[0] * grid[1] + self.margin[1]) * grid[2] + self.margin[2];
         let indices = |flat: usize| self.indices(grid, flat);
         let state = || (Pieces::new(pass.feed, pass, |flat| move |_| flat), Pieces::new(&self.interior, pass, indices));
         Ok(for_each(pass.len, task_len(pass.len, self.work), state, |(general, interior), range| {
             stretches(range, STRETCH.max(grid[2])).try_for_each(|range| {
-                if runs_across {
-                    let span = self.rows(grid, range.clone()).reduce(|span, row| span.start..row.end);
-                    span.into_iter().try_for_each(|span| interior.run(span))?;
+                let span = range.start.max(before)..range.end.min(pass.len.saturating_sub(before));
+                if runs_across && !span.is_empty() {
+                    interior.run(span)?;
                 }
                 let mut done = range.start;
                 for row in self.rows(grid, range.clone()) {
