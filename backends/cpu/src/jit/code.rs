@@ -60,8 +60,8 @@ impl Code {
         let mut context = module.make_context();
         translate::function(function, Bound::first_columns(bindings), set, module.isa(), &mut context.func);
         let id = module.declare_anonymous_function(&context.func.signature).map_err(|error| error.to_string())?;
-        let defined = module.define_function(id, &mut context).and_then(|()| module.finalize_definitions());
-        defined.map_err(|error| error.to_string())?;
+        module.define_function(id, &mut context).map_err(|error| error.to_string())?;
+        module.finalize_definitions().map_err(|error| error.to_string())?;
         // SAFETY: the function has the signature of an entry, and lives as long as its owner.
         let entry = unsafe { std::mem::transmute::<*const u8, Entry>(module.get_finalized_function(id)) };
         Ok(Self { entry, scratch, words: function.body.args.len().max(function.body.results.len()), _owner: owner })
