@@ -484,6 +484,16 @@ fn fourier<const R: usize>(b: &Bench, shape: [usize; R]) -> Result<()> {
     b.time("/unprepared", &|| fft(&x, ..).eval(), &sum)
 }
 
+fn standardise(b: &Bench) -> Result<()> {
+    let x = b.uniform([b.size([1 << 10, 1 << 19, 1 << 22]), 50], 1)?;
+    b.run("", || Ok((&x - x.mean_axis(0)) / x.variance_axis(0).sqrt()))
+}
+
+fn medians(b: &Bench) -> Result<()> {
+    let x = b.uniform([b.size([8, 1 << 12, 1 << 16]), 1001], 1)?;
+    b.run("", || Ok(x.median_axis(1)))
+}
+
 const PROGRAMS: &[(&str, Program)] = &[
     ("softmax", softmax),
     ("layer_norm", layer_norm),
@@ -513,6 +523,8 @@ const PROGRAMS: &[(&str, Program)] = &[
     ("cg_small", cg_small),
     ("fft_2d", |b| fourier(b, [b.size([64, 2048, 4096]); 2])),
     ("fft_3d", |b| fourier(b, [b.size([16, 128, 256]); 3])),
+    ("standardise", standardise),
+    ("medians", medians),
 ];
 
 fn main() -> Result<()> {

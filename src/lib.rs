@@ -49,8 +49,8 @@ pub use foldwork_core::{
     Float, Group, Integer, IntoVal, LocalArray, Maybe, Number, Prepared, Profile, ProfileRow, Real, Result, Scalar,
     Seq, Signed, Slice, Split, Stats, Streams, Traced, Val, add, args, assume_associative, cond, derivative, ensure,
     eval, eval_with_progress, every, evolve, evolve_recording, evolve_until, extend, fast_math, gradient, hylo,
-    iterate, iterate_until, jacobian, jvp, list, lit, max, maybe, min, mul, pullback, pushforward, select, store,
-    unfold, val, value_and_grad, value_and_grad_aux, zip, zip3, zip4, zip5, zip6,
+    iterate, iterate_until, jacobian, jvp, list, lit, max, maybe, min, mul, pullback, pushforward, select, stack,
+    store, unfold, val, value_and_grad, value_and_grad_aux, zip, zip3, zip4, zip5, zip6,
 };
 
 /// What most programs need: `use foldwork::prelude::*;`
@@ -61,7 +61,7 @@ pub mod prelude {
     pub use crate::{
         Array, Boundary, Complex, ComplexVal, Device, Element, LocalArray, Maybe, Real, Seq, Val, add,
         assume_associative, cond, derivative, eval, every, evolve, evolve_recording, evolve_until, fast_math, gradient,
-        hylo, iterate, iterate_until, jacobian, jvp, lit, max, maybe, min, mul, select, store, unfold, val,
+        hylo, iterate, iterate_until, jacobian, jvp, lit, max, maybe, min, mul, select, stack, store, unfold, val,
         value_and_grad, zip, zip3, zip4, zip5, zip6,
     };
 }

@@ -536,6 +536,32 @@ def fourier(shape):
 
 PROGRAMS.update(fft_2d=lambda: fourier([size(64, 2048, 4096)] * 2), fft_3d=lambda: fourier([size(16, 128, 256)] * 3))
 
+
+@program
+def standardise():
+    x = uniform([size(1 << 10, 1 << 19, 1 << 22), 50], 1)
+    with_jax(lambda x: (x - x.mean(0)) / x.std(0), x)
+    with_jax(lambda x: jax.nn.standardize(x, 0, epsilon=0), x, variant="/library")
+
+    def in_torch(x):
+        deviation, mean = torch.std_mean(x, 0, correction=0)
+        return (x - mean) / deviation
+
+    with_torch(in_torch, x)
+    with_compiled(in_torch, repeat(1), x)
+    with_cupy(lambda x: (x - x.mean(0)) / x.std(0), x)
+
+
+@program
+def medians():
+    x = uniform([size(8, 1 << 12, 1 << 16), 1001], 1)
+    with_jax(lambda x: jnp.median(x, 1), x)
+    with_torch(lambda x: torch.median(x, 1).values, x)
+    with_torch(lambda x: torch.kthvalue(x, 501, 1).values, x, peer="torch/kthvalue")
+    with_compiled(lambda x: torch.median(x, 1).values, repeat(1), x)
+    with_cupy(lambda x: cupy.median(x, 1), x)
+
+
 for NAME in [a for a in ARGS if not a.startswith("--")] or PROGRAMS:
     try:
         PROGRAMS[NAME]()

@@ -32,7 +32,7 @@ mod trace;
 
 pub use array::{
     Array, Boundary, Prepared, Slice, Streams, eval, eval_with_progress, every, evolve, evolve_for_caller,
-    evolve_recording, evolve_until, iterate, iterate_until, store, zip, zip3, zip4, zip5, zip6,
+    evolve_recording, evolve_until, iterate, iterate_until, stack, store, zip, zip3, zip4, zip5, zip6,
 };
 pub use autodiff::{derivative, gradient, jacobian, jvp};
 pub use error::{Error, ErrorKind, Result};
@@ -49,7 +49,9 @@ pub use scale::{Chunked, Group, Split};
 
 /// What arguments may be. Only generic code needs to name these traits, and they are not for implementing.
 pub mod args {
-    pub use crate::array::{Arrays, Boundaries, Index, NoAxes, OneLessAxis, OneMoreAxis, Operand, Shape, Slices};
+    pub use crate::array::{
+        Arrays, Boundaries, Index, NoAxes, OneLessAxis, OneMoreAxis, Operand, Shape, Slices, Sought,
+    };
     pub use crate::scalar::ShiftCount;
 }
 

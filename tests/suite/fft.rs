@@ -90,7 +90,7 @@ fn a_transform_has_the_same_bits_everywhere_and_fuses() {
         assert_eq!(passes(dev, || power.eval())?, if dev.kind() == foldwork::DeviceKind::Cpu { 2 } else { 1 });
         power.to_vec()
     };
-    let want = transform(&devices()[1]).unwrap();
+    let want = transform(&own_cpu()).unwrap();
     each_device(|dev| transform(dev).map(|found| assert_same(&found, &want)));
 }
 
@@ -111,7 +111,7 @@ fn every_kind_of_pass_has_the_same_bits_on_a_gpu() {
 
 #[test]
 fn a_prepared_transform_computes_its_chirp_once() {
-    on(&devices()[1], |dev| {
+    on(&own_cpu(), |dev| {
         let x = dev.array(&ordinary::<Complex<f64>>(1, 101))?;
         let plan = x.prepare(|x| fft(x, ..));
         assert_same(&plan.apply(&x).to_vec()?, &fft(&x, ..).to_vec()?);

@@ -3,7 +3,7 @@
 use foldwork::prelude::*;
 use foldwork::{DeviceKind, ErrorKind, Result};
 
-use crate::support::{assert_fails, cramped, devices, each_device, each_quick_device, on, passes};
+use crate::support::{assert_fails, cramped, devices, each_device, each_quick_device, on, own_cpu, passes};
 
 type Part = (u32, u8);
 
@@ -65,7 +65,7 @@ fn teams_of_any_size_and_stride_take_one_pass_on_a_gpu() {
 
 #[test]
 fn the_cpu_hands_over_within_short_blocks_of_a_large_array() -> Result<()> {
-    let dev = &Device::new(foldwork::device::cpu().backend().clone());
+    let dev = &own_cpu();
     let counts = [
         twice::<4, 4>(dev, 16 * 3701, [1, 4])?,
         twice::<4, 4>(dev, 16 * 3 * 1001, [1, 12])?,

@@ -9,7 +9,7 @@ use crate::support::*;
 
 #[test]
 fn a_prepared_pipeline_is_the_same_pipeline_without_the_tracing() {
-    on(&devices()[1], |dev| {
+    on(&own_cpu(), |dev| {
         let (traces, fixed) = (Cell::new(0), dev.range(100).map(|i| costly(i.cast())));
         let pipeline = |x: &Array<f32>| {
             let total = x.sum();

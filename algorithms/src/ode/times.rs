@@ -19,7 +19,7 @@ pub struct Times<T> {
     /// If they are ragged, where each row starts and the last ends.
     offsets: Option<Array<usize>>,
     /// The length of the longest row.
-    pub(super) most: usize,
+    pub(crate) most: usize,
 }
 
 /// Which way `times` run, or what is wrong with them.
@@ -87,7 +87,7 @@ impl<T: Float> Times<T> {
 
     /// Inside a closure, the times as a solve from `t0` to `t1` meets them, if that has this `row`. Any mistake is an error of the line
     /// `caller`.
-    pub(super) fn ahead(
+    pub(crate) fn ahead(
         &self,
         [t0, t1]: [Val<T>; 2],
         row: Option<Usize>,
@@ -122,7 +122,7 @@ impl<T: Float> Times<T> {
 
 /// Inside a closure, some [`Times`] that are known to run the way of a solve.
 #[derive(Clone)]
-pub(super) struct Ahead<T> {
+pub(crate) struct Ahead<T> {
     array: Array<T>,
     /// The positions of this trajectory's own.
     pub first: Usize,
@@ -159,6 +159,12 @@ impl<T: Float> Ahead<T> {
     /// The same, where it is known to be at `passed` or soon after.
     pub fn passed(&self, passed: Usize, t: Val<T>) -> Usize {
         passed + self.onward(passed).take_while(|(_, time)| (time * self.sign).le(t * self.sign)).count()
+    }
+
+    /// The last time, or 0 if there is none.
+    pub fn last(&self) -> Val<T> {
+        self.array
+            .at_or(select::<Usize>(self.first.lt(self.end), self.end - lit(1), lit(usize::MAX)), constant::<T>(0.0))
     }
 
     /// The time at `position`, or `limit` if there is none or that comes sooner.

@@ -17,7 +17,7 @@ impl Rng {
     }
 
     #[track_caller]
-    fn long_word(&mut self) -> Val<u64> {
+    pub(super) fn long_word(&mut self) -> Val<u64> {
         self.word().cast::<u64>() << lit(32u64) | self.word().cast::<u64>()
     }
 

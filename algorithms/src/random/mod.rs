@@ -1,13 +1,17 @@
 //! Random numbers inside closures.
 
+mod counts;
 mod distributions;
+mod gamma;
 mod generators;
+mod weighted;
 
 use std::any::Any;
 
 use foldwork::{IntoVal, Seq, Traced, Val, lit, maybe, unfold};
 use generators::{Block, MERSENNE};
 pub use generators::{lehmer, philox, threefry};
+pub use weighted::WeightedIndex;
 
 /// A way to make random bits.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

@@ -31,6 +31,8 @@ mod slopes;
 mod tail;
 mod wide;
 
+pub(crate) use self::gamma::binet;
+pub(crate) use self::saddle::exp_excess;
 use bessel::Kind;
 use foldwork::{Float, IntoVal, Val};
 

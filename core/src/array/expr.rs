@@ -2,53 +2,8 @@
 
 use std::ops::{Add, Div, Mul, Neg, Rem, Sub};
 
-use super::{Array, zip};
-use crate::{Float, Number, Scalar, Signed, Val, val};
-
-/// The other side of an operator on an `Array<T, R>`: an array of the same shape, one without axes, or a host number.
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` cannot be combined with an `Array<{T}, {R}>`",
-    note = "use an array with the same element type and rank, one of rank 0, or a `{T}`; see `cast` and `broadcast`"
-)]
-pub trait Operand<T: Number, const R: usize> {
-    #[doc(hidden)]
-    #[track_caller]
-    fn combine<U: Scalar>(self, array: &Array<T, R>, op: fn(Val<T>, Val<T>) -> Val<U>) -> Array<U, R>;
-}
-
-impl<T: Number, const R: usize> Operand<T, R> for T {
-    fn combine<U: Scalar>(self, array: &Array<T, R>, op: fn(Val<T>, Val<T>) -> Val<U>) -> Array<U, R> {
-        array.map_for_caller(|_, x| op(x, val(self)))
-    }
-}
-
-impl<T: Number, const R: usize> Operand<T, R> for &Array<T, R> {
-    fn combine<U: Scalar>(self, array: &Array<T, R>, op: fn(Val<T>, Val<T>) -> Val<U>) -> Array<U, R> {
-        zip(array, self).map_for_caller(|_, (x, y)| op(x, y))
-    }
-}
-
-impl<T: Number, const R: usize> Operand<T, R> for Array<T, R> {
-    fn combine<U: Scalar>(self, array: &Array<T, R>, op: fn(Val<T>, Val<T>) -> Val<U>) -> Array<U, R> {
-        (&self).combine(array, op)
-    }
-}
-
-macro_rules! rank_zero_operands {
-    ($($R:literal)*) => {$(
-        rank_zero_operands!(@one $R Array<T, 0>);
-        rank_zero_operands!(@one $R &Array<T, 0>);
-    )*};
-    (@one $R:literal $Operand:ty) => {
-        impl<T: Number> Operand<T, $R> for $Operand {
-            fn combine<U: Scalar>(self, array: &Array<T, $R>, op: fn(Val<T>, Val<T>) -> Val<U>) -> Array<U, $R> {
-                array.map_for_caller(|_, x| op(x, self.val()))
-            }
-        }
-    };
-}
-
-rank_zero_operands!(1 2 3 4 5 6 7 8);
+use super::{Array, Operand};
+use crate::{Float, Number, Scalar, Signed, Val};
 
 macro_rules! operators {
     ($($Op:ident $method:ident),*) => {$(

@@ -1,6 +1,6 @@
 //! The parallel fold: of a whole array, along an axis, and over segments.
 
-use super::shape::{OneMoreAxis, check_axis};
+use super::shape::{OneMoreAxis, check_axis, without_axis};
 use super::{Array, law, zip};
 use crate::graph::{Lines, Op};
 use crate::runtime::Recipe;
@@ -76,8 +76,13 @@ impl<T: Element, const R: usize> Array<T, R> {
     where
         [usize; R]: OneMoreAxis<N>,
     {
-        let (own, op) = (self.shape(), starting_from(init, operator::<T, O>(op)));
-        let shape: [usize; N] = std::array::from_fn(|k| own[k + usize::from(k >= axis)]);
+        self.folded_along(axis, starting_from(init, operator::<T, O>(op)))
+    }
+
+    /// The result must have one axis fewer.
+    #[track_caller]
+    pub(super) fn folded_along<const N: usize>(&self, axis: usize, op: Closure) -> Array<T, N> {
+        let (own, shape) = (self.shape(), without_axis(&self.shape(), axis));
         if let Err(error) = check_axis(axis, &own) {
             return self.refused(shape, error);
         }

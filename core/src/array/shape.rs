@@ -76,6 +76,16 @@ pub(crate) fn stride(shape: &[usize], axis: usize) -> usize {
     crate::graph::product(&shape[axis + 1..])
 }
 
+/// All the axes of `shape` but one, which are `N`.
+pub(super) fn without_axis<const N: usize>(shape: &[usize], axis: usize) -> [usize; N] {
+    std::array::from_fn(|k| shape[k + usize::from(k >= axis)])
+}
+
+/// The number of positions before `axis`, along it and after it.
+pub(super) fn around(shape: &[usize], axis: usize) -> [usize; 3] {
+    [crate::graph::product(&shape[..axis]), shape[axis], stride(shape, axis)]
+}
+
 pub(super) fn check_axis(axis: usize, shape: &[usize]) -> Result<()> {
     if axis < shape.len() {
         return Ok(());

@@ -22,7 +22,7 @@ pub(super) fn suits(items: &Operand, key: &Callee, ranks: usize) -> bool {
 }
 
 /// The inverse of [`ordinal`].
-fn from_ordinal(ordinal: Usize, ty: Ty) -> Handle {
+pub(super) fn from_ordinal(ordinal: Usize, ty: Ty) -> Handle {
     let sign = lit(1usize << (ty.bits() - 1));
     if !ty.is_float() {
         return if ty.is_signed() { ordinal ^ sign } else { ordinal }.handle().cast(ty);

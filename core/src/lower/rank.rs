@@ -170,6 +170,9 @@ impl Ranking<'_> {
     /// The first `count` of each row.
     fn first(&self, count: usize) -> Operand {
         let has_blocks = self.width >= MIN_BLOCKED && count <= self.width / MIN_SHARE;
+        if !has_blocks && let Some(word) = self.own_word() {
+            return self.first_numbers(count, word);
+        }
         let codes = match self.code_types() {
             Some(types) if has_blocks => self.least_by_blocks(count, &types),
             Some(types) if self.width <= self.longest_sorted(&types) => {
@@ -183,9 +186,26 @@ impl Ranking<'_> {
         self.builder.apply(Kind::Map, codes.len, &[&codes], callee.reading_once(&[self.items]))
     }
 
+    /// If the elements are numbers that are their own keys, and a row of those is short, the type of a word that holds one.
+    fn own_word(&self) -> Option<Ty> {
+        let word = if self.items.bytes() <= size_of::<u32>() { Ty::U32 } else { Ty::U64 };
+        (radix_select::suits(self.items, self.key, 1) && self.width <= self.longest_sorted(&[word])).then_some(word)
+    }
+
+    /// [`first`](Self::first) of such numbers. Equal ones cannot be told apart, so a code needs no position.
+    fn first_numbers(&self, count: usize, word: Ty) -> Operand {
+        let (builder, ty) = (self.builder, self.items.types[0]);
+        let turned = |number: Usize| field(number, ty.bits(), self.is_falling[0]);
+        let codes =
+            builder.map(self.items.len, &[self.items], |_, item| vec![turned(ordinal(item[0])).handle().cast(word)]);
+        let least = self.least(&codes, count);
+        builder.map(least.len, &[&least], |_, code| vec![radix_select::from_ordinal(turned(to_index(code[0])), ty)])
+    }
+
     /// The elements of each row at these `ranks`.
     fn at(&self, ranks: &[usize]) -> Operand {
-        let is_short = self.code_types().is_some_and(|types| self.width <= self.longest_sorted(&types));
+        let is_short = self.own_word().is_some()
+            || self.code_types().is_some_and(|types| self.width <= self.longest_sorted(&types));
         if !is_short && radix_select::suits(self.items, self.key, ranks.len()) {
             return radix_select::select_ranks(self.builder, self.items, self.width, ranks);
         }

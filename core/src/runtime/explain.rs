@@ -33,6 +33,12 @@ pub(crate) fn explain(root: &Arc<Node>) -> Result<String> {
     Ok(format!("{kernels}{loops} on {device}: {read} bytes read, {written} written{text}"))
 }
 
+/// Whether computing `root` could meet a fault.
+pub(crate) fn can_fault(root: &Arc<Node>) -> Result<bool> {
+    let plan = Plan::new(&Snapshot::new(&[root])?.graph, &root.device);
+    Ok(plan.tasks.iter().any(|task| !task.sites.is_empty() || task.kernel.form == Form::Loop))
+}
+
 /// Some lines for each task, and the bytes that the kernels read and write.
 fn describe(snapshot: &Snapshot, plan: &Plan, device: &Device) -> (String, [usize; 2]) {
     let mut bytes = Vec::new();

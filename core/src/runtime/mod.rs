@@ -26,7 +26,7 @@ mod transfer;
 
 pub use backend::{Backend, Compiled, Description, DeviceKind, Launch, Memory, Program, Span, show_kernel};
 pub use device::{Device, Stats};
-pub(crate) use explain::{explain, print_graph};
+pub(crate) use explain::{can_fault, explain, print_graph};
 use fault_cell::FaultCell;
 pub(crate) use node::{Made, Node, State, Stored};
 pub use pool::Buffer;

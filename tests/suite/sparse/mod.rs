@@ -68,7 +68,7 @@ fn a_product_matches_plain_rust_however_uneven_its_rows_are() {
 
 #[test]
 fn a_product_fuses_into_an_expression() {
-    on(&devices()[1], |dev| {
+    on(&own_cpu(), |dev| {
         for side in [10, 130] {
             let (a, x) = (transport(side, 0.0).upload::<f32>(dev)?, dev.full(side * side, 1.0f32).eval()?);
             let total = (2.0 * (&a * &x) + &x).sum();

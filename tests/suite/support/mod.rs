@@ -20,6 +20,11 @@ pub fn each_device(test: impl Fn(&Device) -> Result<()>) {
     devices().iter().for_each(|dev| on(dev, &test));
 }
 
+/// The CPU, with counters and caches of its own.
+pub fn own_cpu() -> Device {
+    Device::new(foldwork::device::cpu().backend().clone())
+}
+
 /// A command that runs one test of this binary in a process of its own.
 pub fn child(test: &str) -> std::process::Command {
     let mut command = std::process::Command::new(std::env::current_exe().unwrap());
