@@ -35,6 +35,12 @@ pub fn rises_by<const N: usize>(indices: &[usize; N], step: isize) -> bool {
     gaps == 0
 }
 
+/// Whether it is worth looking for runs, as it is if the lanes at either end are neighbours.
+#[inline(always)]
+fn may_have_runs(indices: &Chunk<usize>) -> bool {
+    indices[0].abs_diff(indices[1]) == 1 || indices[CHUNK - 2].abs_diff(indices[CHUNK - 1]) == 1
+}
+
 #[inline(always)]
 fn look_ahead<T>(column: Column, index: usize, count: usize) {
     if column.len() > CACHED_BYTES / size_of::<T>() {
@@ -120,8 +126,16 @@ impl<T: Pod, const GUARDED: bool> Loop for Gather<T, GUARDED> {
                     }
                     _ => {
                         let mut values = [T::zeroed(); CHUNK];
-                        for (values, indices) in values.as_chunks_mut::<RUN>().0.iter_mut().zip(indices.as_chunks().0) {
-                            *values = cells_at(column, indices);
+                        if may_have_runs(indices) {
+                            for (values, indices) in
+                                values.as_chunks_mut::<RUN>().0.iter_mut().zip(indices.as_chunks().0)
+                            {
+                                *values = cells_at(column, indices);
+                            }
+                        } else {
+                            for k in 0..CHUNK {
+                                values[k] = column.padded(indices[k]);
+                            }
                         }
                         if let Some(mask) = guard {
                             let default = &*chunk_of::<T>(slots, default, chunk);
@@ -163,6 +177,7 @@ impl<T: Pod, const IS_OWN: bool> Loop for Scatter<T, IS_OWN> {
                         cells.write(blended);
                     }
                     _ if *mask == [0; CHUNK] => {}
+                    _ if !may_have_runs(indices) => put(column, values, indices, mask),
                     _ => {
                         let (values, indices, mask) = (values.as_chunks().0, indices.as_chunks().0, mask.as_chunks().0);
                         for run in 0..CHUNK / RUN {

@@ -151,7 +151,18 @@ macro_rules! compiled_for {
             $(#[target_feature(enable = $feature)])*
             unsafe fn narrow<L: Loop, O: Op, const W: usize>(at: *const Step, file: *mut u8, columns: *const Column) -> *const Step {
                 // SAFETY: the contract is the same.
-                unsafe { step::apply::<O, W>(at, file, columns, wide::<L>) }
+                unsafe {
+                    work::<L, O, W>(at, file);
+                    ((*at.add(1)).run)(at.add(1), file, columns)
+                }
+            }
+
+            /// It is apart so that, without optimisation, its large frame is gone before the next step is called.
+            $(#[target_feature(enable = $feature)])*
+            #[inline]
+            unsafe fn work<L: Loop, O: Op, const W: usize>(at: *const Step, file: *mut u8) {
+                // SAFETY: the contract is the same.
+                unsafe { step::apply::<O, W>(at, file, wide::<L>) }
             }
 
             pub fn operation<L: Loop, O: Op>() -> &'static Operation {

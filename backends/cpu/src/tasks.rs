@@ -24,10 +24,10 @@ pub fn is_worth_sharing(work: u64) -> bool {
 
 /// How many of `len` items, which take `work` each, make a task. It is a power of two.
 pub fn task_len(len: usize, work: u64) -> usize {
-    if !is_worth_sharing((len as u64).saturating_mul(work)) {
-        return len.max(CHUNK).next_power_of_two();
-    }
     let (threads, worthwhile) = (rayon::current_num_threads(), (TASK_WORK / work.max(1)) as usize);
+    if !is_worth_sharing((len as u64).saturating_mul(work)) {
+        return len.max(worthwhile).max(CHUNK).next_power_of_two();
+    }
     let full_blocks = MAX_LANES.min(len / threads / 2);
     worthwhile.max(full_blocks).max(len / (threads * TASKS_PER_THREAD)).max(CHUNK).next_power_of_two()
 }

@@ -3,7 +3,7 @@
 use super::shape::{OneMoreAxis, around, check_axis, without_axis};
 use super::{Array, Slice, zip};
 use crate::scalar::{checked_index, unravel};
-use crate::{Element, Error, ErrorKind, Val, lit, val};
+use crate::{Element, Error, ErrorKind, Val, val};
 
 impl<T: Element, const R: usize> Array<T, R> {
     /// The view of the positions `range` along `axis`, which must exist.
@@ -67,7 +67,7 @@ impl<T: Element, const R: usize> Array<T, R> {
             let cause = format!("a mask of length {} does not fit axis {axis} of the shape {own:?}", mask.len());
             return self.refused(own, mask.first_mistake(Error::new(ErrorKind::ShapeMismatch, cause)));
         }
-        let kept = zip(self.device().range(mask.len()), mask).filter(|(_, is_kept)| is_kept.eq(lit(true)));
+        let kept = zip(self.device().range(mask.len()), mask).filter(|(_, is_kept)| is_kept);
         self.take(axis, kept.map(|(position, _): (Val<usize>, Val<bool>)| position))
     }
 }

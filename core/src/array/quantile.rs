@@ -65,7 +65,7 @@ impl<T: Number, const R: usize> Array<T, R> {
         let [outer, _, inner] = around(&own, axis);
         let lines = self.reshape([outer, own[axis], inner]);
         let picked = lines.select_nth(1, &ranks);
-        let has_nan = T::TY.is_float().then(|| lines.ne(&lines).any_axis(1));
+        let has_nan = if T::TY.is_float() { Some(lines.ne(&lines).any_axis(1)) } else { None };
         Array::generate(self.device(), shape, |flat| {
             let [level, row, column] = unravel(flat, [0, outer, inner]);
             let (places, share) = table.read(level);

@@ -28,7 +28,7 @@ pub const STOPPED: usize = 1;
 /// Declares steps, whose bodies see the `step`, the addresses of its `registers` and the `columns`. One that does not return
 /// goes on with the next.
 macro_rules! steps {
-    ($($(#[$doc:meta])* fn $name:ident[$($generics:tt)*]($step:ident, $registers:pat, $columns:pat $(, $more:ident: $More:ty)?) $body:block)*) => {$(
+    ($($(#[$doc:meta])* fn $name:ident[$($generics:tt)*]($step:ident, $registers:pat, $columns:pat) $body:block)*) => {$(
         $(#[$doc])*
         ///
         /// # Safety
@@ -38,7 +38,6 @@ macro_rules! steps {
             $step: *const Step,
             file: *mut u8,
             columns: *const Column,
-            $($more: $More)?
         ) -> *const Step {
             // SAFETY: the caller vouches for the registers, the columns and the next step.
             unsafe {
@@ -60,12 +59,25 @@ unsafe fn lanes<T, const W: usize>(register: *mut u8) -> [T; W] {
     unsafe { register.cast::<[T; W]>().read() }
 }
 
-steps! {
-    /// The operation `O`, whose vector loop is `wide`.
-    fn apply[O: Op, const W: usize](step, [to, a, b, c], _, wide: VectorLoop) {
-        to.cast::<[O::Out; W]>().write(O::few(lanes(a), lanes(b), lanes(c), wide));
+/// The work of the step for the operation `O`, whose vector loop is `wide`.
+///
+/// # Safety
+/// See [`Run`].
+#[inline(always)]
+pub unsafe fn apply<O: Op, const W: usize>(step: *const Step, file: *mut u8, wide: VectorLoop) {
+    // SAFETY: the caller vouches for the step and its registers.
+    unsafe {
+        let register = |k: usize| file.add((*step).at[k] as usize);
+        register(0).cast::<[O::Out; W]>().write(O::few(
+            lanes(register(1)),
+            lanes(register(2)),
+            lanes(register(3)),
+            wide,
+        ));
     }
+}
 
+steps! {
     /// An index outside the column gives any value.
     fn gather[T: Pod, const W: usize](step, [to, index, ..], columns) {
         to.cast::<[T; W]>().write(cells_at(*columns.add((*step).number as usize), &lanes(index)));

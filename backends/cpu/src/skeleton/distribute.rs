@@ -5,7 +5,7 @@ use foldwork_core::internal::ir::{Function, Ty};
 
 use super::feed::Feeder;
 use super::{BATCH, Pass, Skeleton, Stop};
-use crate::lanes::InstructionSet;
+use crate::lanes::{CACHE_LINE, InstructionSet};
 use crate::machine::{Arg, Fault, Machine};
 use crate::memory::{Column, Table, from_row, with_width};
 use crate::tape::Tape;
@@ -42,7 +42,11 @@ impl Reader<'_> {
 }
 
 fn deal<T: Pod>(to: Column, places: Column, values: Column, count: usize) {
-    places.iter(count).zip(values.iter::<T>(count)).for_each(|(place, value)| to.set(place, value));
+    places.iter(count).zip(values.iter::<T>(count)).for_each(|(place, value)| {
+        // There are too many streams for the processor to follow.
+        to.prefetch_lines::<T>(place + 2 * CACHE_LINE / size_of::<T>(), 1);
+        to.set(place, value);
+    });
 }
 
 impl Skeleton for Distribute {

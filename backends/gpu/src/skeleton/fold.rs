@@ -30,6 +30,9 @@ const LONG_ROW_TOTALS: u32 = 256;
 /// A thread that goes across takes up to this much, since its tree costs as much as several items.
 const ACROSS_WORK: u64 = 2048;
 const ACROSS_BYTES: u64 = 256;
+/// Across the rows, only an operator with this much work is worth a path without guards. There its constants fold, such as the
+/// counts of a variance.
+const COSTLY_OPERATOR: u64 = 16;
 /// An item of several lanes has at most this many bytes, and its `finish` this many operations for each.
 const MAX_LANES_BYTES: u64 = 32;
 const MAX_LANES_FINISH: u64 = 256;
@@ -96,7 +99,8 @@ impl Partition {
         let fitted = |group: u32| {
             let team = (group / if lanes > 1 { WARP / 2 } else { WARP }).clamp(1, rows.span / run);
             let tiling = Tiling { threads: team, run, rounds: 1 };
-            Self { count: group / team, tiling, has_rows: true, lanes: Some(lanes), favours_full_tiles: false }
+            let favours_full_tiles = rows.span > tiling.tile() && op.cost().work >= COSTLY_OPERATOR;
+            Self { count: group / team, tiling, has_rows: true, lanes: Some(lanes), favours_full_tiles }
         };
         let fits = |teams: &Self| {
             let cells = teams.count * (teams.tiling.runs() + teams.tiling.tile().ilog2() / 2 + 1);
@@ -235,13 +239,14 @@ impl<'a> Stage<'a> {
     }
 
     /// The items of the thread's one run, from `start` on. Those that do not exist repeat the last, or are zeros.
-    fn fetch_across(&self, source: &Source, start: Val<u32>, lanes: u32) -> Vec<Item> {
+    fn fetch_across(&self, source: &Source, start: Val<u32>, lanes: u32, is_full: bool) -> Vec<Item> {
         let Tree { group, tile, .. } = &self.tree;
         let last = tile.filled.max(lit(1)) - lit(1);
-        let place = |k: u32| tile.start + (start + lit(k)).min(last).cast::<u64>() * self.stride;
+        let position = |k: u32| if is_full { start + lit(k) } else { (start + lit(k)).min(last) };
+        let place = |k: u32| tile.start + position(k).cast::<u64>() * self.stride;
         let places: Vec<_> = (0..tile.tiling.run).map(place).collect();
         let mut loaded = source.load_runs(group, &places, lanes).into_iter();
-        let may_repeat = source.stores.is_empty() && !source.cost().has_loops;
+        let may_repeat = is_full || (source.stores.is_empty() && !source.cost().has_loops);
         let item = |(k, at): (u32, Val<u64>)| {
             let is_wanted = if may_repeat { lit(true) } else { (start + lit(k)).lt(tile.filled) };
             let rows = loaded.by_ref().take(lanes as usize).collect();
@@ -253,16 +258,26 @@ impl<'a> Stage<'a> {
     /// Gives the tree the total of each of this thread's runs.
     fn total_runs(&self, source: &Source) {
         let tree @ Tree { group, tile, op, .. } = &self.tree;
+        let across =
+            |lanes, is_full| tile.runs().map(move |start| (start, self.fetch_across(source, start, lanes, is_full)));
         let any = || {
-            let across = |lanes| tile.runs().map(|start| self.fetch_across(source, start, lanes)).collect();
-            let runs = tile.runs().zip(self.teams.lanes.map_or_else(|| source.fetch(group, tile), across));
-            runs.for_each(|(start, items)| tree.keep(start, &tree.subtree(items, 1, start)));
+            let keep = |(start, items)| tree.keep(start, &tree.subtree(items, 1, start));
+            match self.teams.lanes {
+                Some(lanes) => across(lanes, false).for_each(keep),
+                None => tile.runs().zip(source.fetch(group, tile)).for_each(keep),
+            }
         };
         if !self.teams.favours_full_tiles {
             return any();
         }
-        let runs = || tile.runs().zip(source.fetch_full(group, tile));
-        either(tile.is_full(), || runs().for_each(|(start, items)| tree.keep(start, &perfect_tree(op, &items))), any);
+        let full = || {
+            let keep = |(start, items): (_, Vec<Item>)| tree.keep(start, &perfect_tree(op, &items));
+            match self.teams.lanes {
+                Some(lanes) => across(lanes, true).for_each(keep),
+                None => tile.runs().zip(source.fetch_full(group, tile)).for_each(keep),
+            }
+        };
+        either(tile.is_full(), full, any);
     }
 
     /// Passes the tile's total or its blocks on to the next stage, or else calls `finish`.

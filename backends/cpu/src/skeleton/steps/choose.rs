@@ -6,13 +6,14 @@ use foldwork_core::internal::{Steps, TileShape, Unfused};
 const TILE_BYTES: usize = 768 << 10;
 const CACHED_BYTES: f64 = (1 << 20) as f64;
 /// A core's nanoseconds: for a byte of an operation, for one of the cache and of memory, to gather a cell, to start a row or a
-/// tape, for a launch, and to wake the other threads.
+/// tape, for a launch, for one that sets up tiles, and to wake the other threads.
 const OPERATION: f64 = 0.012;
 const CACHE: f64 = 0.03;
 const MEMORY: f64 = 0.12;
 const GATHER: f64 = 1.5;
 const START: f64 = 100.0;
 const LAUNCH: f64 = 1500.0;
+const TILED_LAUNCH: f64 = 5000.0;
 const WAKE: f64 = 20_000.0;
 const DEPTHS: [usize; 10] = [2, 3, 4, 6, 8, 16, 32, 64, 256, 1024];
 
@@ -31,7 +32,10 @@ pub fn choose(steps: &Steps, shape: [usize; 3], unfused: Unfused) -> Option<(Til
         let (cells, width) = (tile.lengths().iter().product::<usize>() as f64, tile.lengths()[2] as f64);
         let moving = cells * ((steps.bytes(steps.next.len()) + steps.bytes(steps.kept)) as f64 * byte + START / width);
         let own = cells * (cell + frame * framed) + 2.0 * START * steps.sweeps.len() as f64 + moving / depth as f64;
-        Some((tiles / threads).ceil() * own + if tiles > 1.0 { WAKE / depth as f64 } else { 0.0 })
+        Some(
+            (tiles / threads).ceil() * own
+                + if tiles > 1.0 { WAKE + TILED_LAUNCH } else { TILED_LAUNCH } / depth as f64,
+        )
     };
     let passes = unfused.passes as f64;
     let plain = len * (inside * widest + unfused.bytes as f64 * byte + frame * framed);
