@@ -30,25 +30,31 @@ fn orbit(dev: &Device, rounds: u32) -> f32 {
     fast_math(|| dev.full(1, 0.3f32).map(|x| Seq::<Val<u32>>::range(0, rounds).fold(x, next))).get_at(0).unwrap()
 }
 
+/// Runs a `test` that changes its whole process in one of its own.
+fn in_a_child(test: &str) {
+    let report = printed(child(test).env("FOLDWORK_TEST_CHILD", "1").output().unwrap());
+    assert!(report.contains("1 passed"), "{report}");
+}
+
 #[test]
 fn only_a_long_run_is_compiled() {
+    if !is_child() {
+        return in_a_child("jit::only_a_long_run_is_compiled");
+    }
     let log = Log::default();
+    tracing::subscriber::set_global_default(log.clone()).unwrap();
     let compiles = || log.lines().iter().filter(|line| line.contains("machine code")).count();
-    tracing::subscriber::with_default(log.clone(), || {
-        let [dev, tape] = [Jit::WhenItPays, Jit::Never].map(|jit| device(Cpu::default(), jit));
-        assert_eq!((orbit(&dev, 10), compiles()), (orbit(&tape, 10), 0));
-        assert_eq!((orbit(&dev, 3_000_000), compiles()), (orbit(&tape, 3_000_000), 1));
-        assert!(dev.to_string().ends_with(", jit)") && orbit(&tape, 3_000_000).is_finite(), "{dev}");
-    });
+    let [dev, tape] = [Jit::WhenItPays, Jit::Never].map(|jit| device(Cpu::default(), jit));
+    assert_eq!((orbit(&dev, 10), compiles()), (orbit(&tape, 10), 0));
+    assert_eq!((orbit(&dev, 3_000_000), compiles()), (orbit(&tape, 3_000_000), 1));
+    assert!(dev.to_string().ends_with(", jit)") && orbit(&tape, 3_000_000).is_finite(), "{dev}");
 }
 
 #[cfg(target_os = "linux")]
 #[test]
 fn without_executable_memory_the_tape_runs() {
     if !is_child() {
-        let mut child = child("jit::without_executable_memory_the_tape_runs");
-        let report = printed(child.env("FOLDWORK_TEST_CHILD", "1").output().unwrap());
-        return assert!(report.contains("1 passed"), "{report}");
+        return in_a_child("jit::without_executable_memory_the_tape_runs");
     }
     let want = orbit(&device(Cpu::default(), Jit::Always), 3_000_000);
     // SAFETY: it only forbids this process to make memory executable from now on.

@@ -96,9 +96,10 @@ fn mistakes_name_their_line_and_their_remedy() {
 #[test]
 fn a_table_is_standardised_in_two_passes() {
     each_quick_device(|dev| {
-        let x = dev.array(&ordinary::<f32>(1, 3000 * 50))?.reshape([3000, 50]);
+        let x = dev.array(&ordinary::<f32>(1, 9001 * 50))?.reshape([9001, 50]);
         let z = (&x - x.mean_axis(0)) / x.variance_axis(0).sqrt();
         assert_eq!(passes(dev, || z.eval())?, 2);
+        assert_same(&x.variance_axis(0).to_vec()?, &x.to_device(&own_cpu())?.variance_axis(0).to_vec()?);
         assert!((z.variance_axis(0) - 1.0).abs().maximum(z.mean_axis(0).abs()).max().get()? < 1e-5);
         Ok(())
     });

@@ -3,6 +3,7 @@
 Usage: python3 tools/release/check.py
 """
 
+import fnmatch
 import re
 import shutil
 import subprocess
@@ -58,8 +59,9 @@ def keeps_declarations() -> bool:
             sys.exit(f"reference.py cannot read this rustdoc's pages: it finds nothing like `{landmark}`")
     document(ROOT, "--workspace")
     lost = released - declarations(DOC)
-    missing = lost - SETTINGS["widened"].keys()
-    needless = SETTINGS["widened"].keys() - lost
+    covered = {key: set(fnmatch.filter(lost, key.replace("[", "[[]"))) for key in SETTINGS["widened"]}
+    missing = lost.difference(*covered.values())
+    needless = [key for key, lines in covered.items() if not lines]
     for line in sorted(missing):
         print(f"gone or changed: {line}")
     for line in sorted(needless):

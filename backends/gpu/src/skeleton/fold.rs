@@ -30,8 +30,8 @@ const LONG_ROW_TOTALS: u32 = 256;
 /// A thread that goes across takes up to this much, since its tree costs as much as several items.
 const ACROSS_WORK: u64 = 2048;
 const ACROSS_BYTES: u64 = 256;
-/// Across the rows, only an operator with this much work is worth a path without guards. There its constants fold, such as the
-/// counts of a variance.
+/// With an operator of this much work, such as a variance's, one thread's end of the tree holds up its group. So long rows take runs
+/// of twice the length, which fit in the registers only on a path without guards.
 const COSTLY_OPERATOR: u64 = 16;
 /// An item of several lanes has at most this many bytes, and its `finish` this many operations for each.
 const MAX_LANES_BYTES: u64 = 32;
@@ -94,12 +94,16 @@ impl Partition {
         let moving =
             source.only(|index| !stays(index)).streams.iter().map(|(column, _)| column.ty.size()).sum::<usize>();
         let work = source.cost().work.max(source.cost().size).saturating_add(op.cost().work).max(1);
-        let items = (ACROSS_WORK / work).min(ACROSS_BYTES / moving.max(size_of::<u64>()) as u64);
-        let run = ((whole.run * whole.rounds).max(floor_power(items)) / lanes).clamp(2, rows.span);
+        let run_of = |factor: u64| {
+            let items =
+                (factor * ACROSS_WORK / work).min(ACROSS_BYTES / (moving as u64).max(size_of::<u64>() as u64 / factor));
+            ((whole.run * whole.rounds).max(floor_power(items)) / lanes).clamp(2, rows.span)
+        };
+        let favours_full_tiles = rows.span == Rows::LONG && op.cost().work >= COSTLY_OPERATOR && run_of(2) > run_of(1);
+        let run = run_of(1 + u64::from(favours_full_tiles));
         let fitted = |group: u32| {
             let team = (group / if lanes > 1 { WARP / 2 } else { WARP }).clamp(1, rows.span / run);
             let tiling = Tiling { threads: team, run, rounds: 1 };
-            let favours_full_tiles = rows.span > tiling.tile() && op.cost().work >= COSTLY_OPERATOR;
             Self { count: group / team, tiling, has_rows: true, lanes: Some(lanes), favours_full_tiles }
         };
         let fits = |teams: &Self| {
@@ -155,7 +159,9 @@ pub fn skeleton(
                 });
             });
         });
-        (entry, teams)
+        // Only the path with guards needs more registers than that leaves.
+        let resident = if teams.lanes.is_some() && teams.favours_full_tiles { Some(2) } else { entry.resident };
+        (Entry { resident, ..entry }, teams)
     };
     let mut stages = vec![entry("fold_elements", &source, first)];
     if rows.is_none_or(|rows| rows.span == Rows::LONG || rows.span > first.tiling.tile()) {
