@@ -25,7 +25,9 @@ GPU_PEERS = {
     **{name: f"{name} cudaMemcpy" for name in ("pinned", "pageable")},
 }
 FRAMEWORKS = {"jax": "JAX", "torch": "PyTorch", "torch.compile": "torch.compile", "cupy": "CuPy"}
-CRATES = ["gemm", "ode_solvers", "rustfft"]
+CPU_PEERS = {"rayon-native": "rayon", "plain": "plain Rust", "rustfft": "`rustfft`", "jax-cpu": "JAX"}
+CRATES = ["gemm", "ode_solvers"]
+EVERYDAY = ["standardise", "medians"]
 COPIES = ["upload", "download", "round_trip", "round_trip_chunked"]
 VALUE = "foldwork-value"
 
@@ -67,7 +69,9 @@ def floor(row: Row, peaks: list[float]) -> float:
 
 
 def print_table(columns: list[str], rows: list[list[str]]) -> None:
-    rule = ["---" if title in ("Workload", "Best peer", "Other peers", "Crates") else "--:" for title in columns]
+    rule = [
+        "---" if title in ("Workload", "Best peer", "Peer", "Other peers", "Crates") else "--:" for title in columns
+    ]
     print(f"\n| {' | '.join(columns)} |\n|{'|'.join(rule)}|")
     for cells in rows:
         print("|" + "|".join(f" {cell} " if cell else " " for cell in cells) + "|")
@@ -89,14 +93,23 @@ def gpu_cells(name: str, row: Row, targets: Targets, peaks: list[float]) -> list
     ]
 
 
-def cpu_cells(name: str, row: Row, targets: Targets) -> list[str]:
+def cpu_rows(path: Path, targets: Targets) -> list[list[str]]:
+    """A row for each target of the CPU, from the output of run_cpu.sh. A peer has the time of its quickest variant."""
+    run: dict[str, Row] = defaultdict(dict)
+    with path.open() as file:
+        for name, key, value, *_ in csv.reader(file):
+            own = key if key.startswith("foldwork") else key.split("/")[0]
+            run[name][own] = min(float(value), run[name].get(own, math.inf))
     return [
-        name,
-        number(row[CPU]),
-        number(row[f"{CPU}-cold"]),
-        number(row["rayon"]) if "rayon" in row else "",
-        ratio(name, row, CPU, "rayon", targets),
-        ", ".join(f"`{crate}` {number(row[crate])}" for crate in CRATES if crate in row),
+        [
+            name + ours.removeprefix(CPU),
+            number(run[name][ours]),
+            f"{CPU_PEERS[peer]} {number(run[name][peer])}",
+            ratio(name, run[name], ours, peer, targets),
+            ", ".join(f"`{crate}` {number(run[name][crate])}" for crate in CRATES if crate in run[name]),
+        ]
+        for (name, ours), (peer, _) in targets.items()
+        if ours.startswith(CPU) and peer in CPU_PEERS
     ]
 
 
@@ -145,6 +158,7 @@ def main() -> None:
     parser.add_argument("run", type=Path, help="the standard output of run.sh")
     parser.add_argument("chart", type=Path, help="the picture to write")
     parser.add_argument("peaks", type=float, nargs=3, help="the GPU's TB/s, and its TFLOP/s in f32 and in f64")
+    parser.add_argument("--cpu", type=Path, help="the standard output of run_cpu.sh")
     args = parser.parse_args()
     run: dict[str, Row] = defaultdict(dict)
     programs: dict[str, Row] = defaultdict(dict)
@@ -161,6 +175,9 @@ def main() -> None:
     rows = [gradient_cells(name, gradients, targets) for name, row in gradients.items() if CUDA in row]
     print_table(["Loss", "With gradient", "JAX", "Value", "JAX", "Over JAX (target)", "Over the value (target)"], rows)
 
+    rows = [program_cells(name, programs.pop(name), targets) for name in EVERYDAY if name in programs]
+    print_table(["Workload", "Warm", "Best peer", "Ratio (target)", "OpenCL"], rows)
+
     order = [name for name, ours in targets if ours == CUDA and name in programs]
     rows = [program_cells(name, programs[name], targets) for name in order]
     print_table(["Workload", "Warm", "Best peer", "Ratio (target)", "OpenCL"], rows)
@@ -172,8 +189,8 @@ def main() -> None:
     columns = ["Workload", "Warm", "Cold", "Best peer", "Ratio (target)", "Floor", "OpenCL (target)"]
     rows = [gpu_cells(name, row, targets, args.peaks) for name, row in run.items()]
     print_table([*columns, "Overtakes", "With copies", "Other peers"], rows)
-    rows = [cpu_cells(name, row, targets) for name, row in run.items() if CPU in row and name not in COPIES]
-    print_table(["Workload", "Warm", "Cold", "rayon", "Ratio (target)", "Crates"], rows)
+    if args.cpu:
+        print_table(["Workload", "Warm", "Peer", "Ratio (target)", "Crates"], cpu_rows(args.cpu, targets))
 
 
 if __name__ == "__main__":
