@@ -74,7 +74,7 @@ fn compensated_sum<T: Float>(y: Val<T>, change: Val<T>, lost: Val<T>) -> (Val<T>
 /// and a stream of the later ones, from [`euler_maruyama`] or any other source.
 ///
 /// A state holds from its own time until the next, as that of a jump process does. A time that is within rounding of one of the path's
-/// counts as that one. The stream runs one item past the last of `times`, so it may be endless. A process that has come to rest should
+/// counts as that one. The stream is cut soon after the last of `times`, so it may be endless. A process that has come to rest should
 /// give an infinite time. [Ragged](Times::ragged) times have a row for each element, and NaN fills up the shorter ones.
 ///
 /// The read fails if the path's times fall, or do not cover those that are wanted.

@@ -143,6 +143,7 @@ impl Compiler {
                 ));
             }
             if !self.native {
+                #[allow(clippy::unnecessary_cast, reason = "the sign of a C character depends on the processor")]
                 return Ok(check(nvrtc::get_ptx(program.0))?.into_iter().map(|byte| byte as u8).collect());
             }
             let mut size = 0;

@@ -267,7 +267,14 @@ impl<'b> Maker<'_, 'b> {
                 step: self.closure(len, &[own; 2], own),
             },
             60 if len < 3000 => Operation::Iterate { next: self.closure(5 * len, &[own], own) },
-            61 if len > 0 && own.types() == [Ty::F64] => Operation::Product { depth: 16 + self.choices.below(30) },
+            61 if len > 0 && own.types() == [Ty::F64] => match flag {
+                // It is large enough for tensor cores.
+                true => Operation::Product { sides: [370, 356, 97], depth: 16 + self.choices.below(30) },
+                false => {
+                    let sides = [1 + self.choices.below(600), 1 + self.choices.below(20), 3];
+                    Operation::Product { sides, depth: 1 + self.choices.below(20) }
+                }
+            },
             62 => Operation::Evolve(Box::new(Loop::generate(self.choices, self.arrays, own, len, self.is_risky)?)),
             _ => return None,
         })

@@ -162,6 +162,8 @@ pub enum Operation {
     },
     /// Some cells of the product of two matrices of `f64` with this shared axis, which hold the elements over and over.
     Product {
+        /// The rows and the columns of the product, and the step between the cells that it gives.
+        sides: [usize; 3],
         depth: usize,
     },
     Filter(Closure),
@@ -303,9 +305,6 @@ impl Step {
         other.into_iter().chain(closures.into_iter().flat_map(|closure| &closure.reads)).copied().collect()
     }
 }
-
-/// The sides of an [`Operation::Product`], which is large enough for tensor cores, and the step between the cells that it gives.
-const PRODUCT: [usize; 3] = [370, 356, 97];
 
 /// The shifts and the factors of the scramble in an [`Operation::Iterate`]. It goes on until that gives a multiple of 5.
 fn scramble() -> impl Iterator<Item = (u64, u64)> {

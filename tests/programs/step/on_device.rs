@@ -7,7 +7,7 @@ use foldwork::__derive::Handle;
 use foldwork::prelude::*;
 use foldwork::{Result, Traced};
 
-use super::{Edge, Operation, PRODUCT, Step, scramble, sliced};
+use super::{Edge, Operation, Step, scramble, sliced};
 use crate::closure::{Closure, Reader};
 use crate::table::{Kind, Row, element, row, with_element};
 
@@ -122,8 +122,8 @@ impl Step {
                 Kind(1) => Rc::new(arrays.scatter_add::<f32>(a.typed(), *other, index)),
                 _ => Rc::new(arrays.scatter_add::<f64>(a.typed(), *other, index)),
             },
-            (Some(a), &Operation::Product { depth }) => {
-                let (a, [m, n, step]) = (a.typed::<f64>(), PRODUCT);
+            (Some(a), &Operation::Product { sides: [m, n, step], depth }) => {
+                let a = a.typed::<f64>();
                 let matrix =
                     |shape: [usize; 2]| a.gather(dev.range(shape[0] * shape[1]).map(|k| k % a.len())).reshape(shape);
                 Rc::new(flat(matrix([m, depth]).matmul(matrix([depth, n]))).slice(every(step, ..)))

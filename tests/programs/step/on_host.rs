@@ -6,7 +6,7 @@ use foldwork::__derive::Ty;
 use foldwork_core::internal::ir::Primitive;
 use foldwork_core::with_type;
 
-use super::{Edge, Operation, PRODUCT, Shape, Step, scramble, sliced};
+use super::{Edge, Operation, Shape, Step, scramble, sliced};
 use crate::closure::{Closure, Host};
 use crate::support::{exact_sum, flat, indices, prefixes, tree_fold};
 use crate::table::{Row, canonical};
@@ -246,8 +246,8 @@ impl Step {
                 let next = unary(next);
                 (0..).zip(rows).map(|(position, &x)| seeds(position).fold(x, |x, _| next(&x))).collect()
             }
-            &Operation::Product { depth } => {
-                let ([m, n, step], at) = (PRODUCT, |k: usize| f64::from_word(rows[k % rows.len()][0]));
+            &Operation::Product { sides: [m, n, step], depth } => {
+                let at = |k: usize| f64::from_word(rows[k % rows.len()][0]);
                 let cell = |k: usize| {
                     (0..depth).fold(0.0, |sum, along| at(k / n * depth + along).mul_add(at(along * n + k % n), sum))
                 };
