@@ -38,7 +38,7 @@ impl<T: Number, const R: usize> Array<T, R> {
     /// **Cost.** That of [`select_nth`](Self::select_nth), with up to two ranks for a level, and a pass that looks for NaN.
     ///
     /// ```
-    /// let x = foldwork::device::cpu().array(&[4, 10, 1, 30, 2, 20])?.reshape([3, 2]);
+    /// let x = foldwork::device::cpu().array(&[4i32, 10, 1, 30, 2, 20])?.reshape([3, 2]);
     /// assert_eq!(x.quantiles_axis(0, &[0.0, 0.75]).to_vec()?, [1.0, 10.0, 3.0, 25.0]);
     /// assert_eq!(x.median_axis(1).to_vec()?, [7.0, 15.5, 11.0]);
     /// assert_eq!(x.median().get()?, 7.0);
