@@ -2,27 +2,18 @@
 
 use std::ops::{Add, Div, Mul, Neg, Rem, Sub};
 
+use super::operand::array_operators;
 use super::{Array, Operand};
 use crate::{Float, Number, Scalar, Signed, Val};
 
-macro_rules! operators {
+/// Implements operators with a host number on the left.
+macro_rules! host_operators {
     ($($Op:ident $method:ident),*) => {$(
-        operators!(@each $Op $method [] i8 i16 i32 i64 u8 u16 u32 u64 usize f32 f64);
-        operators!(@each $Op $method [&] i8 i16 i32 i64 u8 u16 u32 u64 usize f32 f64);
+        host_operators!(@each $Op $method [] i8 i16 i32 i64 u8 u16 u32 u64 usize f32 f64);
+        host_operators!(@each $Op $method [&] i8 i16 i32 i64 u8 u16 u32 u64 usize f32 f64);
     )*};
     (@each $Op:ident $method:ident $by:tt $($Host:ty)*) => {
-        operators!(@array $Op $method $by);
-        $(operators!(@host $Op $method $by $Host);)*
-    };
-    (@array $Op:ident $method:ident [$($by:tt)?]) => {
-        impl<T: Number, O: Operand<T, R>, const R: usize> $Op<O> for $($by)? Array<T, R> {
-            type Output = Array<T, R>;
-
-            #[track_caller]
-            fn $method(self, other: O) -> Array<T, R> {
-                other.combine(self.as_ref(), $Op::$method)
-            }
-        }
+        $(host_operators!(@host $Op $method $by $Host);)*
     };
     (@host $Op:ident $method:ident [$($by:tt)?] $Host:ty) => {
         impl<const R: usize> $Op<$($by)? Array<$Host, R>> for $Host {
@@ -36,7 +27,8 @@ macro_rules! operators {
     };
 }
 
-operators!(Add add, Sub sub, Mul mul, Div div, Rem rem);
+array_operators!(Number: Add add, Sub sub, Mul mul, Div div, Rem rem);
+host_operators!(Add add, Sub sub, Mul mul, Div div, Rem rem);
 
 impl<T: Signed, const R: usize> Neg for &Array<T, R> {
     type Output = Array<T, R>;

@@ -2,27 +2,11 @@
 
 use std::ops::{BitAnd, BitOr, BitXor, Not};
 
+use super::operand::array_operators;
 use super::{Array, Operand, zip3};
 use crate::{Bitwise, Float, Number, Scalar, Val, select};
 
-macro_rules! operators {
-    ($($Op:ident $method:ident),*) => {$(
-        operators!(@one $Op $method);
-        operators!(@one $Op $method &);
-    )*};
-    (@one $Op:ident $method:ident $($by:tt)?) => {
-        impl<T: Bitwise, O: Operand<T, R>, const R: usize> $Op<O> for $($by)? Array<T, R> {
-            type Output = Array<T, R>;
-
-            #[track_caller]
-            fn $method(self, other: O) -> Array<T, R> {
-                other.combine(self.as_ref(), $Op::$method)
-            }
-        }
-    };
-}
-
-operators!(BitAnd bitand, BitOr bitor, BitXor bitxor);
+array_operators!(Bitwise: BitAnd bitand, BitOr bitor, BitXor bitxor);
 
 impl<T: Bitwise, const R: usize> Not for &Array<T, R> {
     type Output = Array<T, R>;

@@ -6,7 +6,8 @@ use crate::{Element, Error, ErrorKind, Scalar, Val, val};
 /// The other side of an operator on an `Array<T, R>`: a host number, or an array that stretches to its shape.
 ///
 /// The right operand is repeated over leading axes that it lacks, and along its axes of length 1. The left one never stretches, so the
-/// result has its shape, and a column beside a row is an error instead of a table.
+/// result has its shape, and a column beside a row is an error instead of a table. The right operand does not tell the compiler
+/// the left one's rank, so name that rank where nothing else does.
 ///
 /// ```
 /// let x = foldwork::device::cpu().array(&[1.0, 3.0, 5.0, 15.0])?.reshape([2, 2]);
@@ -108,3 +109,23 @@ macro_rules! lower_ranks {
 }
 
 lower_ranks!(0 1 2 3 4 5 6 7 8);
+
+/// Implements operators with an array, or a reference to one, on the left. Its elements have the trait `$Bound`.
+macro_rules! array_operators {
+    ($Bound:ident: $($Op:ident $method:ident),*) => {$(
+        array_operators!(@one $Bound $Op $method);
+        array_operators!(@one $Bound $Op $method &);
+    )*};
+    (@one $Bound:ident $Op:ident $method:ident $($by:tt)?) => {
+        impl<T: $Bound, O: Operand<T, R>, const R: usize> $Op<O> for $($by)? Array<T, R> {
+            type Output = Array<T, R>;
+
+            #[track_caller]
+            fn $method(self, other: O) -> Array<T, R> {
+                other.combine(self.as_ref(), $Op::$method)
+            }
+        }
+    };
+}
+
+pub(super) use array_operators;
