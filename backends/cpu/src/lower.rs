@@ -47,7 +47,7 @@ pub fn lower(function: &Function, uniform: &[usize], set: InstructionSet) -> Cod
         mask: 0,
     };
     let spreads = spreads(function, uniform);
-    let chains = Chains::of(function, |id| spreads[id.index()] != Spread::Fixed, set);
+    let chains = unfixed_chains(function, &spreads, set);
     let mut lowerer = Lowerer { function, set, spreads, chains, regs: vec![0; function.types.len()], code };
     let mask = lowerer.fresh(Ty::Bool, Spread::Varying);
     let args: Vec<Reg> = function.body.args.iter().map(|&arg| lowerer.define(arg)).collect();
@@ -66,7 +66,10 @@ pub fn lower(function: &Function, uniform: &[usize], set: InstructionSet) -> Cod
 /// The chains of `function`. They are the same for any number of lanes.
 #[cfg(feature = "jit")]
 pub fn chains(function: &Function, set: InstructionSet) -> Chains {
-    let spreads = spreads(function, &[]);
+    unfixed_chains(function, &spreads(function, &[]), set)
+}
+
+fn unfixed_chains(function: &Function, spreads: &[Spread], set: InstructionSet) -> Chains {
     Chains::of(function, |id| spreads[id.index()] != Spread::Fixed, set)
 }
 

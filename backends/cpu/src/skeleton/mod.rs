@@ -142,9 +142,9 @@ impl Lowered {
                 Box::new(scan::Scan::new(operator, finish, *inclusive, set))
             }
             Form::Handover { teams, then, .. } => {
-                Box::new(relay::Relay::new(Err(*teams), std::slice::from_ref(then), set))
+                Box::new(relay::Relay::new(relay::Route::Handover(*teams), std::slice::from_ref(then), set))
             }
-            Form::Relay { legs, then, .. } => Box::new(relay::Relay::new(Ok(legs.clone()), then, set)),
+            Form::Relay { legs, then, .. } => Box::new(relay::Relay::new(relay::Route::Legs(legs.clone()), then, set)),
             Form::Chain(chain) => Box::new(chain::Chain::new(chain, set)),
             Form::List { .. } | Form::Slide(_) | Form::Resident(_) | Form::Loop => {
                 unreachable!("the CPU does not offer this form")

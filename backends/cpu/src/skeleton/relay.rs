@@ -21,31 +21,42 @@ pub fn suits(legs: &[Leg], types: &[Ty]) -> bool {
     Leg::block(legs).is_some_and(|block| block > 0 && block.saturating_mul(bytes.max(1)) <= MAX_BYTES)
 }
 
+pub enum Route {
+    /// One leg, whose strides come with each launch.
+    Handover(Teams),
+    Legs(Vec<Leg>),
+}
+
 pub struct Relay {
-    /// A single handover has its strides in each launch.
-    legs: Result<Vec<Leg>, Teams>,
+    route: Route,
     /// For each leg, the types of a part, and the pass that takes the parts.
     stages: Vec<(Vec<Ty>, Tape)>,
 }
 
 impl Relay {
-    pub fn new(legs: Result<Vec<Leg>, Teams>, then: &[Function], set: InstructionSet) -> Self {
+    pub fn new(route: Route, then: &[Function], set: InstructionSet) -> Self {
         let stage = |(k, function): (usize, &Function)| {
-            let (count, args) =
-                (legs.as_ref().map_or_else(|teams| teams.sizes[0], |legs| legs[k].taken.count), function.arg_types());
+            let count = match &route {
+                Route::Handover(teams) => teams.sizes[0],
+                Route::Legs(legs) => legs[k].taken.count,
+            };
+            let args = function.arg_types();
             (args[1..][..(args.len() - 1) / count].to_vec(), Tape::new(function, &[], set))
         };
-        Self { stages: then.iter().enumerate().map(stage).collect(), legs }
+        Self { stages: then.iter().enumerate().map(stage).collect(), route }
     }
 
     fn legs(&self, extent: Extent) -> Vec<Leg> {
-        self.legs.clone().unwrap_or_else(|Teams { sizes: [taken, given], .. }| {
-            let [first, second] = extent.strides();
-            vec![Leg {
-                given: Parts { count: given, stride: second },
-                taken: Parts { count: taken, stride: first * given },
-            }]
-        })
+        match self.route {
+            Route::Legs(ref legs) => legs.clone(),
+            Route::Handover(Teams { sizes: [taken, given], .. }) => {
+                let [first, second] = extent.strides();
+                vec![Leg {
+                    given: Parts { count: given, stride: second },
+                    taken: Parts { count: taken, stride: first * given },
+                }]
+            }
+        }
     }
 }
 
