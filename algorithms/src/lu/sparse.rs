@@ -1,7 +1,7 @@
 //! Elimination with every loop unrolled. Entries that are known to be zero cost nothing, so a banded matrix takes work in
 //! proportion to its band.
 
-use foldwork::{Float, Val, lit, select};
+use foldwork::{Float, Val, list, lit, select};
 
 use super::less;
 use crate::floats::is_known_zero;
@@ -11,6 +11,7 @@ pub struct Sparse<T> {
     upper: Vec<Vec<Val<T>>>,
     /// What was done to the rows, in order.
     moves: Vec<Move<T>>,
+    has_swaps: Val<bool>,
 }
 
 #[derive(Clone, Copy)]
@@ -20,6 +21,10 @@ enum Move<T> {
 }
 
 impl<T: Float> Move<T> {
+    fn wanted_swap(self) -> Option<Val<bool>> {
+        if let Self::Swap { wanted, .. } = self { Some(wanted) } else { None }
+    }
+
     fn apply(self, column: &mut [Val<T>]) {
         match self {
             Self::Swap { rows: [i, j], wanted } => {
@@ -66,11 +71,18 @@ impl<T: Float> Sparse<T> {
                 make(Move::Subtract { row, pivot_row: k, factor }, &mut columns[k + 1..]);
             }
         }
-        Self { upper: columns, moves }
+        let has_swaps = moves.iter().filter_map(|step| step.wanted_swap()).fold(lit(false), |any, wanted| any | wanted);
+        Self { upper: columns, moves, has_swaps }
     }
 
-    pub fn solve(&self, mut b: Vec<Val<T>>) -> Vec<Val<T>> {
-        self.moves.iter().for_each(|step| step.apply(&mut b));
+    pub fn solve(&self, b: Vec<Val<T>>) -> Vec<Val<T>> {
+        let moved = |with_swaps: bool| {
+            let (mut b, moves) = (b.clone(), self.moves.iter());
+            moves.filter(|step| with_swaps || step.wanted_swap().is_none()).for_each(|step| step.apply(&mut b));
+            b
+        };
+        // The selects cost more than the arithmetic, and many matrices need no swap.
+        let mut b = list::cond(self.has_swaps, || moved(true), || moved(false));
         for (k, column) in self.upper.iter().enumerate().rev() {
             b[k] *= column[k];
             (0..k).for_each(|i| b[i] = less(b[i], column[i], b[k]));
