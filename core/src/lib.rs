@@ -77,13 +77,13 @@ pub mod internal {
     pub use crate::array::{adopted, columns, columns_for, columns_mut, print_graph};
     pub use crate::error::ERROR_KINDS;
     pub use crate::plan::{
-        ALIGNMENT, Blocks, Chain, Contraction, Cover, Crossing, Extent, Feed, Form, HostView, Index, Interior, Kernel,
-        Leg, Operator, PLACE, Parts, Phase, Resident, Results, RowLength, Rows, Sizes, Slide, Stage, Step, Steps,
-        Strided, Strides, Sweep, Teams, TileShape, Unfused, padded_shape, sortable_row,
+        ALIGNMENT, Blocks, Chain, Contraction, Cover, Crossing, DEPTH_ON_CHIP, Extent, Feed, Form, HostView, Index,
+        Interior, Kernel, Leg, Operator, PLACE, Parts, Phase, Resident, Results, RowLength, Rows, Sizes, Slide, Stage,
+        Step, Steps, Strided, Strides, Sweep, Teams, TileShape, Unfused, padded_shape, sortable_row,
     };
     pub use crate::runtime::{
         Activity, Backend, Buffer, Columns, Command, Compiled, Description, Launch, Memory, PIECE_BYTES, Program,
-        Recording, Replay, Span, show_kernel,
+        Purpose, Recording, Replay, Span, show_kernel,
     };
     pub use crate::scalar::HostBytes;
     pub use crate::scale::{Block, Prefix};

@@ -1,6 +1,8 @@
 //! Choosing devices by what they are and can do.
 
-use super::{Candidate, INTERFACES, candidate_of, cpu};
+use foldwork_core::internal::Purpose;
+
+use super::{Candidate, INTERFACES, Interface, cpu};
 use crate::{Device, DeviceKind, Error, ErrorKind, Result};
 
 /// Conditions that a device must meet. It starts with none.
@@ -69,21 +71,25 @@ impl Filter {
         Err(Error::new(ErrorKind::DeviceUnavailable, format!("{device} is skipped: {flaw}")))
     }
 
+    /// The conditions need no context, so only a device that meets them is asked for one.
+    fn admit(&self, candidate: &Candidate, purpose: Purpose) -> Result<Device> {
+        self.check(candidate.open()?).and_then(|_| candidate.ready(purpose))
+    }
+
+    /// A driver of another kind is not even loaded.
+    fn interfaces(&self) -> impl Iterator<Item = &'static Interface> {
+        INTERFACES.into_iter().filter(|interface| self.kind.is_none_or(|kind| kind == interface.kind))
+    }
+
     /// Each device that is present, in the order of [`all`](super::all), or else why it is skipped. An interface that
     /// is wanted and has no device is listed too, with what to install.
     pub fn survey(&self) -> Vec<Result<Device>> {
-        let mut found = vec![Ok(cpu())];
-        for interface in INTERFACES {
-            // A driver of another kind is not even loaded.
-            if self.kind.is_none_or(|kind| kind == interface.kind) {
-                found.extend(interface.candidates.iter().map(Candidate::open));
-                let cause = format!("no `{}` device was found. {}", interface.kind, interface.remedy);
-                found.extend(
-                    interface.candidates.is_empty().then(|| Err(Error::new(ErrorKind::DeviceUnavailable, cause))),
-                );
-            }
+        let mut found = vec![self.check(cpu())];
+        for interface in self.interfaces() {
+            found.extend(interface.candidates.iter().map(|candidate| self.admit(candidate, Purpose::List)));
+            found.extend(interface.absence().map(Err));
         }
-        found.into_iter().map(|device| self.check(device?)).collect()
+        found
     }
 
     /// The devices that pass.
@@ -96,18 +102,25 @@ impl Filter {
     /// One that lacks `f64` or exact arithmetic is chosen only if no other passes. Such a GPU is otherwise passed over
     /// as by [`best`](super::best).
     pub fn best(&self) -> Result<Device> {
-        let survey = self.survey();
-        let falls_short = |device| candidate_of(device).is_some_and(|candidate| candidate.shortfall.is_some());
-        let Some(best) = survey.iter().flatten().min_by_key(|&device| (falls_short(device), !device.is_gpu())) else {
-            let reasons: String =
-                survey.iter().filter_map(|found| found.as_ref().err()).map(|why| format!("\n  {why}")).collect();
-            return Err(Error::new(ErrorKind::DeviceUnavailable, format!("no device passes the filter:{reasons}")));
+        let those = |is_gpu: bool, falls_short: bool| {
+            let all = self.interfaces().flat_map(|interface| interface.candidates.iter());
+            all.filter(move |found| found.is_gpu == is_gpu && found.shortfall.is_some() == falls_short)
         };
-        // These would have been chosen but for their arithmetic.
-        let passed_over = survey.iter().flatten().filter(|device| device.is_gpu()).take_while(|&gpu| gpu != best);
-        for candidate in passed_over.filter_map(candidate_of) {
-            candidate.shortfall.iter().for_each(|shortfall| candidate.complain(shortfall));
-        }
-        Ok(best.clone())
+        let first =
+            |is_gpu, falls_short| those(is_gpu, falls_short).find_map(|found| self.admit(found, Purpose::Work).ok());
+        let on_the_host = || {
+            let best = self.check(cpu()).ok().or_else(|| first(false, false))?;
+            // These would have been chosen but for their arithmetic.
+            for candidate in those(true, true).filter(|candidate| self.admit(candidate, Purpose::List).is_ok()) {
+                candidate.shortfall.iter().for_each(|shortfall| candidate.complain(shortfall));
+            }
+            Some(best)
+        };
+        let best = first(true, false).or_else(on_the_host).or_else(|| first(true, true)).or_else(|| first(false, true));
+        best.ok_or_else(|| {
+            let reasons: String =
+                self.survey().into_iter().filter_map(Result::err).map(|why| format!("\n  {why}")).collect();
+            Error::new(ErrorKind::DeviceUnavailable, format!("no device passes the filter:{reasons}"))
+        })
     }
 }

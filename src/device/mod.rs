@@ -7,16 +7,28 @@ mod filter;
 
 use std::fmt::Display;
 use std::sync::{Arc, LazyLock, Once, OnceLock};
+use std::time::Duration;
 
 pub use filter::Filter;
+use foldwork_core::internal::Purpose;
 use foldwork_gpu::{DiskCache, Driver, Gpu};
 
 use crate::{Device, DeviceKind, Error, ErrorKind, Result};
 
-/// The device of `gpu`, with the disk cache that the environment asks for.
-pub(crate) fn with_cache<D: Driver>(mut gpu: Gpu<D>) -> Device {
+/// The device of `gpu`, with the disk cache and the watchdog that the environment asks for.
+pub(crate) fn configured<D: Driver>(mut gpu: Gpu<D>) -> Device {
     static CACHE: LazyLock<Option<DiskCache>> = LazyLock::new(DiskCache::from_environment);
+    static WATCHDOG: LazyLock<Option<u64>> = LazyLock::new(|| {
+        let value = std::env::var_os("FOLDWORK_WATCHDOG_MS").filter(|value| !value.is_empty())?;
+        let complain = |_: &_| {
+            eprintln!("foldwork: FOLDWORK_WATCHDOG_MS is {value:?}, which is no whole number, so it is ignored")
+        };
+        value.to_string_lossy().trim().parse().inspect_err(complain).ok()
+    });
     gpu.cache = CACHE.clone();
+    if let Some(milliseconds) = *WATCHDOG {
+        gpu.target.watchdog = (milliseconds > 0).then(|| Duration::from_millis(milliseconds));
+    }
     Device::new(Arc::new(gpu))
 }
 
@@ -35,8 +47,15 @@ impl Candidate {
         Self { is_gpu, shortfall: None, open: Box::new(open), opened: OnceLock::new(), complaint: Once::new() }
     }
 
+    /// The device, which has no context until it is ready for work.
     fn open(&self) -> Result<Device> {
         self.opened.get_or_init(&self.open).clone()
+    }
+
+    fn ready(&self, purpose: Purpose) -> Result<Device> {
+        let device = self.open()?;
+        let unusable = |cause| Error::new(ErrorKind::DeviceUnavailable, format!("{device} cannot be used: {cause}"));
+        device.backend().readiness(purpose).map_err(unusable).map(|()| device)
     }
 
     /// Says why it is passed over, in one line on standard error, once.
@@ -45,15 +64,15 @@ impl Candidate {
     }
 
     /// The device, or else a complaint.
-    fn usable(&self) -> Option<Device> {
-        self.open().inspect_err(|error| self.complain(error)).ok()
+    fn usable(&self, purpose: Purpose) -> Option<Device> {
+        self.ready(purpose).inspect_err(|error| self.complain(error)).ok()
     }
 
     /// The device if any program runs on it with the same bits, or else a complaint.
     fn sound(&self) -> Option<Device> {
-        // It is opened first, since naming a device that cannot be used would be no remedy.
-        let device = self.usable()?;
-        let Some(shortfall) = &self.shortfall else { return Some(device) };
+        let Some(shortfall) = &self.shortfall else { return self.usable(Purpose::Work) };
+        // It is tried first, since naming a device that cannot be used would be no remedy.
+        self.usable(Purpose::List)?;
         self.complain(shortfall);
         None
     }
@@ -66,6 +85,13 @@ struct Interface {
     candidates: LazyLock<Vec<Candidate>>,
 }
 
+impl Interface {
+    fn absence(&self) -> Option<Error> {
+        let cause = || format!("no `{}` device was found. {}", self.kind, self.remedy);
+        self.candidates.is_empty().then(|| Error::new(ErrorKind::DeviceUnavailable, cause()))
+    }
+}
+
 /// The best first.
 static INTERFACES: [&Interface; 2] = [&CUDA, &OPENCL];
 
@@ -73,7 +99,7 @@ static CUDA: Interface = Interface {
     kind: DeviceKind::Cuda,
     remedy: "CUDA needs an NVIDIA GPU and its driver",
     candidates: LazyLock::new(|| match foldwork_cuda::count() {
-        Ok(count) => (0..count).map(|k| Candidate::new(true, move || foldwork_cuda::open(k).map(with_cache))).collect(),
+        Ok(count) => (0..count).map(|k| Candidate::new(true, move || foldwork_cuda::open(k).map(configured))).collect(),
         Err(error) => vec![Candidate::new(true, move || Err(error.clone()))],
     }),
 };
@@ -92,13 +118,7 @@ fn opencl_candidate((ordinal, found): (usize, foldwork_opencl::Found)) -> Candid
             found.hardware()
         )
     });
-    Candidate { shortfall, ..Candidate::new(found.is_gpu, move || found.open(ordinal).map(with_cache)) }
-}
-
-/// The candidate that was opened as `device`. It loads no other driver than the device's own.
-fn candidate_of(device: &Device) -> Option<&'static Candidate> {
-    let interface = INTERFACES.into_iter().find(|interface| interface.kind == device.kind())?;
-    interface.candidates.iter().find(|candidate| matches!(candidate.opened.get(), Some(Ok(opened)) if opened == device))
+    Candidate { shortfall, ..Candidate::new(found.is_gpu, move || found.open(ordinal).map(configured)) }
 }
 
 /// The CPU. It works on the current rayon pool.
@@ -131,10 +151,10 @@ pub(crate) fn nth_gpu(position: usize) -> Option<Device> {
 }
 
 /// Every usable device: the CPU, then the CUDA devices, then the OpenCL devices. Those that [`best`] passes over for
-/// their arithmetic are among them.
+/// their arithmetic are among them. Each is tried, but holds nothing of its GPU until it is used.
 pub fn all() -> Vec<Device> {
     let candidates = INTERFACES.into_iter().flat_map(|interface| interface.candidates.iter());
-    [cpu()].into_iter().chain(candidates.filter_map(Candidate::usable)).collect()
+    [cpu()].into_iter().chain(candidates.filter_map(|candidate| candidate.usable(Purpose::List))).collect()
 }
 
 /// The device called `name`: `cpu`, `cuda`, `opencl`, or one of the last two with a number, as in `cuda:1`. Without
@@ -162,5 +182,5 @@ pub fn named(name: &str) -> Result<Device> {
         };
         return Err(Error::new(ErrorKind::DeviceUnavailable, format!("there is no device `{name}`: {found}")));
     };
-    candidate.open()
+    candidate.ready(Purpose::Work)
 }

@@ -24,13 +24,13 @@ pub(crate) fn driver<'a>(device: &'a Device, what: &str) -> Result<&'a Cuda> {
 /// The device's `CUcontext`. It lives as long as the device.
 #[track_caller]
 pub fn context(device: &Device) -> Result<*mut c_void> {
-    Ok(driver(device, "a CUDA context")?.handles()[0])
+    Ok(driver(device, "a CUDA context")?.handles()?[0])
 }
 
 /// The stream on which Foldwork runs the device's kernels. It lives as long as the device.
 #[track_caller]
 pub fn stream(device: &Device) -> Result<Stream> {
-    Ok(driver(device, "a CUDA stream")?.handles()[1])
+    Ok(driver(device, "a CUDA stream")?.handles()?[1])
 }
 
 /// The array of the `len` elements at `pointer`, as they are after the work that is now on `stream`.
@@ -52,7 +52,7 @@ pub unsafe fn adopt<T: Scalar>(
     let cuda = driver(device, "adopting CUDA memory")?;
     adopted(device, len, |bytes| {
         // SAFETY: the caller vouches for the stream.
-        unsafe { cuda.order(stream, cuda.handles()[1]) }?;
+        unsafe { cuda.order(stream, cuda.handles()?[1]) }?;
         Ok(Box::new(cuda.adopt(pointer, bytes, Box::new(owner))?))
     })
 }
@@ -60,7 +60,7 @@ pub unsafe fn adopt<T: Scalar>(
 /// # Safety
 /// As for [`lend`].
 unsafe fn lend_buffer<R>(cuda: &Cuda, buffer: &Buffer, stream: Stream, work: impl FnOnce(u64) -> R) -> Result<R> {
-    let (own, pointer) = (cuda.handles()[1], native::<Cuda>(buffer.memory()).pointer());
+    let (own, pointer) = (cuda.handles()?[1], native::<Cuda>(buffer.memory()).pointer());
     // SAFETY: the caller vouches for the stream.
     unsafe { cuda.order(own, stream).and_then(|()| super::lent(|| work(pointer), || cuda.order(stream, own))) }
 }

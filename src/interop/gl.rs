@@ -41,7 +41,7 @@ pub unsafe fn sharing_opencl(device: &Device, context: Context) -> Result<Device
     };
     // SAFETY: the contract is the same.
     unsafe { opencl::driver(device, "sharing through OpenCL")?.sharing(context, display) }
-        .map(crate::device::with_cache)
+        .map(crate::device::configured)
 }
 
 /// An OpenGL buffer that the arrays of one device can be written to.
@@ -68,6 +68,23 @@ unsafe fn bound<R>(gl: &glow::Context, buffer: glow::Buffer, work: impl FnOnce()
     }
 }
 
+/// The size of the buffer that is bound. `glow` asks for 32 bits, which is all that OpenGL had before 3.2.
+///
+/// # Safety
+/// The context must be current, and `loader` must be its own.
+unsafe fn bound_size(gl: &glow::Context, mut loader: impl FnMut(&str) -> *const c_void) -> usize {
+    type Query = Option<unsafe extern "system" fn(u32, u32, *mut i64)>;
+    let version = gl.version();
+    let is_wide = version.is_embedded || (version.major, version.minor) >= (3, 2);
+    // SAFETY: the contract is the same, and that is the function's type.
+    unsafe {
+        let mut size = gl.get_buffer_parameter_i32(BINDING, glow::BUFFER_SIZE).into();
+        let query = std::mem::transmute::<*const c_void, Query>(loader("glGetBufferParameteri64v"));
+        query.filter(|_| is_wide).inspect(|query| query(BINDING, glow::BUFFER_SIZE, &mut size));
+        size.max(0) as usize
+    }
+}
+
 impl Target {
     /// The target for the buffer of this name, which must have its storage already. `loader` finds OpenGL's functions,
     /// as `eglGetProcAddress` does.
@@ -76,17 +93,17 @@ impl Target {
     /// The buffer's context must be current on this thread, now and whenever the target is used or dropped. Until then
     /// the buffer must keep its storage, and must not be mapped while it is written.
     #[track_caller]
-    pub unsafe fn new(device: &Device, buffer: u32, loader: impl FnMut(&str) -> *const c_void) -> Result<Self> {
+    pub unsafe fn new(device: &Device, buffer: u32, mut loader: impl FnMut(&str) -> *const c_void) -> Result<Self> {
         // SAFETY: the caller vouches for the context and the buffer.
         unsafe {
-            let gl = glow::Context::from_loader_function(loader);
+            let gl = glow::Context::from_loader_function(&mut loader);
             let Some(buffer) = NonZeroU32::new(buffer).map(glow::NativeBuffer).filter(|&buffer| gl.is_buffer(buffer))
             else {
                 return Err(Error::invalid_argument(format!(
                     "{buffer} is not the name of a buffer in the current OpenGL context"
                 )));
             };
-            let bytes = bound(&gl, buffer, || gl.get_buffer_parameter_i32(BINDING, glow::BUFFER_SIZE)).max(0) as usize;
+            let bytes = bound(&gl, buffer, || bound_size(&gl, loader));
             gl.finish();
             let shared = match device.kind() {
                 DeviceKind::Cuda => cuda::driver(device, "sharing").and_then(|cuda| cuda.share(buffer.0.get())),

@@ -31,20 +31,20 @@ pub(crate) fn driver<'a>(device: &'a Device, what: &str) -> Result<&'a OpenCl> {
 pub unsafe fn device(queue: Queue) -> Result<Device> {
     let caller = Location::caller();
     // SAFETY: the contract is the same.
-    unsafe { foldwork_opencl::on_queue(queue) }.map(crate::device::with_cache).map_err(|error| error.at(caller))
+    unsafe { foldwork_opencl::on_queue(queue) }.map(crate::device::configured).map_err(|error| error.at(caller))
 }
 
 /// The device's `cl_context`. It lives as long as the device, and is not retained for the caller.
 #[track_caller]
 pub fn context(device: &Device) -> Result<*mut c_void> {
-    Ok(driver(device, "an OpenCL context")?.handles()[0])
+    Ok(driver(device, "an OpenCL context")?.handles()?[0])
 }
 
 /// The queue on which Foldwork runs the device's kernels. It lives as long as the device, and is not retained for the
 /// caller.
 #[track_caller]
 pub fn queue(device: &Device) -> Result<Queue> {
-    Ok(driver(device, "an OpenCL queue")?.handles()[1])
+    Ok(driver(device, "an OpenCL queue")?.handles()?[1])
 }
 
 /// The array of the first `len` elements of `buffer`, as they are after the work that is now on `queue`.
@@ -61,7 +61,7 @@ pub unsafe fn adopt<T: Scalar>(device: &Device, buffer: Mem, len: usize, queue: 
     // SAFETY: the caller vouches for the handles.
     adopted(device, len, |bytes| unsafe {
         let memory = opencl.adopt(buffer, bytes)?;
-        opencl.order(queue, opencl.handles()[1])?;
+        opencl.order(queue, opencl.handles()?[1])?;
         Ok(Box::new(memory))
     })
 }
@@ -69,7 +69,7 @@ pub unsafe fn adopt<T: Scalar>(device: &Device, buffer: Mem, len: usize, queue: 
 /// # Safety
 /// As for [`lend`].
 unsafe fn lend_buffer<R>(opencl: &OpenCl, buffer: &Buffer, queue: Queue, work: impl FnOnce(Mem) -> R) -> Result<R> {
-    let (own, handle) = (opencl.handles()[1], native::<OpenCl>(buffer.memory()).handle());
+    let (own, handle) = (opencl.handles()?[1], native::<OpenCl>(buffer.memory()).handle());
     // SAFETY: the caller vouches for the queue.
     unsafe { opencl.order(own, queue).and_then(|()| super::lent(|| work(handle), || opencl.order(queue, own))) }
 }

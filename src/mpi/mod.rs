@@ -17,6 +17,7 @@
 mod exchange;
 
 use std::any::type_name;
+use std::marker::PhantomData;
 use std::ops::Range;
 use std::panic::Location;
 
@@ -33,11 +34,20 @@ use crate::{Array, Components, Device, Element, Error, ErrorKind, Float, Group, 
 /// The methods that return a `Result` are *collective*: every rank must call them, in the same order, with the same
 /// operator or model. If one fails on any rank, it returns the same error on all, which names that rank. If a rank
 /// drops its `Ranks`, by returning early or by a panic, the others' next call is an error. So none hangs.
+///
+/// It stays on the thread that made it.
+///
+/// ```compile_fail,E0277
+/// let ranks = foldwork::mpi::Ranks::start().unwrap();
+/// std::thread::spawn(move || ranks.size());
+/// ```
 pub struct Ranks {
     channel: Channel,
     device: Device,
     /// MPI is finalised when this is dropped, after the channel.
     universe: Option<Universe>,
+    /// Only one thread may call MPI, though some libraries' handles could be sent to another.
+    _stays: PhantomData<*const ()>,
 }
 
 fn encode<T: Element>(items: &[T]) -> Vec<u8> {
@@ -74,9 +84,13 @@ impl Ranks {
     /// turn, or else share its CPU. They pass over the GPUs that [`device::best`] does.
     #[track_caller]
     pub fn start() -> Result<Self> {
-        let Some((universe, _)) = mpi::initialize_with_threading(mpi::Threading::Funneled) else {
+        let Some((universe, level)) = mpi::initialize_with_threading(mpi::Threading::Funneled) else {
             return Err(Error::invalid_argument("MPI has been started already; use `Ranks::within`"));
         };
+        if level == mpi::Threading::Single {
+            let cause = "this MPI library allows a process only one thread, and Foldwork has several; use one that was built with threads";
+            return Err(Error::new(ErrorKind::Unsupported, cause).at(Location::caller()));
+        }
         let mut ranks = Self::within(&universe.world())?;
         ranks.universe = Some(universe);
         Ok(ranks)
@@ -92,7 +106,7 @@ impl Ranks {
         let channel = Channel::new(communicator);
         let device = device_of(channel.communicator.split_shared(0).rank() as usize);
         channel.exchange("the start", device.clone().map(|_| Vec::new()))?;
-        Ok(Self { channel, device: device?, universe: None })
+        Ok(Self { channel, device: device?, universe: None, _stays: PhantomData })
     }
 
     /// The same ranks, with another device for this one.

@@ -2,18 +2,19 @@
 
 use std::sync::Arc;
 
-use cudarc::cublas::result::{self as blas, CublasError};
-use cudarc::cublas::sys::{self, cublasOperation_t::CUBLAS_OP_N};
 use foldwork_core::internal::Blocks;
 use foldwork_core::internal::ir::Ty;
 use foldwork_core::{Error, ErrorKind, Result};
 use parking_lot::Mutex;
 
 use crate::Memory;
+use crate::api::blas::{ALLOC_FAILED, Cublas, OP_N, files};
+use crate::api::{Handle, output};
 use crate::context::Context;
 
 pub struct Blas {
-    handle: Mutex<sys::cublasHandle_t>,
+    library: Cublas,
+    handle: Mutex<Handle>,
     context: Arc<Context>,
 }
 
@@ -22,33 +23,33 @@ unsafe impl Send for Blas {}
 // SAFETY: as above, and the lock admits one at a time.
 unsafe impl Sync for Blas {}
 
-fn check<T>(result: Result<T, CublasError>) -> Result<T> {
-    result.map_err(|CublasError(code)| {
-        let kind = if code == sys::cublasStatus_t::CUBLAS_STATUS_ALLOC_FAILED {
-            ErrorKind::OutOfMemory
-        } else {
-            ErrorKind::Driver
-        };
-        Error::new(kind, format!("cuBLAS failed: {code:?}"))
+fn check<T>(result: Result<T, i32>) -> Result<T> {
+    result.map_err(|code| match code {
+        ALLOC_FAILED => Error::new(ErrorKind::OutOfMemory, "cuBLAS is out of memory"),
+        _ => Error::new(ErrorKind::Driver, format!("cuBLAS failed with status {code}")),
     })
 }
 
 impl Blas {
-    /// Whether there is a library of version 12 or later. Earlier ones lack the products with 64-bit sizes.
-    pub fn is_present() -> bool {
-        // SAFETY: this only tries to load NVIDIA's library, and looks a function up without calling it.
-        unsafe {
-            sys::is_culib_present()
-                && sys::culib().get::<unsafe extern "C" fn()>(b"cublasDgemmStridedBatched_64").is_ok()
-        }
-    }
-
-    pub fn new(context: Arc<Context>) -> Result<Self> {
+    /// The first cuBLAS that starts, if any. That of the `preferred` version is known to suit the driver and the GPU.
+    pub fn new(context: &Arc<Context>, preferred: i32) -> Result<Option<Self>> {
         let stream = context.enter()?;
-        let library = Self { handle: Mutex::new(check(blas::create_handle())?), context };
-        // SAFETY: the handle is new, and it keeps the stream's context.
-        check(unsafe { blas::set_stream(*library.handle.lock(), stream.cast()) })?;
-        Ok(library)
+        for file in files(preferred, cfg!(windows)) {
+            let Some(library) = Cublas::load(&file).filter(Cublas::has_products) else { continue };
+            // SAFETY: the context is current, and the handle keeps it.
+            let started =
+                check(output(|handle| unsafe { library.cublasCreate_v2(handle) })).and_then(|handle| unsafe {
+                    let blas = Self { library, handle: Mutex::new(handle), context: context.clone() };
+                    check(blas.library.cublasSetStream_v2(handle, stream)).map(|()| blas)
+                });
+            match started {
+                Err(error) if error.kind() != ErrorKind::OutOfMemory => {
+                    tracing::warn!(target: "foldwork", %error, file, "a cuBLAS that does not start is passed over");
+                }
+                started => return started.map(Some),
+            }
+        }
+        Ok(None)
     }
 
     pub fn multiply(
@@ -83,29 +84,24 @@ impl Blas {
         // cuBLAS is column-major, so it is given the product of the transposes in the other order.
         macro_rules! multiply {
             ($function:ident) => {{
-                let (handle, op) = (self.handle.lock(), CUBLAS_OP_N);
+                let (library, handle) = (&self.library, self.handle.lock());
                 // SAFETY: the context is current, and each buffer's length was checked.
                 unsafe {
-                    sys::$function(
-                        *handle, op, op, n, m, k, &1.0, b as _, n, sb, a as _, pitch, sa, &0.0, c as _, n, sc, batch,
-                    )
+                    library.$function(*handle, OP_N, OP_N, n, m, k, &1.0, b, n, sb, a, pitch, sa, &0.0, c, n, sc, batch)
                 }
             }};
         }
-        check(
-            if ty == Ty::F32 {
-                multiply!(cublasSgemmStridedBatched_64)
-            } else {
-                multiply!(cublasDgemmStridedBatched_64)
-            }
-            .result(),
-        )
+        check(if ty == Ty::F32 {
+            multiply!(cublasSgemmStridedBatched_64)
+        } else {
+            multiply!(cublasDgemmStridedBatched_64)
+        })
     }
 }
 
 impl Drop for Blas {
     fn drop(&mut self) {
         // SAFETY: the handle is ours. A failure leaves nothing to do.
-        let _ = self.context.wait().map(|()| unsafe { blas::destroy_handle(*self.handle.get_mut()) });
+        let _ = self.context.wait().map(|()| unsafe { self.library.cublasDestroy_v2(*self.handle.get_mut()) });
     }
 }

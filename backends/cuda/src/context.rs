@@ -1,46 +1,86 @@
 //! A device's primary context and Foldwork's stream in it.
 
-use cudarc::driver::{DriverError, result as cuda, sys};
-use foldwork_core::{Error, ErrorKind, Result};
+use std::ptr;
 
-/// Names the `action` that failed.
-pub fn check<T>(action: &str, result: Result<T, DriverError>) -> Result<T> {
-    result.map_err(|DriverError(code)| {
-        let kind =
-            if code == sys::CUresult::CUDA_ERROR_OUT_OF_MEMORY { ErrorKind::OutOfMemory } else { ErrorKind::Driver };
-        Error::new(kind, format!("CUDA could not {action}: {code:?}"))
-    })
-}
+use foldwork_core::Result;
+use foldwork_gpu::OnDemand;
+
+use crate::api::driver::{STREAM_NON_BLOCKING, code};
+use crate::api::{Handle, output};
+use crate::driver::{check, cuda};
 
 pub struct Context {
-    device: sys::CUdevice,
-    handle: sys::CUcontext,
-    stream: sys::CUstream,
+    device: i32,
+    pub held: OnDemand<Held>,
+}
+
+pub struct Held {
+    device: i32,
+    handle: Handle,
+    stream: Handle,
 }
 
 // SAFETY: a context may be current on many threads, and a stream may be used from all of them.
-unsafe impl Send for Context {}
+unsafe impl Send for Held {}
 // SAFETY: as above, and the driver does its own locking.
-unsafe impl Sync for Context {}
+unsafe impl Sync for Held {}
+
+/// A stream of the current context.
+pub fn new_stream() -> Result<Handle> {
+    // SAFETY: the pointer is to a local.
+    check("create a stream", output(|stream| unsafe { cuda().cuStreamCreate(stream, STREAM_NON_BLOCKING) }))
+}
+
+impl Held {
+    fn new(device: i32) -> Result<Self> {
+        // SAFETY: `device` came from the driver, and `drop` releases the context.
+        let retained = output(|context| unsafe { cuda().cuDevicePrimaryCtxRetain(context, device) });
+        let mut held = Self { device, handle: check("open the device", retained)?, stream: ptr::null_mut() };
+        held.enter()?;
+        held.stream = new_stream()?;
+        Ok(held)
+    }
+
+    fn enter(&self) -> Result<Handle> {
+        // SAFETY: the context is retained.
+        check("enter its context", unsafe { cuda().cuCtxSetCurrent(self.handle) }).map(|()| self.stream)
+    }
+
+    /// An error if the context is lost. It does not wait.
+    pub fn health(&self) -> Result<()> {
+        let stream = self.enter()?;
+        // SAFETY: the stream is ours and alive.
+        match unsafe { cuda().cuStreamQuery(stream) } {
+            Err(code::NOT_READY) => Ok(()),
+            status => check("finish its work", status),
+        }
+    }
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        // SAFETY: both were acquired in `new` and have no other user. A failure leaves nothing to do.
+        unsafe {
+            if !self.stream.is_null() {
+                let _ = self.enter().map(|stream| cuda().cuStreamDestroy_v2(stream));
+            }
+            let _ = cuda().cuDevicePrimaryCtxRelease_v2(self.device);
+        }
+    }
+}
 
 impl Context {
-    pub fn new(device: sys::CUdevice) -> Result<Self> {
-        // SAFETY: `device` came from the driver, and `drop` releases the context.
-        let handle = check("open the device", unsafe { cuda::primary_ctx::retain(device) })?;
-        let mut context = Self { device, handle, stream: std::ptr::null_mut() };
-        context.enter()?;
-        context.stream = check("create a stream", cuda::stream::create(cuda::stream::StreamKind::NonBlocking))?;
-        Ok(context)
+    pub fn new(device: i32) -> Self {
+        Self { device, held: OnDemand::new(move || Held::new(device)) }
     }
 
     /// Makes the context current on this thread, and returns the stream.
-    pub fn enter(&self) -> Result<sys::CUstream> {
-        // SAFETY: the context is retained.
-        check("enter its context", unsafe { cuda::ctx::set_current(self.handle) }).map(|()| self.stream)
+    pub fn enter(&self) -> Result<Handle> {
+        self.held.get()?.enter()
     }
 
-    pub fn handles(&self) -> [*mut std::ffi::c_void; 2] {
-        [self.handle.cast(), self.stream.cast()]
+    pub fn handles(&self) -> Result<[Handle; 2]> {
+        self.held.get().map(|held| [held.handle, held.stream])
     }
 
     /// The device's number.
@@ -51,24 +91,6 @@ impl Context {
     pub fn wait(&self) -> Result<()> {
         let stream = self.enter()?;
         // SAFETY: the stream is ours and alive.
-        check("finish its work", unsafe { cuda::stream::synchronize(stream) })
+        check("finish its work", unsafe { cuda().cuStreamSynchronize(stream) })
     }
-}
-
-impl Drop for Context {
-    fn drop(&mut self) {
-        // SAFETY: both were acquired in `new` and have no other user. A failure leaves nothing to do.
-        unsafe {
-            if !self.stream.is_null() {
-                let _ = self.enter().map(|stream| cuda::stream::destroy(stream));
-            }
-            let _ = cuda::primary_ctx::release(self.device);
-        }
-    }
-}
-
-/// `error`, followed by the text that the driver has left in `log`.
-pub(crate) fn with_log(error: &Error, log: &[u8]) -> Error {
-    let log = std::ffi::CStr::from_bytes_until_nul(log).unwrap_or_default().to_string_lossy();
-    Error::new(error.kind(), format!("{error}\n{log}").trim_end())
 }

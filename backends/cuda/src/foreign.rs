@@ -1,15 +1,17 @@
 //! Working with what other code made: streams, memory, kernels and buffers of OpenGL.
 
 use std::any::Any;
-use std::ffi::{CString, c_uint, c_void};
+use std::ffi::{CString, c_void};
 use std::sync::Arc;
 
-use cudarc::driver::{result as cuda, sys};
 use foldwork_core::internal as core;
 use foldwork_core::{Error, ErrorKind, Result};
 use foldwork_gpu::{Argument, Custom, Launcher, Parameter, SharedBuffer, native, refusal};
 
-use crate::context::{Context, check};
+use crate::api::driver::{EVENT_DISABLE_TIMING, attribute, code};
+use crate::api::{Handle, output};
+use crate::context::Context;
+use crate::driver::{check, cuda};
 use crate::module::{Function, Module};
 use crate::{Cuda, Memory};
 
@@ -18,7 +20,7 @@ const TELLS_PARAMETERS: i32 = 12_040;
 
 impl Cuda {
     /// The primary context and Foldwork's stream in it.
-    pub fn handles(&self) -> [*mut c_void; 2] {
+    pub fn handles(&self) -> Result<[*mut c_void; 2]> {
         self.context.handles()
     }
 
@@ -28,13 +30,11 @@ impl Cuda {
     /// Both must be streams of this device's primary context.
     pub unsafe fn order(&self, first: *mut c_void, then: *mut c_void) -> Result<()> {
         self.context.enter()?;
-        let event = check("create an event", cuda::event::create(sys::CUevent_flags::CU_EVENT_DISABLE_TIMING))?;
         // SAFETY: the caller vouches for the streams. The driver keeps an event that is still waited for.
         unsafe {
-            let wait =
-                |()| cuda::stream::wait_event(then.cast(), event, sys::CUevent_wait_flags::CU_EVENT_WAIT_DEFAULT);
-            let ordered = cuda::event::record(event, first.cast()).and_then(wait);
-            check("order two streams", ordered.and(cuda::event::destroy(event)))
+            let event = check("create an event", output(|event| cuda().cuEventCreate(event, EVENT_DISABLE_TIMING)))?;
+            let ordered = cuda().cuEventRecord(event, first).and_then(|()| cuda().cuStreamWaitEvent(then, event, 0));
+            check("order two streams", ordered.and(cuda().cuEventDestroy_v2(event)))
         }
     }
 
@@ -62,16 +62,15 @@ impl Cuda {
             })?;
         let parameter = |position| {
             let (mut offset, mut size) = (0, 0);
-            // SAFETY: the driver has this function, and the pointers are to locals. It refuses a position beyond the
-            // last.
-            unsafe { sys::cuFuncGetParamInfo(function.handle, position, &mut offset, &mut size) }.result().ok()?;
+            // SAFETY: the pointers are to locals. The driver refuses a position beyond the last.
+            unsafe { cuda().cuFuncGetParamInfo(function.handle, position, &mut offset, &mut size) }.ok()?;
             Some(Parameter::Bytes(size))
         };
         let parameters = (0..).map_while(parameter).collect();
-        let attribute = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK;
         // SAFETY: the function is loaded.
-        let max_threads =
-            check("query a kernel", unsafe { cuda::function::get_function_attribute(function.handle, attribute) })?;
+        let query =
+            |count| unsafe { cuda().cuFuncGetAttribute(count, attribute::FUNCTION_MAX_THREADS, function.handle) };
+        let max_threads = check("query a kernel", output(query))?;
         Ok(Custom { parameters, max_threads: max_threads as usize, launcher: Box::new(function) })
     }
 
@@ -80,17 +79,10 @@ impl Cuda {
     /// # Safety
     /// The buffer's OpenGL context must be current, and outlive the result.
     pub unsafe fn share(&self, buffer: u32) -> Result<Box<dyn SharedBuffer>> {
-        type Register = unsafe extern "C" fn(*mut sys::CUgraphicsResource, c_uint, c_uint) -> sys::CUresult;
         self.context.enter()?;
-        let mut resource = std::ptr::null_mut();
-        // SAFETY: the library is loaded, and this is the function's type in `cudaGL.h`. The caller vouches for the
-        // context.
-        unsafe {
-            let register = sys::culib().get::<Register>(b"cuGraphicsGLRegisterBuffer");
-            let register =
-                register.map_err(|_| Error::new(ErrorKind::Unsupported, "the driver does not know OpenGL"))?;
-            check("share a buffer with OpenGL", register(&mut resource, buffer, 0).result())?;
-        }
+        // SAFETY: the caller vouches for the context.
+        let registered = output(|resource| unsafe { cuda().cuGraphicsGLRegisterBuffer(resource, buffer, 0) });
+        let resource = check("share a buffer with OpenGL", registered)?;
         Ok(Box::new(Registered { resource, context: self.context.clone() }))
     }
 }
@@ -107,7 +99,7 @@ impl Launcher for Function {
 }
 
 struct Registered {
-    resource: sys::CUgraphicsResource,
+    resource: Handle,
     context: Arc<Context>,
 }
 
@@ -117,18 +109,15 @@ impl SharedBuffer for Registered {
         let (mut resource, mut to, mut size) = (self.resource, 0, 0);
         // SAFETY: the resource is registered, and both ranges are checked. Unmapping orders OpenGL after the stream.
         unsafe {
-            check("map a buffer of OpenGL", sys::cuGraphicsMapResources(1, &mut resource, stream).result())?;
-            let copied =
-                sys::cuGraphicsResourceGetMappedPointer_v2(&mut to, &mut size, resource).result().and_then(|()| {
-                    if size < bytes {
-                        return sys::CUresult::CUDA_ERROR_INVALID_VALUE.result();
-                    }
-                    cuda::memcpy_dtod_async(to, from, bytes, stream)
-                });
-            check(
-                "write a buffer of OpenGL",
-                copied.and(sys::cuGraphicsUnmapResources(1, &mut resource, stream).result()),
-            )
+            check("map a buffer of OpenGL", cuda().cuGraphicsMapResources(1, &mut resource, stream))?;
+            let copied = cuda().cuGraphicsResourceGetMappedPointer_v2(&mut to, &mut size, resource).and_then(|()| {
+                if size < bytes {
+                    Err(code::INVALID_VALUE)
+                } else {
+                    cuda().cuMemcpyDtoDAsync_v2(to, from, bytes, stream)
+                }
+            });
+            check("write a buffer of OpenGL", copied.and(cuda().cuGraphicsUnmapResources(1, &mut resource, stream)))
         }
     }
 }
@@ -136,6 +125,6 @@ impl SharedBuffer for Registered {
 impl Drop for Registered {
     fn drop(&mut self) {
         // SAFETY: the resource is ours, and the stream has finished with it. A failure leaves nothing to do.
-        let _ = self.context.wait().map(|()| unsafe { sys::cuGraphicsUnregisterResource(self.resource) });
+        let _ = self.context.wait().map(|()| unsafe { cuda().cuGraphicsUnregisterResource(self.resource) });
     }
 }

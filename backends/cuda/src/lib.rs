@@ -1,7 +1,9 @@
 //! Foldwork's CUDA driver. It loads `libcuda` and NVRTC at run time, and works in each device's primary context.
 
+mod api;
 mod blas;
 mod context;
+mod driver;
 mod foreign;
 mod graph;
 mod link;
@@ -12,14 +14,16 @@ mod nvrtc;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
+use api::driver::attribute;
+use api::output;
 use blas::Blas;
-use context::{Context, check};
-use cudarc::driver::sys::CUdevice_attribute as Attribute;
-use cudarc::driver::{result as cuda, sys};
+use context::{Context, Held};
+pub use driver::count;
+use driver::{check, cuda, text};
 use foldwork_core::internal::ir::Ty;
-use foldwork_core::internal::{Blocks, Description, Span};
+use foldwork_core::internal::{Blocks, Description, Purpose, Span};
 use foldwork_core::{DeviceKind, Error, ErrorKind, Result};
-use foldwork_gpu::{Action, Dialect, Driver, Gpu, Linked, Target};
+use foldwork_gpu::{Action, Dialect, Driver, Gpu, Linked, Target, USUAL_WATCHDOG};
 use graph::Graph;
 pub use memory::Memory;
 use memory::Stage;
@@ -37,6 +41,8 @@ pub const TARGET: Target = Target {
     longest_function: foldwork_gpu::LONGEST_FUNCTION,
     is_nvidia: true,
     has_tensor_cores: true,
+    units: 1,
+    watchdog: None,
 };
 
 const MAILBOX_BYTES: usize = 4096;
@@ -45,54 +51,43 @@ fn unavailable(cause: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::DeviceUnavailable, cause)
 }
 
-/// The number of CUDA devices. A missing or stub driver has none; one that is there but broken is an error.
-pub fn count() -> Result<usize> {
-    // SAFETY: this only tries to load NVIDIA's library.
-    if !unsafe { sys::is_culib_present() } {
-        return Ok(0);
-    }
-    match cuda::init().and_then(|()| cuda::device::get_count()) {
-        Ok(count) => Ok(count as usize),
-        Err(error) => match error.0 {
-            sys::CUresult::CUDA_ERROR_NO_DEVICE | sys::CUresult::CUDA_ERROR_STUB_LIBRARY => Ok(0),
-            code => Err(unavailable(format!(
-                "the NVIDIA driver does not start ({code:?}); reinstall it, or reboot after an update"
-            ))),
-        },
-    }
-}
-
 /// One CUDA device.
 pub struct Cuda {
     description: Description,
+    target: Target,
     context: Arc<Context>,
     compiler: Compiler,
     /// Such as 12040 for CUDA 12.4.
     driver_version: i32,
-    /// It is loaded when it is first wanted.
-    blas: OnceLock<Blas>,
+    /// It is loaded when it is first wanted, if there is one that starts.
+    blas: OnceLock<Option<Blas>>,
     /// Small reads pass through it. The driver waits for a copy to ordinary memory itself, so that takes two waits.
-    mailbox: Mutex<Stage>,
+    mailbox: Mutex<Option<Stage>>,
 }
 
-/// Opens the device `ordinal`, which must be below [`count`].
+/// Opens the device `ordinal`, which must be below [`count`]. It takes no context yet.
 pub fn open(ordinal: usize) -> Result<Gpu<Cuda>> {
-    let device = check("find the device", cuda::device::get(ordinal as i32))?;
-    let hardware = check("name the device", cuda::device::get_name(device))?;
-    let unusable = |cause: Error| unavailable(format!("cuda:{ordinal} ({hardware}) cannot be used: {cause}"));
-    // SAFETY: `device` came from the driver.
-    let attribute = |attribute| check("query the device", unsafe { cuda::device::get_attribute(device, attribute) });
-    let architecture = 10 * attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?
-        + attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
-    let mut version = 0;
+    const QUERY: &str = "query the device";
+    let mut name = [0; 256];
+    // SAFETY: the pointers are to locals, and the name has the room that is given.
+    let (device, memory, driver_version) = unsafe {
+        let device = check("find the device", output(|device| cuda().cuDeviceGet(device, ordinal as i32)))?;
+        check("name the device", cuda().cuDeviceGetName(name.as_mut_ptr(), name.len() as i32, device))?;
+        let memory = check(QUERY, output(|bytes| cuda().cuDeviceTotalMem_v2(bytes, device)))?;
+        (device, memory, check("query its version", output(|version| cuda().cuDriverGetVersion(version)))?)
+    };
     // SAFETY: the pointer is to a local.
-    check("query its version", unsafe { sys::cuDriverGetVersion(&mut version) }.result())?;
-    let compiler = Compiler::new(architecture).map_err(unusable)?;
-    compiler.suits_driver(version / 1000).map_err(unusable)?;
-    let context = Arc::new(Context::new(device).map_err(unusable)?);
-    let mailbox = Mutex::new(Stage::new(&context, MAILBOX_BYTES).map_err(unusable)?);
-    // SAFETY: `device` came from the driver.
-    let memory = check("query the device", unsafe { cuda::device::total_mem(device) })?;
+    let query =
+        |attribute| check(QUERY, output(|value| unsafe { cuda().cuDeviceGetAttribute(value, attribute, device) }));
+    let ([major, minor], hardware) = (attribute::COMPUTE_CAPABILITY.map(query), text(&name));
+    let compiler = Compiler::for_driver(10 * major? + minor?, driver_version / 1000)
+        .map_err(|cause| unavailable(format!("cuda:{ordinal} ({hardware}) cannot be used: {cause}")))?;
+    let target = Target {
+        has_tensor_cores: compiler.architecture() >= 90,
+        units: query(attribute::MULTIPROCESSOR_COUNT)? as u32,
+        watchdog: (query(attribute::KERNEL_EXEC_TIMEOUT)? != 0).then_some(USUAL_WATCHDOG),
+        ..TARGET
+    };
     let description = Description {
         name: format!("cuda:{ordinal}"),
         hardware,
@@ -102,7 +97,16 @@ pub fn open(ordinal: usize) -> Result<Gpu<Cuda>> {
         memory,
         largest_buffer: memory,
     };
-    Ok(Gpu::new(Cuda { description, context, compiler, driver_version: version, blas: OnceLock::new(), mailbox }))
+    let (context, (blas, mailbox)) = (Arc::new(Context::new(device)), Default::default());
+    Ok(Gpu::new(Cuda { description, target, context, compiler, driver_version, blas, mailbox }))
+}
+
+impl Cuda {
+    /// A lack of memory is not kept, since some may be freed before the next try.
+    fn blas(&self) -> Result<Option<&Blas>> {
+        let load = || Blas::new(&self.context, self.compiler.version()).map(|new| self.blas.get_or_init(|| new));
+        self.blas.get().map_or_else(load, Ok).map(Option::as_ref)
+    }
 }
 
 impl Driver for Cuda {
@@ -116,7 +120,11 @@ impl Driver for Cuda {
     }
 
     fn target(&self) -> Target {
-        Target { has_tensor_cores: self.compiler.architecture() >= 90, ..TARGET }
+        self.target
+    }
+
+    fn readiness(&self, purpose: Purpose) -> Result<()> {
+        self.context.held.readiness(purpose, Held::health)
     }
 
     fn allocate(&self, bytes: usize) -> Result<Memory> {
@@ -124,29 +132,33 @@ impl Driver for Cuda {
     }
 
     fn upload(&self, to: &Memory, bytes: &[u8]) -> Result<()> {
-        let stream = self.context.enter()?;
+        let (stream, to) = (self.context.enter()?, to.range(0, bytes.len()));
         // SAFETY: the range is checked, and `bytes` outlives the copy because of the wait.
-        check("copy to the device", unsafe { cuda::memcpy_htod_async(to.range(0, bytes.len()), bytes, stream) })?;
+        check("copy to the device", unsafe { cuda().cuMemcpyHtoDAsync_v2(to, bytes.as_ptr(), bytes.len(), stream) })?;
         self.wait()
     }
 
     fn fill(&self, memory: &Memory, words: Range<usize>, value: u32) -> Result<()> {
         let (stream, first) = (self.context.enter()?, memory.range(4 * words.start, 4 * words.len()));
         // SAFETY: the range is checked.
-        check("clear memory", unsafe { sys::cuMemsetD32Async(first, value, words.len(), stream) }.result())
+        check("clear memory", unsafe { cuda().cuMemsetD32Async(first, value, words.len(), stream) })
     }
 
     fn download(&self, from: &Memory, offset: usize, bytes: &mut [u8]) -> Result<()> {
         if bytes.len() <= MAILBOX_BYTES
             && let Some(mut mailbox) = self.mailbox.try_lock()
         {
+            let stage = mailbox.take().map_or_else(|| self.stage(MAILBOX_BYTES), Ok)?;
             return mailbox
+                .insert(stage)
                 .fetch(Span { memory: from, offset, bytes: bytes.len() })
                 .map(|got| bytes.copy_from_slice(got));
         }
         let (stream, from) = (self.context.enter()?, from.range(offset, bytes.len()));
         // SAFETY: the range is checked, and `bytes` outlives the copy because of the wait.
-        check("copy from the device", unsafe { cuda::memcpy_dtoh_async(bytes, from, stream) })?;
+        check("copy from the device", unsafe {
+            cuda().cuMemcpyDtoHAsync_v2(bytes.as_mut_ptr(), from, bytes.len(), stream)
+        })?;
         self.wait()
     }
 
@@ -165,7 +177,7 @@ impl Driver for Cuda {
     fn copy(&self, from: (&Memory, usize), to: (&Memory, usize), bytes: usize) -> Result<()> {
         let (stream, from, to) = (self.context.enter()?, from.0.range(from.1, bytes), to.0.range(to.1, bytes));
         // SAFETY: both ranges are checked.
-        check("copy on the device", unsafe { cuda::memcpy_dtod_async(to, from, bytes, stream) })
+        check("copy on the device", unsafe { cuda().cuMemcpyDtoDAsync_v2(to, from, bytes, stream) })
     }
 
     fn toolchain(&self) -> String {
@@ -217,15 +229,11 @@ impl Driver for Cuda {
     }
 
     fn can_multiply(&self) -> bool {
-        Blas::is_present()
+        !matches!(self.blas(), Ok(None))
     }
 
     fn multiply(&self, ty: Ty, extent: ([usize; 4], Blocks), buffers: [&Memory; 3]) -> Result<()> {
-        // A failure is not kept, since memory may be freed before the next try.
-        let blas = match self.blas.get() {
-            Some(blas) => blas,
-            None => Blas::new(self.context.clone()).map(|new| self.blas.get_or_init(|| new))?,
-        };
+        let blas = self.blas()?.ok_or_else(|| Error::new(ErrorKind::Driver, "cuBLAS does not start"))?;
         blas.multiply(ty, extent, buffers)
     }
 }

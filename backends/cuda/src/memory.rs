@@ -3,16 +3,18 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use cudarc::driver::{result as cuda, sys};
 use foldwork_core::internal::Span;
 use foldwork_core::{Error, ErrorKind, Result};
 use foldwork_gpu::await_copy;
 
-use crate::context::{Context, check};
+use crate::api::driver::{attribute, code};
+use crate::api::{Handle, output};
+use crate::context::{Context, new_stream};
+use crate::driver::{check, cuda};
 
 /// An allocation on a CUDA device.
 pub struct Memory {
-    pub(crate) pointer: sys::CUdeviceptr,
+    pub(crate) pointer: u64,
     bytes: usize,
     context: Arc<Context>,
     /// What frees it, if other code allocated it.
@@ -23,7 +25,7 @@ impl Memory {
     pub(crate) fn new(context: &Arc<Context>, bytes: usize) -> Result<Self> {
         context.enter()?;
         // SAFETY: the context is current.
-        let pointer = check("allocate", unsafe { cuda::malloc_sync(bytes) })?;
+        let pointer = check("allocate", output(|pointer| unsafe { cuda().cuMemAlloc_v2(pointer, bytes) }))?;
         Ok(Self { pointer, bytes, context: context.clone(), owner: None })
     }
 
@@ -34,22 +36,11 @@ impl Memory {
         bytes: usize,
         owner: Box<dyn Any + Send + Sync>,
     ) -> Result<Self> {
-        use sys::CUpointer_attribute as Attribute;
         context.enter()?;
-        let attribute = |attribute| {
-            let mut value = 0u64;
-            // SAFETY: none of the attributes asked for has more than eight bytes.
-            unsafe { sys::cuPointerGetAttribute((&raw mut value).cast(), attribute, pointer) }
-                .result()
-                .ok()
-                .map(|()| value)
-        };
-        let found = [
-            Attribute::CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
-            Attribute::CU_POINTER_ATTRIBUTE_RANGE_SIZE,
-            Attribute::CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
-        ];
-        let flaw = match found.map(attribute) {
+        // SAFETY: none of the attributes asked for has more than eight bytes.
+        let query = |attribute| output(|value| unsafe { cuda().cuPointerGetAttribute(value, attribute, pointer) }).ok();
+        let found = [attribute::POINTER_RANGE_START, attribute::POINTER_RANGE_SIZE, attribute::POINTER_DEVICE_ORDINAL];
+        let flaw = match found.map(query) {
             _ if !pointer.is_multiple_of(foldwork_gpu::VECTOR_BYTES as u64) => "is not aligned to 16 bytes".into(),
             [Some(_), Some(_), Some(device)] if device != context.ordinal() => format!("is on cuda:{device}"),
             [Some(start), Some(size), Some(_)] if bytes as u64 > start + size - pointer => {
@@ -69,7 +60,7 @@ impl Memory {
         self.pointer
     }
 
-    pub(crate) fn range(&self, offset: usize, bytes: usize) -> sys::CUdeviceptr {
+    pub(crate) fn range(&self, offset: usize, bytes: usize) -> u64 {
         assert!(offset + bytes <= self.bytes, "a copy leaves its buffer");
         self.pointer + offset as u64
     }
@@ -79,7 +70,7 @@ impl Drop for Memory {
     fn drop(&mut self) {
         if self.context.wait().is_ok() && self.owner.is_none() {
             // SAFETY: the pointer is ours and the stream has finished with it. A failure leaves nothing to do.
-            let _ = unsafe { cuda::free_sync(self.pointer) };
+            let _ = unsafe { cuda().cuMemFree_v2(self.pointer) };
         }
     }
 }
@@ -88,7 +79,7 @@ impl Drop for Memory {
 pub struct Stage {
     start: *mut u8,
     bytes: usize,
-    stream: sys::CUstream,
+    stream: Handle,
     context: Arc<Context>,
 }
 
@@ -98,11 +89,10 @@ unsafe impl Send for Stage {}
 impl Stage {
     pub(crate) fn new(context: &Arc<Context>, bytes: usize) -> Result<Self> {
         context.enter()?;
-        let stream = check("create a stream", cuda::stream::create(cuda::stream::StreamKind::NonBlocking))?;
-        let mut stage = Self { start: std::ptr::null_mut(), bytes, stream, context: context.clone() };
+        let mut stage = Self { start: std::ptr::null_mut(), bytes, stream: new_stream()?, context: context.clone() };
         // SAFETY: the context is current, and the new memory has that many bytes.
         unsafe {
-            stage.start = check("pin host memory", cuda::malloc_host(bytes, 0))?.cast();
+            stage.start = check("pin host memory", output(|start| cuda().cuMemHostAlloc(start, bytes, 0)))?;
             stage.start.write_bytes(0, bytes);
         }
         Ok(stage)
@@ -113,9 +103,9 @@ impl Stage {
         self.context.enter()?;
         let started = self.start(self.stream, spans, to_device);
         // SAFETY: the stream is ours and alive.
-        let is_under_way = || unsafe { sys::cuStreamQuery(self.stream) } == sys::CUresult::CUDA_ERROR_NOT_READY;
+        let is_under_way = || unsafe { cuda().cuStreamQuery(self.stream) } == Err(code::NOT_READY);
         // SAFETY: as above.
-        let wait = || check("finish a copy", unsafe { cuda::stream::synchronize(self.stream) });
+        let wait = || check("finish a copy", unsafe { cuda().cuStreamSynchronize(self.stream) });
         started.and(await_copy(spans, is_under_way, wait))
     }
 
@@ -126,16 +116,18 @@ impl Stage {
     }
 
     /// Starts copies on a `stream` of the current context, for which the caller must wait.
-    fn start(&mut self, stream: sys::CUstream, spans: &[Span<Memory>], to_device: bool) -> Result<()> {
+    fn start(&mut self, stream: Handle, spans: &[Span<Memory>], to_device: bool) -> Result<()> {
         let mut rest = self.as_mut();
         spans.iter().try_for_each(|span| {
-            let host = rest.split_off_mut(..span.bytes).expect("the stage has room for all");
+            let host = rest.split_off_mut(..span.bytes).expect("the stage has room for all").as_mut_ptr();
             let device = span.memory.range(span.offset, span.bytes);
             // SAFETY: both ranges are checked, and both callers wait for the copy.
             unsafe {
                 match to_device {
-                    true => check("copy to the device", cuda::memcpy_htod_async(device, host, stream)),
-                    false => check("copy from the device", cuda::memcpy_dtoh_async(host, device, stream)),
+                    true => check("copy to the device", cuda().cuMemcpyHtoDAsync_v2(device, host, span.bytes, stream)),
+                    false => {
+                        check("copy from the device", cuda().cuMemcpyDtoHAsync_v2(host, device, span.bytes, stream))
+                    }
                 }
             }
         })
@@ -153,8 +145,8 @@ impl Drop for Stage {
     fn drop(&mut self) {
         // SAFETY: both were acquired in `new`, and no copy is under way. A failure leaves nothing to do.
         let _ = self.context.enter().map(|_| unsafe {
-            let _ = cuda::stream::destroy(self.stream);
-            (!self.start.is_null()).then(|| cuda::free_host(self.start.cast()))
+            let _ = cuda().cuStreamDestroy_v2(self.stream);
+            (!self.start.is_null()).then(|| cuda().cuMemFreeHost(self.start))
         });
     }
 }

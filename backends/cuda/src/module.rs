@@ -3,14 +3,16 @@
 use std::ffi::{CString, c_void};
 use std::sync::Arc;
 
-use cudarc::driver::{result as cuda, sys};
 use foldwork_core::{Error, ErrorKind, Result};
 
-use crate::context::{Context, check, with_log};
+use crate::api::driver::jit;
+use crate::api::{Handle, output};
+use crate::context::Context;
+use crate::driver::{check, cuda, with_log};
 
 /// A cubin or PTX that has been loaded.
 pub struct Module {
-    handle: sys::CUmodule,
+    handle: Handle,
     context: Arc<Context>,
 }
 
@@ -23,26 +25,17 @@ impl Module {
     /// # Safety
     /// `image` must be a whole cubin, or text that ends in a zero byte.
     pub(crate) unsafe fn load(context: &Arc<Context>, image: &[u8]) -> Result<Arc<Self>> {
-        use sys::CUjit_option::{
-            CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, CU_JIT_OPTIMIZATION_LEVEL,
-        };
         context.enter()?;
         let (mut handle, mut log) = (std::ptr::null_mut(), [0u8; 4096]);
-        let mut options = [CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, CU_JIT_OPTIMIZATION_LEVEL];
+        let mut options = [jit::ERROR_LOG_BUFFER, jit::ERROR_LOG_BUFFER_SIZE, jit::OPTIMIZATION_LEVEL];
         let is_delicate = !image.starts_with(b"\x7fELF") && foldwork_gpu::has_long_calls(image);
         let (number, count) = (std::ptr::without_provenance_mut::<c_void>, 2 + u32::from(is_delicate));
         let mut values = [log.as_mut_ptr().cast(), number(log.len() - 1), number(1)];
         // SAFETY: the caller vouches for the image, and each option has its value.
         let loaded = unsafe {
-            sys::cuModuleLoadDataEx(
-                &mut handle,
-                image.as_ptr().cast(),
-                count,
-                options.as_mut_ptr(),
-                values.as_mut_ptr(),
-            )
+            cuda().cuModuleLoadDataEx(&mut handle, image.as_ptr(), count, options.as_mut_ptr(), values.as_mut_ptr())
         };
-        check("load a kernel", loaded.result()).map_err(|error| with_log(&error, &log))?;
+        check("load a kernel", loaded).map_err(|error| with_log(&error, &log))?;
         Ok(Arc::new(Self { handle, context: context.clone() }))
     }
 
@@ -51,21 +44,21 @@ impl Module {
             .map_err(|_| Error::new(ErrorKind::InvalidArgument, "a kernel's name has a zero byte"))?;
         self.context.enter()?;
         // SAFETY: the module is loaded.
-        let handle = check("find a kernel", unsafe { cuda::module::get_function(self.handle, name) })?;
-        Ok(Function { handle, module: self.clone() })
+        let found = output(|function| unsafe { cuda().cuModuleGetFunction(function, self.handle, name.as_ptr()) });
+        Ok(Function { handle: check("find a kernel", found)?, module: self.clone() })
     }
 }
 
 impl Drop for Module {
     fn drop(&mut self) {
         // SAFETY: the module is ours and the stream has finished with it. A failure leaves nothing to do.
-        let _ = self.context.wait().map(|()| unsafe { cuda::module::unload(self.handle) });
+        let _ = self.context.wait().map(|()| unsafe { cuda().cuModuleUnload(self.handle) });
     }
 }
 
 /// A kernel that is loaded on a CUDA device.
 pub struct Function {
-    pub(crate) handle: sys::CUfunction,
+    pub(crate) handle: Handle,
     module: Arc<Module>,
 }
 
@@ -87,7 +80,20 @@ impl Function {
         let mut args: Vec<*mut c_void> = args.map(|arg| arg.cast_mut().cast()).collect();
         // SAFETY: the caller vouches for the arguments, which the driver copies before it returns.
         check("launch a kernel", unsafe {
-            cuda::launch_kernel(self.handle, groups.into(), threads.into(), 0, stream, &mut args)
+            let ([gx, gy, gz], [tx, ty, tz]) = (groups, threads);
+            cuda().cuLaunchKernel(
+                self.handle,
+                gx,
+                gy,
+                gz,
+                tx,
+                ty,
+                tz,
+                0,
+                stream,
+                args.as_mut_ptr(),
+                std::ptr::null_mut(),
+            )
         })
     }
 }

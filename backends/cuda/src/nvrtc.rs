@@ -1,13 +1,19 @@
 //! Compiles CUDA C with NVRTC. It needs no GPU.
 
-use std::ffi::{CStr, CString};
+use std::ffi::CString;
+use std::ptr::{null, null_mut};
 
-use cudarc::nvrtc::result::{self as nvrtc, NvrtcError};
-use cudarc::nvrtc::sys;
 use foldwork_core::{Error, ErrorKind, Result};
 use rayon::prelude::*;
 
+use crate::api::nvrtc::{Nvrtc, files};
+use crate::api::{Handle, Status, output};
+use crate::driver::text;
 use crate::unavailable;
+
+/// The oldest version of CUDA that will do, and the oldest architectures that it and the next compile for.
+const OLDEST: i32 = 12;
+const OLDEST_ARCHITECTURES: [i32; 2] = [50, 75];
 
 /// These keep arithmetic as IEEE 754 and the source have it.
 const EXACT: [&str; 4] = ["--fmad=false", "--ftz=false", "--prec-div=true", "--prec-sqrt=true"];
@@ -19,6 +25,7 @@ const STACK_BYTES: usize = 8 << 20;
 
 /// NVRTC, set up for one architecture.
 pub struct Compiler {
+    library: Nvrtc,
     /// The major version of NVRTC.
     version: i32,
     minor: i32,
@@ -30,61 +37,98 @@ pub struct Compiler {
 /// All that decides what a source compiles to.
 impl std::fmt::Display for Compiler {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Self { version, minor, architecture, native } = self;
+        let Self { version, minor, architecture, native, .. } = self;
         write!(f, "NVRTC {version}.{minor} for {}_{architecture} {EXACT:?}", if *native { "sm" } else { "compute" })
     }
 }
 
-fn check<T>(result: Result<T, NvrtcError>) -> Result<T> {
-    result.map_err(|NvrtcError(code)| Error::new(ErrorKind::Driver, format!("NVRTC failed: {code:?}")))
+fn check<T>(result: Result<T, i32>) -> Result<T> {
+    result.map_err(|code| Error::new(ErrorKind::Driver, format!("NVRTC failed with error {code}")))
 }
 
-struct Program(sys::nvrtcProgram);
+struct Program<'a>(&'a Nvrtc, Handle);
 
-impl Drop for Program {
+impl Program<'_> {
+    /// # Safety
+    /// The functions must give the size of one output, and then that output.
+    unsafe fn fetch(
+        &self,
+        size: unsafe fn(&Nvrtc, Handle, *mut usize) -> Status,
+        get: unsafe fn(&Nvrtc, Handle, *mut u8) -> Status,
+    ) -> Result<Vec<u8>> {
+        // SAFETY: the program is alive, and the buffer has the size asked for.
+        unsafe {
+            let mut bytes = vec![0; check(output(|len| size(self.0, self.1, len)))?];
+            check(get(self.0, self.1, bytes.as_mut_ptr())).map(|()| bytes)
+        }
+    }
+}
+
+impl Drop for Program<'_> {
     fn drop(&mut self) {
         // SAFETY: the program is ours. A failure leaves nothing to do.
-        let _ = unsafe { nvrtc::destroy_program(self.0) };
+        let _ = unsafe { self.0.nvrtcDestroyProgram(&mut self.1) };
     }
 }
 
 impl Compiler {
-    /// A compiler for a compute capability, such as 90. The error says what to install.
+    /// A compiler for a compute capability, such as 90, whatever the driver.
     pub fn new(architecture: i32) -> Result<Self> {
-        // SAFETY: this only tries to load NVIDIA's library.
-        if !unsafe { sys::is_culib_present() } {
-            return Err(unavailable(
-                "NVRTC (libnvrtc) was not found; install the CUDA toolkit or the `nvidia-cuda-nvrtc` package, and put \
-                 its library folder on the library search path (LD_LIBRARY_PATH on Linux)",
-            ));
-        }
-        let (mut version, mut minor, mut count) = (0, 0, 0);
-        // SAFETY: the pointers are to locals.
-        check(unsafe { sys::nvrtcVersion(&mut version, &mut minor) }.result())?;
-        if version < 12 {
-            return Err(unavailable(format!("NVRTC {version}.{minor} is too old; install that of CUDA 12 or later")));
-        }
-        // SAFETY: the pointer is to a local.
-        check(unsafe { sys::nvrtcGetNumSupportedArchs(&mut count) }.result())?;
-        let mut known = vec![0; count as usize];
-        // SAFETY: the list has the length that NVRTC asked for.
-        check(unsafe { sys::nvrtcGetSupportedArchs(known.as_mut_ptr()) }.result())?;
-        match known.into_iter().filter(|&known| known <= architecture).max() {
-            Some(nearest) => Ok(Self { version, minor, architecture: nearest, native: nearest == architecture }),
-            None => Err(unavailable(format!(
-                "NVRTC {version}.{minor} no longer supports sm_{architecture}; install an older one"
-            ))),
-        }
+        Self::for_driver(architecture, i32::MAX)
     }
 
-    pub(crate) fn suits_driver(&self, driver: i32) -> Result<()> {
-        if self.version <= driver {
-            return Ok(());
+    /// The first NVRTC that suits the GPU, and a `driver` of this major version. The error says what to install.
+    pub(crate) fn for_driver(architecture: i32, driver: i32) -> Result<Self> {
+        if architecture < OLDEST_ARCHITECTURES[0] {
+            return Err(unavailable(format!(
+                "CUDA {OLDEST} no longer supports sm_{architecture}; use it through OpenCL"
+            )));
         }
-        let version = self.version;
+        if driver < OLDEST {
+            return Err(unavailable(format!(
+                "the driver is of CUDA {driver}; update it to one of CUDA {OLDEST} or later"
+            )));
+        }
+        let is_old = architecture < OLDEST_ARCHITECTURES[1] || driver == OLDEST;
+        let (version, package) =
+            if is_old { (OLDEST, "nvidia-cuda-nvrtc-cu12") } else { (OLDEST + 1, "nvidia-cuda-nvrtc") };
+        let mut flaws = Vec::new();
+        for library in files(version, cfg!(windows)).iter().filter_map(|file| Nvrtc::load(file)) {
+            match Self::of(library, architecture, driver).map_err(|flaw| flaw.to_string()) {
+                Ok(compiler) => return Ok(compiler),
+                Err(flaw) if flaws.contains(&flaw) => {}
+                Err(flaw) => flaws.push(flaw),
+            }
+        }
+        let found = if flaws.is_empty() { "NVRTC (libnvrtc) was not found".into() } else { flaws.join(", and ") };
+        let path = if cfg!(windows) { "PATH" } else { "LD_LIBRARY_PATH" };
         Err(unavailable(format!(
-            "NVRTC is of CUDA {version} and the driver of CUDA {driver}; update the driver, or install NVRTC {driver}"
+            "{found}; install the toolkit of CUDA {version} or the Python package `{package}`, and put its library folder on {path}"
         )))
+    }
+
+    fn of(library: Nvrtc, architecture: i32, driver: i32) -> Result<Self> {
+        let (mut version, mut minor) = (0, 0);
+        // SAFETY: the pointers are to locals.
+        check(unsafe { library.nvrtcVersion(&mut version, &mut minor) })?;
+        let unfit = |flaw: &str| unavailable(format!("NVRTC {version}.{minor} {flaw}"));
+        if version < OLDEST {
+            return Err(unfit("is too old"));
+        } else if version > driver {
+            return Err(unfit(&format!("is newer than the driver, which is of CUDA {driver}")));
+        }
+        // SAFETY: the pointer is to a local.
+        let mut known = vec![0; check(output(|count| unsafe { library.nvrtcGetNumSupportedArchs(count) }))? as usize];
+        // SAFETY: the list has the length that NVRTC asked for.
+        check(unsafe { library.nvrtcGetSupportedArchs(known.as_mut_ptr()) })?;
+        let nearest = known.into_iter().filter(|&known| known <= architecture).max();
+        let nearest = nearest.ok_or_else(|| unfit(&format!("no longer supports sm_{architecture}")))?;
+        Ok(Self { library, version, minor, architecture: nearest, native: nearest == architecture })
+    }
+
+    /// The major version of CUDA that it is of.
+    pub(crate) fn version(&self) -> i32 {
+        self.version
     }
 
     /// The architecture that it compiles for, such as 90 for `sm_90`.
@@ -127,30 +171,28 @@ impl Compiler {
     }
 
     fn compile_with(&self, source: &str, options: &[&str]) -> Result<Vec<u8>> {
-        let source = CString::new(source).expect("the source has no zero byte");
-        let program = Program(check(nvrtc::create_program(&source, None))?);
+        let (library, c_string) = (&self.library, |text: &str| CString::new(text).expect("it has no zero byte"));
         let architecture =
             format!("--gpu-architecture={}_{}", if self.native { "sm" } else { "compute" }, self.architecture);
         let options = [&EXACT[..], &[&architecture, "--disable-warnings"], options].concat();
-        // SAFETY: the program is alive until the end of this function, and each buffer has the size asked for.
+        let (source, options) = (c_string(source), Vec::from_iter(options.into_iter().map(c_string)));
+        let pointers = Vec::from_iter(options.iter().map(|option| option.as_ptr()));
+        // SAFETY: the texts outlive the program, and each output is fetched with its own size.
         unsafe {
-            if let Err(NvrtcError(code)) = nvrtc::compile_program(program.0, &options) {
-                let log = check(nvrtc::get_program_log(program.0))?;
-                let log = CStr::from_ptr(log.as_ptr()).to_string_lossy();
+            let create =
+                |program| library.nvrtcCreateProgram(program, source.as_ptr(), null(), 0, null_mut(), null_mut());
+            let program = Program(library, check(output(create))?);
+            if let Err(code) = library.nvrtcCompileProgram(program.1, pointers.len() as i32, pointers.as_ptr()) {
+                let log = text(&program.fetch(Nvrtc::nvrtcGetProgramLogSize, Nvrtc::nvrtcGetProgramLog)?);
                 return Err(Error::new(
                     ErrorKind::Driver,
-                    format!("NVRTC could not compile a kernel ({code:?}):\n{log}"),
+                    format!("NVRTC could not compile a kernel (error {code}):\n{log}"),
                 ));
             }
-            if !self.native {
-                #[allow(clippy::unnecessary_cast, reason = "the sign of a C character depends on the processor")]
-                return Ok(check(nvrtc::get_ptx(program.0))?.into_iter().map(|byte| byte as u8).collect());
+            match self.native {
+                true => program.fetch(Nvrtc::nvrtcGetCUBINSize, Nvrtc::nvrtcGetCUBIN),
+                false => program.fetch(Nvrtc::nvrtcGetPTXSize, Nvrtc::nvrtcGetPTX),
             }
-            let mut size = 0;
-            check(sys::nvrtcGetCUBINSize(program.0, &mut size).result())?;
-            let mut image = vec![0u8; size];
-            check(sys::nvrtcGetCUBIN(program.0, image.as_mut_ptr().cast()).result())?;
-            Ok(image)
         }
     }
 }

@@ -3,11 +3,12 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use foldwork_core::internal::ir::Ty;
 use foldwork_core::internal::{
-    Backend, Blocks, Command, Compiled, Description, Kernel, Leg, Memory, Replay, Span, Steps, Teams, TileShape,
-    Unfused,
+    Backend, Blocks, Command, Compiled, Description, Kernel, Leg, Memory, Purpose, Replay, Span, Steps, Teams,
+    TileShape, Unfused,
 };
 use foldwork_core::{Error, ErrorKind, Result};
 
@@ -24,6 +25,10 @@ pub enum Dialect {
 
 /// The [`longest_function`](Target::longest_function) that suits the vendors' compilers, which take about twenty seconds for it.
 pub const LONGEST_FUNCTION: usize = 24_000;
+
+/// What to tell a user after a failure that a device does not recover from.
+pub const DEVICE_IS_LOST: &str =
+    "The device's arrays are lost, and it takes no more work; restart the process, or use another device";
 
 /// A device's language and limits.
 #[derive(Clone, Copy, Debug)]
@@ -43,6 +48,10 @@ pub struct Target {
     pub is_nvidia: bool,
     /// Whether a warp can multiply tiles of `f64`. A device is probed before that is relied on.
     pub has_tensor_cores: bool,
+    /// Its multiprocessors.
+    pub units: u32,
+    /// How long a launch may take, if the system stops longer ones.
+    pub watchdog: Option<Duration>,
 }
 
 /// Allocates, copies, compiles, launches and waits, on one queue that runs its work in order.
@@ -56,6 +65,11 @@ pub trait Driver: Sized + Send + Sync + 'static {
 
     fn description(&self) -> &Description;
     fn target(&self) -> Target;
+
+    fn readiness(&self, _purpose: Purpose) -> Result<()> {
+        Ok(())
+    }
+
     fn allocate(&self, bytes: usize) -> Result<Self::Memory>;
     fn upload(&self, to: &Self::Memory, bytes: &[u8]) -> Result<()>;
     /// Sets some of the `u32`s of a buffer to `value`, without waiting.
@@ -126,7 +140,7 @@ pub struct Gpu<D: Driver> {
     staging: Staging<D>,
     pub driver: Arc<D>,
     pub cache: Option<DiskCache>,
-    /// The driver's own, unless a test has lowered its limits.
+    /// The driver's own, unless the environment or a test has changed its limits.
     pub target: Target,
     /// Whether the tensor cores keep the bits, once they have been probed.
     pub(crate) has_exact_tiles: OnceLock<bool>,
@@ -149,6 +163,10 @@ pub fn native<D: Driver>(memory: &Memory) -> &D::Memory {
 impl<D: Driver> Backend for Gpu<D> {
     fn description(&self) -> &Description {
         self.driver.description()
+    }
+
+    fn readiness(&self, purpose: Purpose) -> Result<()> {
+        self.driver.readiness(purpose)
     }
 
     fn allocate(&self, bytes: usize) -> Result<Box<Memory>> {

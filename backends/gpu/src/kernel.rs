@@ -30,6 +30,9 @@ pub enum Word {
     FirstGroup,
     /// All its bits are set if the groups take their numbers backwards. The first group is then less their count.
     Direction,
+    /// The count of all the groups, and the step between their numbers in a scattered order.
+    Groups,
+    GroupStep,
     /// The code of fault site 0.
     FirstCode,
     /// The bits of a baked `f64`. An instruction has no room for them, and an argument is quicker to fetch than a
@@ -63,6 +66,8 @@ pub enum Effect {
     ThreadId,
     /// Gives the group's `u32` position in its launch.
     GroupId,
+    /// Gives the group's `u64` number among those of all the launches that an entry is started in.
+    GroupNumber(Order),
     Word(Word),
     /// Takes an index and gives 1, 2 or 4 consecutive values. The index is a multiple of their number.
     Load(Column),
@@ -93,6 +98,25 @@ pub enum Effect {
     Poll(Column),
     /// CUDA only. A store of one value.
     Publish(Column),
+}
+
+/// How groups take their numbers from their positions, which count on from the first group.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Order {
+    /// The position, exclusive-or the direction.
+    Straight,
+    /// The position times the step, modulo the count.
+    Scattered,
+}
+
+impl Order {
+    /// The first group, and the other words that it takes.
+    pub fn words(self) -> &'static [Word] {
+        match self {
+            Self::Straight => &[Word::FirstGroup, Word::Direction],
+            Self::Scattered => &[Word::FirstGroup, Word::GroupStep, Word::Groups],
+        }
+    }
 }
 
 /// A function that the host launches.
@@ -139,7 +163,14 @@ impl Entry {
 
     /// Whether its groups may take their numbers backwards.
     pub fn can_turn(&self) -> bool {
-        !self.has_user_loop() && !self.effects.iter().any(|effect| matches!(effect, Effect::Poll(_)))
+        let has_order = |effect: &Effect| matches!(effect, Effect::Poll(_) | Effect::GroupNumber(Order::Scattered));
+        !self.has_user_loop() && !self.effects.iter().any(has_order)
+    }
+
+    /// Has its groups take their numbers in a scattered order.
+    pub fn scatter_groups(&mut self) {
+        let numbers = self.effects.iter_mut().filter(|effect| matches!(effect, Effect::GroupNumber(_)));
+        numbers.for_each(|effect| *effect = Effect::GroupNumber(Order::Scattered));
     }
 
     pub fn shared_bytes(&self) -> usize {
@@ -163,9 +194,7 @@ impl Workgroup {
     }
 
     pub fn id(&self) -> Val<u64> {
-        let [first, direction] =
-            [Word::FirstGroup, Word::Direction].map(|word| self.value::<u64>(Effect::Word(word), &[]));
-        (first + self.value::<u32>(Effect::GroupId, &[]).cast::<u64>()) ^ direction
+        self.value(Effect::GroupNumber(Order::Straight), &[])
     }
 
     /// The first numbers that the skeleton passes.

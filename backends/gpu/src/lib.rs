@@ -12,6 +12,7 @@ mod driver;
 mod emulator;
 mod foreign;
 mod kernel;
+mod on_demand;
 mod printer;
 mod probe;
 mod program;
@@ -20,18 +21,21 @@ mod scratch;
 mod signature;
 mod skeleton;
 mod staging;
+mod watchdog;
 
 pub use disk_cache::DiskCache;
-pub use driver::{Dialect, Driver, Gpu, LONGEST_FUNCTION, Target, native};
+pub use driver::{DEVICE_IS_LOST, Dialect, Driver, Gpu, LONGEST_FUNCTION, Target, native};
 #[cfg(feature = "emulator")]
 pub use emulator::Emulator;
 use foldwork_core::Result;
 use foldwork_core::internal::Kernel;
 pub use foreign::{Argument, Custom, Launcher, Parameter, SharedBuffer, refusal};
 pub use kernel::VECTOR_BYTES;
+pub use on_demand::OnDemand;
 pub use printer::{has_long_calls, units};
 pub use replay::{Action, Linked};
 pub use staging::await_copy;
+pub use watchdog::{USUAL_WATCHDOG, WATCHDOG_REMEDY};
 
 /// The C source of `kernel` for a device like `target`.
 pub fn source(kernel: &Kernel, target: &Target) -> Result<String> {

@@ -14,6 +14,7 @@ use crate::kernel::{Effect, Global, Word};
 use crate::scratch::Batches;
 use crate::signature::Signature;
 use crate::skeleton::{Host, HostCode, Skeleton};
+use crate::watchdog::{Load, scattering_step};
 use crate::{DiskCache, printer, probe};
 
 /// A large GPU runs fewer threads all at once.
@@ -42,8 +43,10 @@ pub fn functions<D: Driver>(gpu: &Gpu<D>, source: &str, names: &[&str]) -> Resul
 
 pub fn compile<D: Driver>(gpu: &Gpu<D>, kernel: &Kernel) -> Result<Compiled> {
     let (driver, mut target, mut was_cached) = (gpu.driver.clone(), gpu.target, true);
+    // The library's launches cannot be cut short for a watchdog.
     if let Form::Contract(contraction) = &kernel.form
         && contraction.sizes.library
+        && target.watchdog.is_none()
         && driver.can_multiply()
     {
         let operands = [&kernel.feed, &contraction.right].map(|feed| feed.streams[0].0 as usize);
@@ -83,6 +86,7 @@ pub fn compile<D: Driver>(gpu: &Gpu<D>, kernel: &Kernel) -> Result<Compiled> {
         let program = Box::new(Loaded {
             driver,
             max_groups: target.max_groups,
+            load: Load::of(kernel, &target),
             went_forwards: gpu.went_forwards.clone(),
             entries: entries.map(Arc::new).collect(),
             host_code,
@@ -94,6 +98,8 @@ pub fn compile<D: Driver>(gpu: &Gpu<D>, kernel: &Kernel) -> Result<Compiled> {
 struct Loaded<D: Driver> {
     driver: Arc<D>,
     max_groups: u64,
+    /// If the device has a watchdog.
+    load: Option<Load>,
     went_forwards: Arc<AtomicBool>,
     entries: Vec<Arc<CompiledEntry<D>>>,
     host_code: HostCode,
@@ -119,8 +125,9 @@ pub struct Arguments<'a> {
     pub given: &'a [u64],
     pub tables: &'a [&'a [Buffer]],
     pub scratch: &'a [Buffer],
-    /// The number of groups, if they go backwards.
-    pub backwards: Option<u64>,
+    pub groups: u64,
+    /// Whether they go backwards.
+    pub turns: bool,
 }
 
 impl<'a> Arguments<'a> {
@@ -139,8 +146,10 @@ impl<'a> Arguments<'a> {
             Word::Param(position) => self.launch.params[position as usize],
             Word::Given(position) => self.given[position as usize],
             Word::Literal(bits) => bits,
-            Word::FirstGroup => first_group.wrapping_sub(self.backwards.unwrap_or(0)),
-            Word::Direction => self.backwards.map_or(0, |_| u64::MAX),
+            Word::FirstGroup => first_group.wrapping_sub(if self.turns { self.groups } else { 0 }),
+            Word::Direction => u64::from(self.turns).wrapping_neg(),
+            Word::Groups => self.groups,
+            Word::GroupStep => scattering_step(self.groups),
             Word::FirstCode => self.launch.faults.map_or(0, |(_, code)| code.into()),
         }
     }
@@ -157,9 +166,10 @@ impl<D: Driver> Host for Running<'_, D> {
     }
 
     fn start(&self, position: usize, groups: u64, given: &[u64], tables: &[&[Buffer]]) -> Result<()> {
-        let (Loaded { driver, max_groups, went_forwards, entries, .. }, launch) = (self.program, self.launch);
+        let (Loaded { driver, max_groups, load, went_forwards, entries, .. }, launch) = (self.program, self.launch);
         let CompiledEntry { function, signature, threads, can_turn, interleaved } = &*entries[position];
-        if let Some(recording) = launch.recording.filter(|_| signature.has_table) {
+        let mut pace = load.as_ref().and_then(|load| load.pace(launch, groups, *threads));
+        if let Some(recording) = launch.recording.filter(|_| signature.has_table || pace.is_some()) {
             recording.spoil();
             return Ok(());
         }
@@ -170,13 +180,12 @@ impl<D: Driver> Host for Running<'_, D> {
         if is_large {
             went_forwards.store(!turns, Relaxed);
         }
-        let arguments =
-            Arguments { launch, given, tables, scratch: &batches.buffers, backwards: turns.then_some(groups) };
+        let arguments = Arguments { launch, given, tables, scratch: &batches.buffers, groups, turns };
         let buffer = |global: Global| arguments.buffer(global);
         let packed: Vec<_> = signature.packed().iter().map(|used| (buffer(used.global), used.is_written)).collect();
         let arena = (!packed.is_empty()).then(|| Arena::pack(&**driver, launch, packed)).transpose()?;
 
-        for first_group in (0..groups).step_by(batches.groups as usize) {
+        let start_some = |first_group: u64, count: u64| {
             let mut words: Vec<u64> = signature.words.iter().map(|&word| arguments.word(word, first_group)).collect();
             let mut table = None;
             if signature.has_table {
@@ -184,17 +193,25 @@ impl<D: Driver> Host for Running<'_, D> {
                 table = Some(launch.device.upload(bytemuck::cast_slice(&std::mem::take(&mut words)))?);
             }
             let direct = signature.buffers[..signature.direct].iter().map(|used| buffer(used.global));
-            let count = (groups - first_group).min(batches.groups);
             if let Some(recording) = launch.recording {
                 recording.start(entries[position].clone(), count, direct, words);
-                continue;
+                return Ok(());
             }
             let buffers = direct.chain(&table).chain(arena.iter().map(|arena| &arena.buffer));
             let buffers: Vec<&D::Memory> = buffers.map(|buffer| native::<D>(buffer.memory())).collect();
             launch.device.count_launch();
             // SAFETY: the arguments follow the signature from which the function was printed. The planner vouches
             // for the lengths of the launch's buffers, and the host code for those of its tables.
-            unsafe { driver.launch(function, count, *threads, &buffers, &words) }?;
+            unsafe { driver.launch(function, count, *threads, &buffers, &words) }
+        };
+        let mut first = 0;
+        while first < groups {
+            let count = (groups - first).min(batches.groups).min(pace.as_ref().map_or(u64::MAX, |pace| pace.size));
+            match pace.as_mut().filter(|_| first + count < groups) {
+                Some(pace) => pace.time(count, || driver.wait(), || start_some(first, count))?,
+                None => start_some(first, count)?,
+            }
+            first += count;
         }
         arena.map_or(Ok(()), |arena| arena.unpack(&**driver))
     }

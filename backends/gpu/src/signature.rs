@@ -52,6 +52,7 @@ impl Signature {
             }
             Stmt::Effect { op, .. } => match entry.effects[op as usize] {
                 Effect::Word(word) => signature.note_word(word),
+                Effect::GroupNumber(order) => order.words().iter().for_each(|&word| signature.note_word(word)),
                 Effect::Load(column) | Effect::LoadWord(column) | Effect::Poll(column) => {
                     signature.note_column(column, true, false)
                 }

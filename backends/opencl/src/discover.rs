@@ -1,19 +1,17 @@
 //! Lists the OpenCL devices, and reads their limits.
 
 use std::ffi::c_void;
-use std::sync::Arc;
 
-use foldwork_core::internal::Description;
+use cl3::command_queue as commands;
+use cl3::context::CL_CONTEXT_PLATFORM;
+use foldwork_core::internal::{Description, Purpose};
 use foldwork_core::{DeviceKind, Error, ErrorKind, Result};
-use foldwork_gpu::{Dialect, Gpu, Target};
-use opencl3::command_queue::{self, CommandQueue};
-use opencl3::context::Context;
-use opencl3::context::context::{CL_CONTEXT_PLATFORM, retain_context};
+use foldwork_gpu::{Dialect, Driver, Gpu, OnDemand, Target, USUAL_WATCHDOG};
 use opencl3::device::{self, Device};
 use opencl3::platform::{Platform, get_platforms};
 use parking_lot::Mutex;
 
-use crate::queue::Queue;
+use crate::connection::{Connection, Origin, property, retained_queue};
 use crate::{OpenCl, check};
 
 /// A driver may add some local memory of its own to a kernel's.
@@ -46,19 +44,15 @@ pub fn find() -> Vec<Found> {
 /// # Safety
 /// `queue` must be a `cl_command_queue`.
 pub unsafe fn on_queue(queue: *mut c_void) -> Result<Gpu<OpenCl>> {
-    const QUERY: &str = "query a queue";
-    // SAFETY: the caller vouches for the queue. Each wrapper releases its handle, so that is retained.
-    let (queue, context, found) = unsafe {
-        check(QUERY, command_queue::retain_command_queue(queue))?;
-        let queue = CommandQueue::new(queue, 3);
-        let (context, device) = (check(QUERY, queue.context())?, Device::new(check(QUERY, queue.device())?));
-        check(QUERY, retain_context(context))?;
-        (queue, Context::wrap_cl_context(context, &device), Found::new(device))
-    };
-    if check(QUERY, queue.properties())? & command_queue::CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE != 0 {
+    // SAFETY: the contract is the same.
+    let queue = unsafe { retained_queue(queue) }?;
+    let properties =
+        check("query a queue", commands::get_command_queue_info(queue.get(), commands::CL_QUEUE_PROPERTIES))?;
+    if properties.to_ulong() & commands::CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE != 0 {
         return Err(Error::new(ErrorKind::InvalidArgument, "Foldwork needs a queue that runs its work in order"));
     }
-    found.open_with("opencl".into(), || Ok((context, queue)))
+    let found = Found::new(Device::new(property(&queue, commands::CL_QUEUE_DEVICE)?));
+    found.open_with("opencl".into(), Origin::Queue(queue))
 }
 
 impl OpenCl {
@@ -69,7 +63,7 @@ impl OpenCl {
     /// The handles must be of their kinds.
     pub unsafe fn sharing(&self, context: *mut c_void, display: (isize, *mut c_void)) -> Result<Gpu<Self>> {
         const QUERY: &str = "query the device";
-        let found = Found::new(Device::new(self.context.default_device()));
+        let found = Found::new(self.device);
         if !check(QUERY, found.device.extensions())?.split(' ').any(|name| name == "cl_khr_gl_sharing") {
             return Err(Error::new(
                 ErrorKind::Unsupported,
@@ -80,7 +74,7 @@ impl OpenCl {
         let pairs = [(GL_CONTEXT, context), display, (CL_CONTEXT_PLATFORM, platform)];
         let properties: Vec<isize> =
             pairs.into_iter().flat_map(|(name, value)| [name, value as isize]).chain([0]).collect();
-        found.open_with(self.description.name.clone(), || found.context_and_queue(&properties))
+        found.open_with(self.description.name.clone(), Origin::New(properties))
     }
 }
 
@@ -118,34 +112,28 @@ impl Found {
         (!flaws.is_empty()).then(|| flaws.join(", and "))
     }
 
-    /// Opens the device under the name `opencl:ordinal`.
+    /// Opens the device under the name `opencl:ordinal`. It takes no context yet.
     pub fn open(&self, ordinal: usize) -> Result<Gpu<OpenCl>> {
-        self.open_with(format!("opencl:{ordinal}"), || self.context_and_queue(&[]))
+        self.open_with(format!("opencl:{ordinal}"), Origin::New(Vec::new()))
     }
 
-    fn context_and_queue(&self, properties: &[isize]) -> Result<(Context, CommandQueue)> {
-        let context = Context::from_devices(&[self.device.id()], properties, None, std::ptr::null_mut());
-        let context = check("open the device", context)?;
-        check("create a queue", CommandQueue::create_default(&context, 0)).map(|queue| (context, queue))
-    }
-
-    fn open_with(
-        &self,
-        name: String,
-        connect: impl FnOnce() -> Result<(Context, CommandQueue)>,
-    ) -> Result<Gpu<OpenCl>> {
-        let hardware = self.hardware();
+    fn open_with(&self, name: String, origin: Origin) -> Result<Gpu<OpenCl>> {
+        let (hardware, is_plain) =
+            (self.hardware(), matches!(&origin, Origin::New(properties) if properties.is_empty()));
         let unusable =
             |cause| Error::new(ErrorKind::DeviceUnavailable, format!("{name} ({hardware}) cannot be used: {cause}"));
-        self.driver(name.clone(), hardware.clone(), connect).map(Gpu::new).map_err(unusable)
+        // What other code has made is joined now, while it is as the caller says.
+        let joined =
+            |driver: OpenCl| if is_plain { Ok(driver) } else { driver.readiness(Purpose::Work).map(|()| driver) };
+        self.driver(name.clone(), hardware.clone(), origin).and_then(joined).map(Gpu::new).map_err(unusable)
     }
 
-    fn driver(
-        &self,
-        name: String,
-        mut hardware: String,
-        connect: impl FnOnce() -> Result<(Context, CommandQueue)>,
-    ) -> Result<OpenCl> {
+    /// Only NVIDIA's driver tells. Any other GPU is taken to have one, as Windows, macOS and Linux's drivers for AMD and Intel set.
+    fn has_watchdog(&self) -> bool {
+        self.device.compute_kernel_exec_timeout_nv().map_or(self.is_gpu, |flag| flag != 0)
+    }
+
+    fn driver(&self, name: String, mut hardware: String, origin: Origin) -> Result<OpenCl> {
         const QUERY: &str = "query the device";
         let device = self.device;
         let version = check(QUERY, device.version())?;
@@ -191,6 +179,8 @@ impl Found {
             // The device's vendor is the card's, also under Mesa, PoCL or Microsoft's driver, whose compiler is Clang.
             is_nvidia: check(QUERY, platform.vendor())?.starts_with("NVIDIA"),
             has_tensor_cores: false,
+            units: check(QUERY, device.max_compute_units())?,
+            watchdog: self.has_watchdog().then_some(USUAL_WATCHDOG),
         };
         let memory = check(QUERY, device.global_mem_size())? as usize;
         let largest_buffer = memory.min(check(QUERY, device.max_mem_alloc_size())? as usize);
@@ -202,8 +192,6 @@ impl Found {
         let platform_version = check(QUERY, platform.version())?;
         let toolchain =
             [&platform_version, &version, &check(QUERY, device.driver_version())?, &hardware, build_options].join("\n");
-        let (context, queue) = connect()?;
-        let copies = || check("create a queue", CommandQueue::create_default(&context, 0)).map(Arc::new);
         Ok(OpenCl {
             description: Description {
                 name,
@@ -218,9 +206,8 @@ impl Found {
             build_options,
             allocated: Default::default(),
             toolchain,
-            queue: Arc::new(Queue::new(queue)),
-            copies: [copies()?, copies()?],
-            context,
+            device,
+            connection: OnDemand::new(move || Connection::new(device, &origin, target.watchdog.is_some())),
         })
     }
 }

@@ -1,27 +1,24 @@
 //! Working with what other code made: queues, buffers, kernels and buffers of OpenGL.
-//!
-//! `opencl3`'s wrappers release their handles, so each foreign handle is retained first.
 
 use std::ffi::c_void;
 use std::ptr;
 use std::sync::Arc;
 
+use cl3::{command_queue as commands, context, kernel, memory};
 use foldwork_core::internal as core;
 use foldwork_core::{Error, ErrorKind, Result};
 use foldwork_gpu::{Argument, Custom, Launcher, Parameter, SharedBuffer, native, refusal};
-use opencl3::command_queue as commands;
-use opencl3::kernel::{self, Kernel};
-use opencl3::memory::{self, Buffer, ClMem};
 use parking_lot::Mutex;
 
 use crate::memory::Maker;
+use crate::owned::Owned;
 use crate::queue::{Command, Queue};
-use crate::{Memory, OpenCl, check};
+use crate::{Memory, OpenCl, check, set_argument};
 
 impl OpenCl {
     /// The context and Foldwork's queue in it.
-    pub fn handles(&self) -> [*mut c_void; 2] {
-        [self.context.get(), self.queue.handle()]
+    pub fn handles(&self) -> Result<[*mut c_void; 2]> {
+        self.connection.get().map(|connection| [connection.context.get(), connection.queue.handle()])
     }
 
     /// Makes all later work on the queue `then` wait for the work that is now on `first`. The host does not wait.
@@ -41,11 +38,8 @@ impl OpenCl {
             }
         };
         // Foldwork has no event of the other code's work, so this one stands for it in the next wait.
-        if then == self.queue.handle() {
-            self.queue.track(last.doing("run the work of other code"))
-        } else {
-            self.queue.health()
-        }
+        let queue = self.queue()?;
+        if then == queue.handle() { queue.track(last.doing("run the work of other code")) } else { queue.health() }
     }
 
     /// A buffer that other code made, of which `bytes` are used.
@@ -55,20 +49,22 @@ impl OpenCl {
     pub unsafe fn adopt(&self, handle: *mut c_void, bytes: usize) -> Result<Memory> {
         const QUERY: &str = "query a buffer";
         // SAFETY: the caller vouches for the handle.
-        check(QUERY, unsafe { memory::retain_mem_object(handle) })?;
-        let buffer = Buffer::<u8>::new(handle);
-        let (size, flags) = (check(QUERY, buffer.size())?, check(QUERY, buffer.flags())?);
+        let buffer =
+            unsafe { Owned::retained(QUERY, handle, [memory::retain_mem_object, memory::release_mem_object]) }?;
+        let (connection, query) =
+            (self.connection.get()?, |name| check(QUERY, memory::get_mem_object_info(handle, name)));
+        let (size, flags) = (query(memory::CL_MEM_SIZE)?.to_size(), query(memory::CL_MEM_FLAGS)?.to_ulong());
         let host_access = memory::CL_MEM_HOST_NO_ACCESS | memory::CL_MEM_HOST_WRITE_ONLY;
-        let flaw = if check(QUERY, buffer.context())? != self.context.get() {
+        let flaw = if query(memory::CL_MEM_CONTEXT)?.to_ptr() != connection.context.get() as isize {
             "it is of another context".into()
         } else if size < bytes {
             format!("it has {size} bytes, and {bytes} are needed")
         } else if flags & (memory::CL_MEM_WRITE_ONLY | host_access) != 0 {
             "its flags forbid reading it".into()
-        } else if !check(QUERY, buffer.host_ptr())?.cast_unsigned().is_multiple_of(foldwork_gpu::VECTOR_BYTES) {
+        } else if !query(memory::CL_MEM_HOST_PTR)?.to_ptr().cast_unsigned().is_multiple_of(foldwork_gpu::VECTOR_BYTES) {
             "it uses host memory that is not aligned to 16 bytes".into()
         } else {
-            return Ok(Memory { buffer, maker: Maker::Other(self.queue.clone()) });
+            return Ok(Memory { buffer, maker: Maker::Other(connection.queue.clone()) });
         };
         Err(Error::new(ErrorKind::InvalidArgument, format!("the OpenCL buffer cannot become an array: {flaw}")))
     }
@@ -79,21 +75,23 @@ impl OpenCl {
         if source.contains('\0') || name.contains('\0') {
             return Err(Error::new(ErrorKind::InvalidArgument, "the source or the name has a zero byte"));
         }
-        let program = self.build(source, &format!("{} -cl-kernel-arg-info", self.build_options)).map_err(refusal)?;
-        let kernel = check(&format!("find the kernel `{name}`"), Kernel::create(&program, name)).map_err(refusal)?;
-        let parameter = |position| match check(QUERY, kernel.get_arg_address_qualifier(position))? {
+        let (connection, options) = (self.connection.get()?, format!("{} -cl-kernel-arg-info", self.build_options));
+        let built = connection.build(source, &options).and_then(|program| connection.kernel(&program, name));
+        let (own, max_threads) = built.map_err(refusal)?;
+        let query = |position, name| check(QUERY, kernel::get_kernel_arg_info(own.get(), position, name));
+        let parameter = |position| match query(position, kernel::CL_KERNEL_ARG_ADDRESS_QUALIFIER)?.to_uint() {
             kernel::CL_KERNEL_ARG_ADDRESS_LOCAL => Err(Error::new(
                 ErrorKind::InvalidArgument,
                 "a `local` parameter cannot be given; declare it in the kernel",
             )),
             kernel::CL_KERNEL_ARG_ADDRESS_PRIVATE => {
-                Ok(Parameter::Number(size_of_type(&check(QUERY, kernel.get_arg_type_name(position))?)))
+                Ok(Parameter::Number(size_of_type(&String::from(query(position, kernel::CL_KERNEL_ARG_TYPE_NAME)?))))
             }
             _ => Ok(Parameter::Pointer),
         };
-        let parameters = (0..check(QUERY, kernel.num_args())?).map(parameter).collect::<Result<_>>()?;
-        let max_threads = check(QUERY, kernel.get_work_group_size(self.context.default_device()))?;
-        let launcher = Box::new(CustomKernel { kernel: Mutex::new(kernel), queue: self.queue.clone() });
+        let count = check(QUERY, kernel::get_kernel_info(own.get(), kernel::CL_KERNEL_NUM_ARGS))?.to_uint();
+        let parameters = (0..count).map(parameter).collect::<Result<_>>()?;
+        let launcher = Box::new(CustomKernel { kernel: Mutex::new(own), queue: connection.queue.clone() });
         Ok(Custom { parameters, max_threads, launcher })
     }
 
@@ -103,13 +101,18 @@ impl OpenCl {
     /// The buffer's OpenGL context must be current, and outlive the result.
     pub unsafe fn share(&self, buffer: u32) -> Result<Box<dyn SharedBuffer>> {
         // A driver that knows nothing of OpenGL may lack even the function.
-        let properties = self.context.properties().unwrap_or_default();
+        let context = self.connection.get()?.context.get();
+        let properties = context::get_context_info(context, context::CL_CONTEXT_PROPERTIES);
+        let properties = properties.map(Vec::<isize>::from).unwrap_or_default();
         if !properties.iter().step_by(2).any(|&name| name == crate::discover::GL_CONTEXT) {
             return Err(Error::new(ErrorKind::Unsupported, "its context was not made to share with OpenGL"));
         }
         // SAFETY: the caller vouches for the context, and the driver checks the name.
-        let shared = unsafe { Buffer::create_from_gl_buffer(&self.context, memory::CL_MEM_READ_WRITE, buffer) };
-        Ok(Box::new(Shared { buffer: check("share a buffer with OpenGL", shared)?, queue: self.queue.clone() }))
+        let buffer = unsafe {
+            let made = cl3::gl::create_from_gl_buffer(context, memory::CL_MEM_READ_WRITE, buffer);
+            Owned::new("share a buffer with OpenGL", made, memory::release_mem_object)?
+        };
+        Ok(Box::new(Shared { buffer, queue: self.queue()?.clone() }))
     }
 }
 
@@ -125,7 +128,7 @@ fn size_of_type(name: &str) -> Option<usize> {
 }
 
 struct CustomKernel {
-    kernel: Mutex<Kernel>,
+    kernel: Mutex<Owned>,
     queue: Arc<Queue>,
 }
 
@@ -137,10 +140,8 @@ impl Launcher for CustomKernel {
         unsafe {
             for (k, argument) in (0..).zip(arguments) {
                 let passed = match *argument {
-                    Argument::Buffer(memory) => kernel.set_arg(k, &native::<OpenCl>(memory).handle()),
-                    Argument::Number(bytes) => {
-                        kernel::set_kernel_arg(kernel.get(), k, bytes.len(), bytes.as_ptr().cast()).map_err(Into::into)
-                    }
+                    Argument::Buffer(memory) => set_argument(&kernel, k, &native::<OpenCl>(memory).handle()),
+                    Argument::Number(bytes) => set_argument(&kernel, k, bytes),
                 };
                 check(&format!("pass argument {k}"), passed)?;
             }
@@ -163,7 +164,7 @@ impl Launcher for CustomKernel {
 }
 
 struct Shared {
-    buffer: Buffer<u8>,
+    buffer: Owned,
     queue: Arc<Queue>,
 }
 

@@ -5,20 +5,22 @@ use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use foldwork_core::Result;
+use cl3::command_queue as commands;
+use cl3::error_codes::CL_MEM_OBJECT_ALLOCATION_FAILURE;
+use cl3::memory::{CL_MAP_READ, CL_MAP_WRITE, CL_MEM_ALLOC_HOST_PTR};
+use cl3::types::{CL_BLOCKING, CL_NON_BLOCKING};
 use foldwork_core::internal::Span;
+use foldwork_core::{Error, ErrorKind, Result};
 use foldwork_gpu::await_copy;
-use opencl3::command_queue::{self as commands, CommandQueue};
-use opencl3::context::Context;
-use opencl3::memory::{Buffer, CL_MAP_READ, CL_MAP_WRITE, CL_MEM_ALLOC_HOST_PTR, CL_MEM_READ_WRITE, ClMem};
-use opencl3::types::{CL_BLOCKING, CL_NON_BLOCKING};
 
 use crate::check;
+use crate::connection::Connection;
+use crate::owned::Owned;
 use crate::queue::{Command, Queue};
 
 /// An allocation on an OpenCL device. The driver keeps it until queued work is done with it.
 pub struct Memory {
-    pub(crate) buffer: Buffer<u8>,
+    pub(crate) buffer: Owned,
     pub(crate) maker: Maker,
 }
 
@@ -30,6 +32,43 @@ pub(crate) enum Maker {
 }
 
 impl Memory {
+    /// Its bytes count among those `allocated`, which may not pass the device's `total`.
+    pub(crate) fn new(
+        connection: &Connection,
+        bytes: usize,
+        allocated: &Arc<AtomicUsize>,
+        total: usize,
+    ) -> Result<Self> {
+        const ACTION: &str = "allocate";
+        let buffer = connection.buffer(ACTION, 0, bytes)?;
+        let before = allocated.fetch_add(bytes, Relaxed);
+        let memory = Self { buffer, maker: Maker::Foldwork(bytes, allocated.clone()) };
+        if before + bytes > total {
+            return Err(Error::new(ErrorKind::OutOfMemory, format!("it has {total} in all")));
+        }
+        // A driver may allocate at the first use, and find that others have the memory. The pool can give way only now.
+        let (queue, zero) = (connection.copies[0].get(), [0u8]);
+        // SAFETY: the call blocks until the byte has been read, and the driver checks the range.
+        let touched = unsafe {
+            commands::enqueue_write_buffer(
+                queue,
+                memory.handle(),
+                CL_BLOCKING,
+                0,
+                1,
+                zero.as_ptr().cast(),
+                0,
+                ptr::null(),
+            )
+        };
+        let touch = Command::new(ACTION, touched)?;
+        match touch.end() {
+            refusal @ Err(CL_MEM_OBJECT_ALLOCATION_FAILURE) => check(ACTION, refusal),
+            _ => connection.queue.settle(&touch),
+        }
+        .map(|()| memory)
+    }
+
     /// The `cl_mem`.
     pub fn handle(&self) -> *mut c_void {
         self.buffer.get()
@@ -49,23 +88,21 @@ impl Drop for Memory {
 pub struct Stage {
     start: *mut c_void,
     bytes: usize,
-    buffer: Buffer<u8>,
-    queue: Arc<CommandQueue>,
+    buffer: Owned,
+    queue: Arc<Owned>,
 }
 
 // SAFETY: the memory is the stage's alone, and the driver's handles may be used from any thread.
 unsafe impl Send for Stage {}
 
 impl Stage {
-    /// It is mapped on `queue`. A failure is recorded with the device's `kernels`.
-    pub(crate) fn new(context: &Context, queue: &Arc<CommandQueue>, kernels: &Queue, bytes: usize) -> Result<Self> {
+    pub(crate) fn new(connection: &Connection, bytes: usize) -> Result<Self> {
         const ACTION: &str = "pin host memory";
-        let flags = CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR;
+        let (buffer, queue) = (connection.buffer(ACTION, CL_MEM_ALLOC_HOST_PTR, bytes)?, &connection.copies[0]);
         let access = CL_MAP_READ | CL_MAP_WRITE;
         let mut start = ptr::null_mut();
-        // SAFETY: no host pointer is given. The map blocks, and gives that many bytes unless it fails.
+        // SAFETY: the map blocks, and gives that many bytes unless it fails.
         unsafe {
-            let buffer = check(ACTION, Buffer::create(context, flags, bytes, ptr::null_mut()))?;
             let mapped = commands::enqueue_map_buffer(
                 queue.get(),
                 buffer.get(),
@@ -77,21 +114,15 @@ impl Stage {
                 0,
                 ptr::null(),
             );
-            kernels.settle(&Command::new(ACTION, mapped)?)?;
+            connection.queue.settle(&Command::new(ACTION, mapped)?)?;
             start.cast::<u8>().write_bytes(0, bytes);
             Ok(Self { start, bytes, buffer, queue: queue.clone() })
         }
     }
 
-    /// Copies between each span and the next stretch of the stage on `queue`, which is in order, and waits. A failure
-    /// is recorded with the device's `kernels`.
-    pub(crate) fn copy(
-        &mut self,
-        queue: &CommandQueue,
-        kernels: &Queue,
-        spans: &[Span<Memory>],
-        to_device: bool,
-    ) -> Result<()> {
+    /// Copies between each span and the next stretch of the stage, and waits.
+    pub(crate) fn copy(&mut self, connection: &Connection, spans: &[Span<Memory>], to_device: bool) -> Result<()> {
+        let (queue, kernels) = (&connection.copies[usize::from(!to_device)], &connection.queue);
         kernels.health()?;
         let action = if to_device { "copy to the device" } else { "copy from the device" };
         let mut rest = self.as_mut();
@@ -114,7 +145,7 @@ impl Stage {
             Command::new(action, event).map(|copy| copies.push(copy))
         });
         let Some(last) = copies.last() else { return started };
-        let is_flushed = queue.flush().is_ok();
+        let is_flushed = commands::flush(queue.get()).is_ok();
         // Each must end before the stage is used again, also after one has failed.
         let wait = || {
             copies.iter().rev().for_each(|copy| _ = kernels.settle(copy));
@@ -136,6 +167,6 @@ impl Drop for Stage {
         let (queue, buffer) = (self.queue.get(), self.buffer.get());
         // SAFETY: it was mapped in `new`, and nothing refers to it. A failure leaves nothing to do.
         let unmapped = unsafe { commands::enqueue_unmap_mem_object(queue, buffer, self.start, 0, ptr::null()) };
-        let _ = Command::new("unpin host memory", unmapped).map(|_| self.queue.finish());
+        let _ = Command::new("unpin host memory", unmapped).map(|_| commands::finish(queue));
     }
 }

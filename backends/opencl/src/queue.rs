@@ -9,14 +9,15 @@ use std::ptr;
 use std::sync::{Arc, OnceLock};
 
 use cl3::OpenClRuntime;
-use cl3::event as events;
+use cl3::error_codes::{self as codes, ClError};
+use cl3::types::{cl_command_queue, cl_event};
+use cl3::{command_queue as commands, event as events};
 use foldwork_core::{Error, ErrorKind, Result};
-use opencl3::command_queue::CommandQueue;
-use opencl3::error_codes::{self as codes, ClError};
-use opencl3::types::{cl_command_queue, cl_event};
+use foldwork_gpu::{DEVICE_IS_LOST, WATCHDOG_REMEDY};
 use parking_lot::Mutex;
 
 use crate::check;
+use crate::owned::Owned;
 
 /// At this many unchecked commands, the host waits for the older half. The rest keep the device busy meanwhile.
 const MAX_PENDING: usize = 1024;
@@ -25,18 +26,14 @@ const MAX_PENDING: usize = 1024;
 pub(crate) struct Command {
     /// What it does, as in "could not launch a kernel".
     action: &'static str,
-    event: cl_event,
+    event: Owned,
 }
-
-// SAFETY: an event may be used from any thread.
-unsafe impl Send for Command {}
-// SAFETY: as above.
-unsafe impl Sync for Command {}
 
 impl Command {
     /// Takes over the event that an enqueueing function of `cl3` returned.
     pub(crate) fn new(action: &'static str, enqueued: Result<cl_event, i32>) -> Result<Self> {
-        check(action, enqueued).map(|event| Self { action, event })
+        // SAFETY: it is an event.
+        unsafe { Owned::new(action, enqueued, events::release_event) }.map(|event| Self { action, event })
     }
 
     /// The same command, whose failure is told as that of `action`.
@@ -46,7 +43,7 @@ impl Command {
     }
 
     pub(crate) fn event(&self) -> cl_event {
-        self.event
+        self.event.get()
     }
 
     /// `CL_COMPLETE`, a positive state before that, or a negative error code. Unlike `cl3`'s query, it allocates nothing.
@@ -54,7 +51,7 @@ impl Command {
         let mut status = 0i32;
         let query = |library: &OpenClRuntime| {
             let what = events::CL_EVENT_COMMAND_EXECUTION_STATUS;
-            library.clGetEventInfo(self.event, what, size_of::<i32>(), (&raw mut status).cast(), ptr::null_mut())
+            library.clGetEventInfo(self.event(), what, size_of::<i32>(), (&raw mut status).cast(), ptr::null_mut())
         };
         match cl3::load_library().as_ref().ok().and_then(query).unwrap_or(codes::DLOPEN_FUNCTION_NOT_AVAILABLE) {
             codes::CL_SUCCESS => status,
@@ -67,26 +64,19 @@ impl Command {
     }
 
     /// Waits for it, and gives its error code if it failed.
-    fn end(&self) -> Result<(), i32> {
+    pub(crate) fn end(&self) -> Result<(), i32> {
         // Most have ended by the time they are checked, and then one query is all that they cost.
         match self.status() {
             events::CL_COMPLETE => Ok(()),
             code @ ..0 => Err(code),
             _ => {
-                let waited = events::wait_for_events(&[self.event]);
+                let waited = events::wait_for_events(&[self.event()]);
                 match self.status() {
                     code @ ..0 => Err(code),
                     _ => waited,
                 }
             }
         }
-    }
-}
-
-impl Drop for Command {
-    fn drop(&mut self) {
-        // SAFETY: the event is ours. A lost device may refuse, which leaves nothing to do.
-        let _ = unsafe { events::release_event(self.event) };
     }
 }
 
@@ -100,15 +90,16 @@ struct Pending {
 }
 
 pub(crate) struct Queue {
-    raw: CommandQueue,
+    raw: Owned,
+    has_watchdog: bool,
     pending: Mutex<Pending>,
     /// The first failure of any of the device's commands. It stays, since no one can tell which buffers it spoiled.
     failure: OnceLock<Error>,
 }
 
 impl Queue {
-    pub(crate) fn new(raw: CommandQueue) -> Self {
-        Self { raw, pending: Mutex::default(), failure: OnceLock::new() }
+    pub(crate) fn new(raw: Owned, has_watchdog: bool) -> Self {
+        Self { raw, has_watchdog, pending: Mutex::default(), failure: OnceLock::new() }
     }
 
     pub(crate) fn handle(&self) -> cl_command_queue {
@@ -122,12 +113,16 @@ impl Queue {
 
     fn record(&self, action: &str, code: i32) {
         self.failure.get_or_init(|| {
-            let cause = format!(
-                "OpenCL could not {action}: {}. The device's arrays are lost, and it takes no more work; restart the \
-                 process, or use another device",
-                ClError(code)
-            );
-            Error::new(ErrorKind::Driver, cause)
+            // No code tells a watchdog's reset from another failure.
+            let guess = if self.has_watchdog {
+                format!(". A kernel may have run for too long. {WATCHDOG_REMEDY}")
+            } else {
+                String::new()
+            };
+            Error::new(
+                ErrorKind::Driver,
+                format!("OpenCL could not {action}: {}. {DEVICE_IS_LOST}{guess}", ClError(code)),
+            )
         });
     }
 
@@ -201,16 +196,16 @@ impl Queue {
 
     /// Makes sure that the commands start without a wait.
     pub(crate) fn flush(&self) -> Result<()> {
-        check("start its work", self.raw.flush())
+        check("start its work", commands::flush(self.handle()))
     }
 
     /// Waits for all earlier commands, and checks them.
     pub(crate) fn wait(&self) -> Result<()> {
         let end = self.next_number();
         // This also covers what other code has put on the queue.
-        let finished = self.raw.finish();
+        let finished = commands::finish(self.handle());
         let _ = self.settle_before(end);
-        if let Err(ClError(code)) = finished {
+        if let Err(code) = finished {
             self.record("finish its work", code);
         }
         self.health()

@@ -37,6 +37,7 @@ use slots::Columns;
 pub use steps::{Cover, Steps, Sweep, TileShape, Unfused};
 pub(crate) use storage::is_affordable;
 pub use strides::{Crossing, HostView, Step, Strided, Strides};
+pub use time_loop::DEPTH_ON_CHIP;
 pub(crate) use time_loop::{LoopPlan, StepPlan};
 
 use crate::graph::Graph;

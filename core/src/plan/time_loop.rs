@@ -14,7 +14,7 @@ const BYTES_PER_NANOSECOND: u64 = 3000;
 const WORK_PER_NANOSECOND: u64 = 20_000;
 
 /// A kernel that takes this many small steps still ends within milliseconds.
-const DEPTH_ON_CHIP: usize = 4096;
+pub const DEPTH_ON_CHIP: usize = 4096;
 
 /// The ways to run a loop.
 pub(crate) struct LoopPlan {

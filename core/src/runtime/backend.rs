@@ -63,9 +63,22 @@ pub struct Description {
     pub largest_buffer: usize,
 }
 
+/// Why a device is asked whether it is ready.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    /// It keeps nothing that it has to take for the answer.
+    List,
+    Work,
+}
+
 /// One kind of device.
 pub trait Backend: Any + Send + Sync {
     fn description(&self) -> &Description;
+
+    /// An error if it can take no work, as after a reset. It does not wait.
+    fn readiness(&self, _purpose: Purpose) -> Result<()> {
+        Ok(())
+    }
 
     /// Memory with arbitrary contents, aligned to at least 16 bytes.
     fn allocate(&self, bytes: usize) -> Result<Box<Memory>>;

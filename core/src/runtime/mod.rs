@@ -24,7 +24,7 @@ mod tape;
 mod time_loop;
 mod transfer;
 
-pub use backend::{Backend, Compiled, Description, DeviceKind, Launch, Memory, Program, Span, show_kernel};
+pub use backend::{Backend, Compiled, Description, DeviceKind, Launch, Memory, Program, Purpose, Span, show_kernel};
 pub use device::{Device, Stats};
 pub(crate) use explain::{can_fault, explain, print_graph};
 use fault_cell::FaultCell;

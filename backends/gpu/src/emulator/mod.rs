@@ -177,8 +177,8 @@ impl Host for Running<'_> {
         let (Emulated { entries, max_groups, chance, .. }, launch) = (self.program, self.launch);
         let code = &entries[position];
         let batches = Batches::new(launch, &code.entry.interleaved, code.entry.threads, groups, *max_groups)?;
-        let backwards = Some(groups).filter(|groups| groups % 2 == 1 && code.entry.can_turn());
-        let arguments = Arguments { launch, given, tables, scratch: &batches.buffers, backwards };
+        let turns = groups % 2 == 1 && code.entry.can_turn();
+        let arguments = Arguments { launch, given, tables, scratch: &batches.buffers, groups, turns };
         let mut chance = chance.lock().fork();
         for first_group in (0..groups).step_by(batches.groups as usize) {
             let grid = thread::Grid {

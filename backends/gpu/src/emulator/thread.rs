@@ -4,7 +4,7 @@ use foldwork_core::internal::ir::{Expr, Id, Primitive, Ty, evaluate_among};
 
 use super::code::{Code, Instruction, When};
 use super::memory::Bytes;
-use crate::kernel::{Column, Effect, Global, Space, Word};
+use crate::kernel::{Column, Effect, Global, Order, Space, Word};
 
 /// What a kernel has done wrong.
 pub type Flaw = String;
@@ -129,6 +129,13 @@ impl Thread {
         };
         match effect {
             Effect::GroupId => self.words[results[0].index()] = self.place[0].into(),
+            Effect::GroupNumber(order) => {
+                let position = (grid.word)(Word::FirstGroup).wrapping_add(self.place[0].into());
+                self.words[results[0].index()] = match order {
+                    Order::Straight => position ^ (grid.word)(Word::Direction),
+                    Order::Scattered => position * (grid.word)(Word::GroupStep) % (grid.word)(Word::Groups),
+                };
+            }
             Effect::ThreadId => self.words[results[0].index()] = self.place[1].into(),
             Effect::Word(word) => self.words[results[0].index()] = (grid.word)(word),
             Effect::Load(column) | Effect::Poll(column) => {

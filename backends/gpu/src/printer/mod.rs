@@ -123,6 +123,8 @@ fn word_name(word: Word) -> String {
         Word::Given(k) => format!("word{k}"),
         Word::FirstGroup => "first_group".into(),
         Word::Direction => "direction".into(),
+        Word::Groups => "groups".into(),
+        Word::GroupStep => "group_step".into(),
         Word::FirstCode => "first_code".into(),
     }
 }

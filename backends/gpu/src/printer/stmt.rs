@@ -7,7 +7,7 @@ use foldwork_core::internal::ir::{Binary, Expr, Function, Id, Region, Stmt, Ty};
 use super::functions::Program;
 use super::walks::Walks;
 use super::{buffer_name, word_name};
-use crate::kernel::{Column, Effect, Entry, Space, has_effects};
+use crate::kernel::{Column, Effect, Entry, Order, Space, has_effects};
 use crate::{Dialect, Target};
 
 pub const LANES: [char; 4] = ['x', 'y', 'z', 'w'];
@@ -231,6 +231,10 @@ impl<'a> Body<'a> {
         match (effect, args, results) {
             (Effect::ThreadId, ..) => self.define(results[0], self.dialect.thread_id()),
             (Effect::GroupId, ..) => self.define(results[0], self.dialect.group_id()),
+            (Effect::GroupNumber(order), ..) => {
+                let rest = if order == Order::Straight { "^ direction" } else { "* group_step % groups" };
+                self.define(results[0], format!("(first_group + (u64){}) {rest}", self.dialect.group_id()));
+            }
             (Effect::Word(word), ..) => self.define(results[0], word_name(word)),
             (Effect::Barrier, ..) => self.line(&format!("{};", self.dialect.barrier())),
             (Effect::WarpBarrier, ..) => self.line(&format!("{};", self.dialect.warp_barrier())),

@@ -79,7 +79,7 @@ impl Finder<'_> {
                 }
                 Stmt::Effect { op, results, .. } => {
                     let spacing = match self.entry.effects[*op as usize] {
-                        Effect::GroupId | Effect::Word(_) => Spacing::Same,
+                        Effect::GroupId | Effect::GroupNumber(_) | Effect::Word(_) => Spacing::Same,
                         _ => Spacing::Own,
                     };
                     self.spacings.extend(results.iter().map(|&(id, _)| (id, spacing)));

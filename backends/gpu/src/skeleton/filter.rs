@@ -78,7 +78,7 @@ pub fn skeleton(kernel: &Kernel, target: &Target) -> Skeleton {
             + tree_bytes(&[Ty::U32], tiling.runs()) * 2 / 3
     };
     let tiling = Tiling::new(&source, 4, THREAD_BYTES, target).shrunk(target, shared_bytes);
-    let looks_back = look_back::is_possible(&add, tiling.threads, target);
+    let looks_back = look_back::is_possible(kernel, &add, tiling.threads, target);
     let mut entries = vec![Entry::trace("filter_elements", tiling.threads, |group| {
         let [len, capacity, room] = group.words();
         let tile = Tile::of(group, tiling, len);

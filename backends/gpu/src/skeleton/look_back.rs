@@ -8,13 +8,14 @@
 //! likewise, and so on. A warp rebuilds its tile's prefix from those levels in the fixed tree, so timing cannot
 //! change the grouping. A total goes in 32-bit words, each beside a flag that says it has arrived.
 
-use foldwork_core::internal::Buffer;
 use foldwork_core::internal::ir::{Function, Ty};
 use foldwork_core::internal::trace::{self, Handle, branch, when};
+use foldwork_core::internal::{Buffer, Kernel};
 use foldwork_core::{Result, Val, lit};
 
 use super::{Host, Item, bytes_of, call, choose, wide};
 use crate::kernel::{Column, WARP, Workgroup, temporary};
+use crate::watchdog::is_sampled;
 use crate::{Dialect, Target};
 
 /// Enough for 2^30 tiles.
@@ -30,10 +31,14 @@ fn words_in(types: &[Ty]) -> usize {
     types.iter().map(|ty| ty.size().div_ceil(4)).sum()
 }
 
-/// Whether a group of `threads` can look back with `op`. Lanes apply it to padding, so it must be total.
-pub fn is_possible(op: &Function, threads: u32, target: &Target) -> bool {
+/// Whether a group of `threads` of `kernel` can look back with `op`. Lanes apply it to padding, so it must be total.
+pub fn is_possible(kernel: &Kernel, op: &Function, threads: u32, target: &Target) -> bool {
     let is_small = op.cost().size <= MAX_SIZE && (1..=MAX_WORDS).contains(&words_in(&op.result_types()));
-    target.dialect == Dialect::Cuda && threads >= WARP && op.cost().is_total() && is_small
+    target.dialect == Dialect::Cuda
+        && threads >= WARP
+        && op.cost().is_total()
+        && is_small
+        && !is_sampled(kernel, target)
 }
 
 /// At least the shared memory that a look back takes, if there is one.

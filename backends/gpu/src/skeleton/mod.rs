@@ -40,6 +40,7 @@ use foldwork_core::{Error, ErrorKind, Integer, Result, Val, lit};
 
 use crate::Target;
 use crate::kernel::{Column, Entry, Global, globals};
+use crate::watchdog::is_sampled;
 
 /// The columns of one element.
 type Item = Vec<Handle>;
@@ -114,6 +115,9 @@ impl Skeleton {
         let counted = |entry: Entry| Entry { function: entry.function.with_counted_loops(), ..entry };
         skeleton.entries =
             skeleton.entries.into_iter().map(|entry| counted(entry).with_scratch_placed(target)).collect();
+        if is_sampled(kernel, target) {
+            skeleton.entries.iter_mut().for_each(Entry::scatter_groups);
+        }
         if skeleton.entries.iter().all(|entry| entry.shared_bytes() <= target.shared_bytes) {
             return Ok(skeleton);
         }

@@ -164,7 +164,9 @@ fn tickets(group: &Workgroup, wants: Val<bool>) -> (Val<u64>, Val<u64>) {
 
 pub fn skeleton(kernel: &Kernel, target: &Target) -> Option<Skeleton> {
     let (function, source) = (&kernel.feed.function, Source::of(kernel));
-    let uneven = (target.dialect == Dialect::Cuda && target.max_threads >= THREADS).then(|| Uneven::of(function))??;
+    // Persistent threads do all the work in one launch, which a watchdog may not allow.
+    let is_possible = target.dialect == Dialect::Cuda && target.max_threads >= THREADS && target.watchdog.is_none();
+    let uneven = is_possible.then(|| Uneven::of(function))??;
     let kept = uneven.kept();
     let entry = Entry::trace("map_with_refills", THREADS, |group| {
         let ([len], mut common) = (group.words(), Values::new());

@@ -4,15 +4,17 @@
 //! other threads read has a *mirror* in shared memory.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use foldwork_core::internal::ir::{Binary, Expr, Function, Ty, keep};
 use foldwork_core::internal::trace::{self, Handle, branch, when};
-use foldwork_core::internal::{Form, Index, Kernel, Operator, Phase, Resident};
+use foldwork_core::internal::{DEPTH_ON_CHIP, Form, Index, Kernel, Operator, Phase, Resident};
 use foldwork_core::{Val, lit};
 
 use super::source::arguments;
 use super::{Item, Skeleton, div_rem, fold_through, init, results, split};
 use crate::kernel::{Column, Entry, Global, WARP, Workgroup, globals};
+use crate::watchdog::is_sampled;
 use crate::{Dialect, Target};
 
 const MAX_THREADS: u32 = 1024;
@@ -24,6 +26,8 @@ const LATENCY: f64 = 2.0;
 const INSTRUCTION: f64 = 0.15;
 const BARRIER: f64 = 50.0;
 const LAUNCH: [f64; 2] = [1500.0, 4000.0];
+/// A small card takes up to this many times as long, in `f64`.
+const SLOWNESS: u32 = 32;
 
 fn threads(resident: &Resident, target: &Target) -> u32 {
     let lens = resident.columns.iter().map(|&(_, len)| len).chain(resident.phases.iter().map(|phase| phase.len));
@@ -74,7 +78,9 @@ pub fn pays(kernel: &Kernel, target: &Target) -> bool {
     let state = resident.columns[..resident.next.len()].iter();
     let registers: u32 = state.map(|&(ty, len)| len.next_multiple_of(threads) * ty.size().div_ceil(4) as u32).sum();
     let launch = LAUNCH[usize::from(target.dialect != Dialect::Cuda)];
+    let longest = Duration::from_nanos(nanoseconds as u64).saturating_mul(DEPTH_ON_CHIP as u32 * SLOWNESS);
     size <= MAX_SIZE
+        && target.watchdog.is_none_or(|limit| longest < limit / 4 && !is_sampled(kernel, target))
         && registers <= STATE_REGISTERS
         && nanoseconds < launch * resident.phases.len() as f64
         && skeleton(kernel, resident, target).entries[0].shared_bytes() <= target.shared_bytes

@@ -153,7 +153,7 @@ pub fn skeleton(kernel: &Kernel, operator: &Operator, finish: &Function, inclusi
     let (source, types) = (Source::of(kernel), kernel.item());
     let tiling = tiling_for(&source, &operator.function, Some(finish), target);
     let scan = Scan { source, operator, tiling, inclusive, finish: Some(finish), outputs: results(kernel) };
-    let looks_back = look_back::is_possible(&operator.function, tiling.threads, target);
+    let looks_back = look_back::is_possible(kernel, &operator.function, tiling.threads, target);
     let mut entries = vec![scan.entry("scan_elements", looks_back)];
     let totals = (!looks_back).then(|| {
         entries.push(scan.totals("total_elements"));

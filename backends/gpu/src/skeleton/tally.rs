@@ -15,6 +15,7 @@ use super::source::{Source, Tile};
 use super::tiling::{Tiling, floor_power};
 use super::{Item, Skeleton, bytes_of, div_rem, for_each, results, share, wide};
 use crate::kernel::{Column, Entry, WARP, Workgroup};
+use crate::watchdog::is_sampled;
 use crate::{Dialect, Target};
 
 /// The bytes that each thread loads at once.
@@ -218,9 +219,10 @@ pub fn skeleton(kernel: &Kernel, ops: &[Binary], target: &Target) -> Skeleton {
     let tally = Tally { kernel, ops, source, tiling, dialect: target.dialect };
     let entries =
         vec![clear, tally.global_entry(floor_power(keys.min(capacity.into()))), tally.shared_entry(capacity.max(1))];
+    let most_groups = if is_sampled(kernel, target) { u64::MAX } else { GROUPS };
     Skeleton::new(entries, move |host| {
         let (len, bins) = (host.len(), host.extent().room() as u64);
-        let groups = tiling.cover(len).min(GROUPS).max(len.div_ceil(GROUP_ITEMS));
+        let groups = tiling.cover(len).min(most_groups).max(len.div_ceil(GROUP_ITEMS));
         host.start(0, bins.div_ceil(tiling.threads.into()), &[len, bins], &[])?;
         if bins <= capacity.into() {
             return host.start(2, groups, &[len, bins, groups], &[]);
