@@ -1,4 +1,8 @@
-//! Lists the devices that pass a filter, and says why any other was skipped.
+//! Lists the devices that pass a filter, and says why any other was skipped. With `--check`, it holds them to the CPU.
+
+mod checks;
+
+use std::process::ExitCode;
 
 use clap::{Parser, ValueEnum};
 use foldwork::DeviceKind;
@@ -29,9 +33,12 @@ struct Options {
     /// Only those with at least this much memory
     #[arg(long, value_name = "MIB", default_value_t = 0)]
     memory: usize,
+    /// Run arithmetic and every skeleton on each, and fail if its bits are not the CPU's
+    #[arg(long)]
+    check: bool,
 }
 
-fn main() {
+fn main() -> Result<ExitCode, Box<dyn std::error::Error>> {
     let options = Options::parse();
     let mut filter = Filter::new().name(&options.name).memory(options.memory.saturating_mul(1 << 20));
     if let Some(kind) = options.kind {
@@ -53,4 +60,10 @@ fn main() {
             Err(reason) => println!("- {reason}"),
         }
     }
+    let passes = match (options.check, &filter.all()[..]) {
+        (false, _) => true,
+        (true, []) => return Err("no device passes the filter, so none was checked".into()),
+        (true, devices) => checks::report(devices)?,
+    };
+    Ok(if passes { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

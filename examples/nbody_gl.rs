@@ -97,8 +97,7 @@ fn main() -> std::process::ExitCode {
         let lit = pixels.chunks(4).filter(|pixel| pixel[..3] != [0; 3]).count();
         assert!(lit > 10, "only {lit} pixels are lit");
         println!("{} stars light {lit} pixels", bodies.len());
-        options.save("nbody_gl.png", |path| {
-            Ok(image::save_buffer(path, &pixels, WIDTH as u32, HEIGHT as u32, image::ColorType::Rgba8)?)
-        })
+        let rgb = Vec::from_iter(pixels.chunks(4).flat_map(|pixel| &pixel[..3]).copied());
+        options.save("nbody_gl.png", |path| common::picture::save(path, &rgb, [WIDTH as u32, HEIGHT as u32]))
     })
 }

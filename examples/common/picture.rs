@@ -27,8 +27,13 @@ pub fn image(path: &Path, pixels: &Array<[u8; 3], 2>) -> Outcome {
     save(path, pixels.to_vec()?.as_flattened(), [width.try_into()?, height.try_into()?])
 }
 
-fn save(path: &Path, rgb: &[u8], [width, height]: [u32; 2]) -> Outcome {
-    Ok(image::save_buffer(path, rgb, width, height, image::ColorType::Rgb8)?)
+/// Writes a PNG whose pixels have three bytes each.
+pub fn save(path: &Path, rgb: &[u8], [width, height]: [u32; 2]) -> Outcome {
+    let mut file = Vec::new();
+    let mut encoder = png::Encoder::new(&mut file, width, height);
+    encoder.set_color(png::ColorType::Rgb);
+    encoder.write_header()?.write_image_data(rgb)?;
+    Ok(std::fs::write(path, file)?)
 }
 
 pub type Chart<'a, 'b> = ChartContext<'a, BitMapBackend<'b>, Cartesian2d<RangedCoordf64, RangedCoordf64>>;

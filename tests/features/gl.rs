@@ -34,3 +34,13 @@ fn opengl_sees_each_array_that_is_written() {
         Ok(())
     });
 }
+
+#[test]
+fn a_buffer_of_over_2_gib_has_its_whole_size() {
+    const BYTES: usize = (1 << 31) + 16;
+    let headless = Headless::new().unwrap();
+    let cpu = foldwork::device::cpu();
+    let target = headless.target(&cpu, BYTES).unwrap();
+    assert!(format!("{target:?}").contains(&format!("of {BYTES} bytes")), "{target:?}");
+    target.write(&cpu.range(9)).unwrap();
+}

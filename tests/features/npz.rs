@@ -11,8 +11,8 @@ use foldwork::{Result, device};
 
 use crate::support::{assert_fails, assert_fails_here, assert_same, awkward, imitation};
 
-const STORED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/savez.npz");
-const DEFLATED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/savez_compressed.npz");
+const STORED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/data/savez.npz");
+const DEFLATED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/data/savez_compressed.npz");
 const GRID: [f64; 6] = [0.0, 1.0, 2.0, 3.0, 4.0, 5.0];
 
 fn read_grid(bytes: &[u8]) -> Result<Vec<f64>> {

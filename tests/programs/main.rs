@@ -127,6 +127,13 @@ fn within_low_limits() {
 }
 
 #[test]
+fn under_a_watchdog() {
+    support::watched()
+        .iter()
+        .for_each(|dev| search(&format!("a watched {}", dev.name()), 6, || fused_and_unfused(dev)));
+}
+
+#[test]
 fn loops_run_in_every_way() {
     let (cpu, emulated) = (Device::new(Arc::new(foldwork_cpu::Cpu::default())), support::emulated());
     let others = support::devices().into_iter().filter(|dev| dev.kind() != DeviceKind::Cpu).map(|dev| (dev, 6));

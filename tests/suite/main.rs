@@ -75,4 +75,5 @@ mod tiles;
 mod transfer;
 mod uneven;
 mod view;
+mod watchdog;
 mod window;

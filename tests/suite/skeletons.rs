@@ -1,143 +1,18 @@
-//! A short tour of every GPU skeleton, for the tools that check races and memory. Each gets full tiles and a ragged
-//! one.
+//! The tour of every GPU skeleton, also for the tools that check races and memory.
+
+#[path = "../../examples/checks/mod.rs"]
+mod checks;
 
 use std::sync::Arc;
 
-use foldwork::list::Scratch;
+use checks::tour::{TOUR, Visit};
 use foldwork::prelude::*;
 use foldwork::{Result, device};
 use foldwork_gpu::{Dialect, Emulator, Target};
 
 use crate::support::{
-    child, cramped, devices, each_way, emulated_and_built, is_child, on, ordinary, printed, traced_hash,
+    child, cramped, devices, each_way, emulated_and_built, faulty, imitation, is_child, on, ordinary, printed,
 };
-
-type Visit = fn(&Array<u64>) -> Array<u64>;
-
-fn flat<const R: usize>(a: Array<u64, R>) -> Array<u64> {
-    a.reshape(a.len())
-}
-
-fn grid<const R: usize>(a: &Array<u64>, shape: [usize; R]) -> Array<u64, R> {
-    a.slice(..shape.iter().product::<usize>()).store().unwrap().reshape(shape)
-}
-
-fn bins(a: &Array<u64>, count: usize) -> Array<u64> {
-    a.map(|x| (x % count as u64).cast::<usize>()).bincount(count).map(Val::cast::<u64>)
-}
-
-/// Each element less the fold of its row.
-fn less_rows(a: Array<u64, 2>) -> Array<u64> {
-    flat(&a - a.fold_axis(1, 1, traced_hash).reshape([a.shape()[0], 1]).broadcast(a.shape()))
-}
-
-const TOUR: &[Visit] = &[
-    |a| a.map(|x| x * 3),
-    |a| a.map(|x| x.cast::<u8>()).store().unwrap().map(|x| a.at(x.cast::<usize>()) / (x | 1).cast::<u64>()),
-    |a| flat(a.fold(1, traced_hash)),
-    |a| grid(a, [301, 7]).fold_axis(1, 1, traced_hash),
-    |a| grid(a, [9, 300]).fold_axis(1, 1, traced_hash),
-    |a| grid(a, [2, 4400]).fold_axis(1, 1, traced_hash),
-    |a| grid(a, [40, 70]).fold_axis(0, 1, traced_hash),
-    |a| a.scan(1, traced_hash),
-    |a| a.map(|x| x.cast::<u32>()).exclusive_scan(1, add).map(Val::cast::<u64>),
-    |a| a.fold_segments(a.device().array(&[0, 3, 3, 900, 2500]).unwrap(), 1, traced_hash),
-    |a| a.filter(|x| (x % 3).ne(0)),
-    |a| bins(a, 50),
-    |a| bins(a, 9001),
-    |a| a.sort_by_key(|x| x.cast::<u8>()),
-    |a| grid(a, [100]).sort_by(|x, y| x.lt(y)),
-    |a| a.sliding_map(Boundary::Periodic, |[l, c, r]| l * 3 + c - r),
-    |a| {
-        flat(
-            grid(a, [37, 68])
-                .sliding_map(Boundary::Mirror, |[[nw, n, _], [w, _, e], [_, s, _]]| nw + n * 3 + w - e - s),
-        )
-    },
-    |a| flat(grid(a, [5, 9, 13]).sliding_map(Boundary::Valid, |[[[x, _, _]], _, [[_, _, y]]]| x - y)),
-    |a| flat(grid(a, [33, 21]).matmul(grid(a, [21, 70]))),
-    |a| flat(grid(a, [36, 20]).matmul(grid(a, [20, 68]))),
-    |a| a.chunks::<1>().map(|[x]| [x, x + 1, x + 2, x + 3, x + 4, x + 5, x + 6, x + 7]).flatten(),
-    |a| {
-        let spread =
-            grid(a, [40 * 3 * 11]).chunks::<5>().map(|[v, w, x, y, z]| [v + w, w + x, x + y, y + z, z]).flatten();
-        flat(spread.reshape([88, 15]).chunks_axis::<8>(0).map(|parts| parts.map(|x| x - parts[7])).flatten_axis(0))
-    },
-    |a| {
-        let shared = grid(a, [530]);
-        grid(a, [260]).map(|x| shared.seq().fold(x, |sum, y| sum * 3 + y))
-    },
-    |a| a.chunks::<1>().map(|[x]| [x, x + 1, x + 2]).flatten(),
-    |a| {
-        let bytes = grid(a, [67, 131]).map(Val::cast::<u8>).store().unwrap();
-        let (inner, first_column) = (bytes.slice((1.., 2..)), bytes.slice((1.., ..1)).broadcast([66, 129]));
-        flat(zip3(&inner, inner.reverse(1), first_column).map(|(x, y, z)| (x * 3 + y - z).cast::<u64>()))
-    },
-    |a| grid(a, [70, 64]).slice((.., 4..)).reverse(1).fold_axis(1, 1, traced_hash),
-    |a| {
-        let marked =
-            |x: Val<u64>, len: usize| Scratch::<Val<u64>>::filled(len, x).with((x % 7).cast(), 1).at((x % 5).cast());
-        grid(a, [200]).map(|x| marked(x, 9)).store().unwrap().map(|x| marked(x, 150))
-    },
-    |a| bins(&a.map(|x| (x % 5000) >> (x >> 60)), 5000),
-    |a| less_rows(grid(a, [300, 3])),
-    |a| less_rows(grid(a, [21, 44])),
-    |a| less_rows(grid(a, [3, 777])),
-    |a| grid(a, [300, 28]).fold_axis(0, 1, traced_hash),
-    |a| grid(a, [70, 90]).transpose().fold_axis(1, 1, traced_hash),
-    |a| flat(grid(a, [70, 90]).transpose() - grid(a, [90, 70])),
-    |a| flat(grid(a, [50, 4, 8]).matmul(grid(a, [50, 8, 3]))),
-    |a| flat(grid(a, [70, 40]).transpose().matmul(grid(a, [20, 70]).transpose())),
-    |a| flat(grid(a, [9, 100]).map(Val::cast::<u16>).sort_axis(1).map(Val::cast::<u64>)),
-    |a| {
-        let weighted = |sum: Val<u64>, (weight, &cell): (u64, &Val<u64>)| sum * 3 + cell * weight;
-        flat(
-            grid(a, [13, 22])
-                .sliding_map_slice(Boundary::Mirror, [9, 9], |_, cells| (2..).zip(cells).fold(lit(0), weighted)),
-        )
-    },
-    |a| {
-        let mixed = |parts: [Val<u64>; 4]| parts.map(|x| x * 3 + parts[0] - parts[3]);
-        let pass = |a: Array<u64>, stride| {
-            flat(a.reshape([a.len() / stride, stride]).chunks_axis(0).map(mixed).flatten_axis(0))
-        };
-        [1, 4, 16].into_iter().fold(grid(a, [64 * 7]), pass)
-    },
-    |a| {
-        let rows = grid(a, [70, 21]);
-        let running = |row| {
-            let rows = rows.clone();
-            Seq::range(0, 21).scan(1u64, move |sum: Val<u64>, k: Val<usize>| sum * 3 + rows.at([row, 20 - k]))
-        };
-        flat(a.device().range(70).collect_streams(23, running).items)
-    },
-    |a| {
-        let costly = |x: Val<u64>| (0..60).fold(x, |x, k| (x ^ (x >> lit(k % 7 + 1))) * lit(2 * k + 3));
-        grid(a, [300]).map(|x| unfold(x, |x: Val<u64>| maybe((x % 9).ne(0), || (x, costly(x)))).fold(x, traced_hash))
-    },
-    |a| a.fold_segments(a.device().array(&[0, 3, 3, 900, 935, 2500]).unwrap(), 1, add),
-    |a| flat(grid(a, [90, 27]).scan_axis(1, 1, traced_hash)),
-    |a| flat(grid(a, [2, 4400]).exclusive_scan_axis(1, 1, traced_hash)),
-    |a| {
-        let edges = [Boundary::Mirror, Boundary::Periodic];
-        flat(evolve(5, grid(a, [70, 100]), |_, u| {
-            u.sliding_map(edges, |[[n, _, _], [_, c, e], [_, s, _]]| n * 3 + c + (e ^ s))
-        }))
-    },
-    |a| {
-        let step = |number: &Array<usize, 0>, u: Array<u64>| {
-            let total = u.fold(1, traced_hash);
-            (zip(u.reverse(0), &u).map(|(x, y)| x * 3 + y + total.val()), number.eq(4))
-        };
-        evolve_until(9, grid(a, [100]), step).0
-    },
-    |a| {
-        let step = |u: Array<u64, 3>| {
-            u.sliding_map(Boundary::Clamp, |[[[b, _, _]], [[w, c, _]], [[_, t, _]]]| b * 3 + w + (c ^ t))
-        };
-        flat(evolve(4, grid(a, [20, 5, 12]), |_, u| step(u)))
-    },
-];
 
 /// The entries that OpenCL has. CUDA's scan and filter have one each.
 const ENTRIES: [&str; 29] = [
@@ -172,11 +47,11 @@ const ENTRIES: [&str; 29] = [
     "contract",
 ];
 
-fn tour(dev: &Device, visits: &[Visit], len: usize) -> Result<()> {
+fn tour(dev: &Device, visits: &[(&str, Visit)], len: usize) -> Result<()> {
     let items = ordinary::<u64>(1, len);
-    for (number, visit) in visits.iter().enumerate() {
+    for (name, visit) in visits {
         let [found, wanted] = [dev, &device::cpu()].map(|dev| visit(&dev.array(&items)?).to_vec());
-        assert!(found? == wanted?, "visit {number} differs");
+        assert!(found? == wanted?, "{name} differs");
     }
     Ok(())
 }
@@ -196,9 +71,19 @@ fn every_skeleton_gives_the_bits_of_the_cpu_on_an_emulated_gpu() {
     let cuda = foldwork_cuda::TARGET;
     on(&emulated_and_built(1), |dev| tour(dev, TOUR, 9001));
     on(&emulated(Target { dialect: Dialect::OpenCl, ..cuda }, 2), |dev| tour(dev, TOUR, 9001));
+    let watched = Target { watchdog: Some(foldwork_gpu::USUAL_WATCHDOG), ..cuda };
+    on(&emulated(watched, 4), |dev| tour(dev, TOUR, 9001));
     // With one warp in a group, these have over 32² tiles, and so look back through three levels and across launches.
     let narrow = Target { max_threads: 32, max_groups: 700, ..cuda };
     on(&emulated(narrow, 3), |dev| tour(dev, &[TOUR[7], TOUR[10]], 600_001));
+}
+
+#[test]
+fn the_check_of_devices_fails_only_one_that_breaks_its_promise() {
+    let passes = |dev: Device| checks::report(&[device::cpu(), dev]).unwrap();
+    assert!(passes(imitation(|description| description.has_f64 = false)));
+    assert!(passes(faulty("so bits may differ")));
+    assert!(!passes(faulty("with the same bits")));
 }
 
 #[test]

@@ -181,7 +181,7 @@ impl Driver for Cuda {
     }
 
     fn toolchain(&self) -> String {
-        self.compiler.to_string()
+        format!("CUDA {}.{}\n{}", self.driver_version / 1000, self.driver_version % 1000 / 10, self.compiler)
     }
 
     fn compile(&self, source: &str, _: bool) -> Result<(Arc<Module>, Option<Vec<u8>>)> {

@@ -38,7 +38,12 @@ pub struct Compiler {
 impl std::fmt::Display for Compiler {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let Self { version, minor, architecture, native, .. } = self;
-        write!(f, "NVRTC {version}.{minor} for {}_{architecture} {EXACT:?}", if *native { "sm" } else { "compute" })
+        write!(
+            f,
+            "NVRTC {version}.{minor} for {}_{architecture} {}",
+            if *native { "sm" } else { "compute" },
+            EXACT.join(" ")
+        )
     }
 }
 

@@ -87,7 +87,7 @@ pub trait Driver: Sized + Send + Sync + 'static {
     /// Copies between two buffers, each given with an offset in bytes.
     fn copy(&self, from: (&Self::Memory, usize), to: (&Self::Memory, usize), bytes: usize) -> Result<()>;
 
-    /// All that decides what a source compiles to: the compiler, its options and the device.
+    /// All that decides what a source compiles to: the driver, the compiler, its options and the device.
     fn toolchain(&self) -> String;
 
     /// Compiles `source`. If `wants_image`, it also gives what [`load`](Self::load) takes, where the driver has that.
@@ -163,6 +163,11 @@ pub fn native<D: Driver>(memory: &Memory) -> &D::Memory {
 impl<D: Driver> Backend for Gpu<D> {
     fn description(&self) -> &Description {
         self.driver.description()
+    }
+
+    fn driver(&self) -> String {
+        let watchdog = self.target.watchdog.map(|limit| format!("a watchdog of {limit:?}"));
+        Vec::from_iter(self.driver.toolchain().lines().map(str::trim).chain(watchdog.as_deref())).join("; ")
     }
 
     fn readiness(&self, purpose: Purpose) -> Result<()> {

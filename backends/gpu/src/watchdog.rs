@@ -97,15 +97,17 @@ pub struct Pace {
     limit: Duration,
     /// No slice is quicker for having fewer groups than this.
     least: u64,
-    /// The longest that one of those has taken.
+    /// The longest that a slice has taken for the sake of one element.
     latency: Duration,
+    /// The groups of the last, and its time.
+    last: (u64, Duration),
     /// The groups of the next.
     pub size: u64,
 }
 
 impl Pace {
     fn new(limit: Duration, least: u64, size: u64) -> Self {
-        Self { limit, least, latency: Duration::ZERO, size }
+        Self { limit, least, latency: Duration::ZERO, last: Default::default(), size }
     }
 
     /// Times the `launch` of a slice of `groups` groups, between two calls of `wait`.
@@ -124,7 +126,11 @@ impl Pace {
     }
 
     fn note(&mut self, groups: u64, took: Duration) {
-        self.latency = if groups <= self.least { self.latency.max(took) } else { self.latency };
+        let (last_groups, last_took) = std::mem::replace(&mut self.last, (groups, took));
+        let has_shrunk_in_vain = 5 * groups < 4 * last_groups && 10 * took > 9 * last_took;
+        if groups <= self.least || has_shrunk_in_vain {
+            self.latency = self.latency.max(took);
+        }
         let aim = (self.latency * 3 / 2).clamp(self.limit / AIM, self.limit / LATEST);
         let fitting = (groups as f64 * aim.div_duration_f64(took)) as u64;
         self.size = fitting.min(groups.saturating_mul(GROWTH)).max(self.least);

@@ -75,6 +75,11 @@ pub enum Purpose {
 pub trait Backend: Any + Send + Sync {
     fn description(&self) -> &Description;
 
+    /// As [`Device::driver`].
+    fn driver(&self) -> String {
+        "none".into()
+    }
+
     /// An error if it can take no work, as after a reset. It does not wait.
     fn readiness(&self, _purpose: Purpose) -> Result<()> {
         Ok(())

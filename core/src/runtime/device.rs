@@ -91,6 +91,15 @@ impl Device {
         self.description().kind
     }
 
+    /// Its driver and compiler with their versions, and any watchdog, as a line for a bug report.
+    ///
+    /// ```
+    /// assert_eq!(foldwork::device::cpu().driver(), "none");
+    /// ```
+    pub fn driver(&self) -> String {
+        self.0.backend.driver()
+    }
+
     /// Whether this is a GPU. An OpenCL device may be a CPU.
     pub fn is_gpu(&self) -> bool {
         self.description().is_gpu

@@ -1,205 +1,41 @@
-//! OpenCL drivers that differ from PoCL and NVIDIA's: Mesa's rusticl, and a mock that gives PoCL the quirks of others.
+//! Drivers that differ from those of this machine: Mesa's rusticl, and mocks.
 //!
-//! A process loads its OpenCL library once, so each test runs its second half in a child.
+//! A process loads each library once, so a test runs its second half in a child.
 
-use std::ffi::{CStr, CString, c_int, c_void};
+mod cuda;
+mod opencl;
+
+use std::ffi::{CStr, CString, c_void};
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Command;
 
-use foldwork::ErrorKind::{DeviceUnavailable, Driver};
-use foldwork::custom::{Kernel, Source};
-use foldwork::device::{self, Filter};
-use foldwork::prelude::*;
-use foldwork::{DeviceKind, Result};
-
-use crate::support::{assert_fails, child, is_child, on, printed};
-
-const POCL: &str = "/etc/OpenCL/vendors/pocl.icd";
-const RUSTICL: &str = "/etc/OpenCL/vendors/rusticl.icd";
-
-/// Runs `test` in a child that sees only `driver`, through the mock, and returns what it printed. Without a device of that
-/// driver or a C compiler, the test is skipped.
-fn mocked(test: &str, driver: &str, variables: &[(&str, &str)]) -> Option<String> {
-    let has_compiler = Command::new("cc").arg("--version").stdout(Stdio::null()).status().is_ok();
-    let skip = || {
-        let required = std::env::var("FOLDWORK_TEST_REQUIRE").unwrap_or_default();
-        assert!(!required.contains("mock"), "the mock needs `cc` and a device from {driver}");
-        println!("skipped: the mock needs `cc` and a device from {driver}");
-        None
-    };
-    if !has_compiler || !Path::new(driver).exists() {
-        return skip();
-    }
-    let folder = tempfile::tempdir().unwrap();
-    let library = folder.path().join("mock.so");
-    std::fs::write(folder.path().join("mock.c"), include_str!("mock.c")).unwrap();
-    std::fs::copy(driver, folder.path().join("only.icd")).unwrap();
-    let mut compile = Command::new("cc");
-    compile.args(["-shared", "-fPIC", "-o", "mock.so", "mock.c", "-ldl", "-l:libOpenCL.so.1"]);
-    assert!(compile.current_dir(&folder).status().unwrap().success());
-
-    let mut command = child(&format!("drivers::{test}"));
-    command.env("OPENCL_DYLIB_PATH", library).env("OCL_ICD_VENDORS", folder.path()).env_remove("OCL_ICD_FILENAMES");
-    command.envs([("FOLDWORK_TEST_CHILD", "1"), ("CUDA_VISIBLE_DEVICES", ""), ("RUSTICL_ENABLE", "llvmpipe")]);
-    let report = printed(command.envs(variables.iter().copied()).output().unwrap());
-    if report.contains("there is no device `opencl`: none of that kind was found") {
-        return skip();
-    }
-    assert!(report.contains("1 passed"), "with {variables:?}:\n{report}");
-    Some(report)
+/// Says that a test is skipped for lack of what it `needs`, unless the mocks are required.
+fn skip<T>(needs: &str) -> Option<T> {
+    assert!(!std::env::var("FOLDWORK_TEST_REQUIRE").unwrap_or_default().contains("mock"), "the mock needs {needs}");
+    println!("skipped: the mock needs {needs}");
+    None
 }
 
-/// In a child, a function of the mock's.
+/// Builds the C `source` as a `library`, if there is a compiler.
+fn build(source: &str, library: &Path, options: &[&str]) -> Option<()> {
+    let file = library.with_file_name("mock.c");
+    std::fs::write(&file, source).unwrap();
+    match Command::new("cc").args(["-shared", "-fPIC", "-o"]).args([library, &file]).args(options).status() {
+        Ok(status) => Some(status).map(|status| assert!(status.success())),
+        Err(_) => skip("`cc`"),
+    }
+}
+
+/// In a child, a function of a mock `library`.
 ///
 /// # Safety
 /// `F` must be its type.
-unsafe fn control<F>(name: &CStr) -> F {
-    let library = CString::new(std::env::var("OPENCL_DYLIB_PATH").unwrap()).unwrap();
-    // SAFETY: the library is the mock, which is never closed, and the caller vouches for the type.
+unsafe fn function_of<F>(library: &str, name: &CStr) -> F {
+    let library = CString::new(library).unwrap();
+    // SAFETY: the library is a mock, which is never closed, and the caller vouches for the type.
     unsafe {
         let function = libc::dlsym(libc::dlopen(library.as_ptr(), libc::RTLD_NOW), name.as_ptr());
         assert!(!function.is_null());
         std::mem::transmute_copy::<*mut c_void, F>(&function)
     }
-}
-
-/// Work that gives every kind of command. It asserts each result that it is given.
-fn work(dev: &Device) -> Result<()> {
-    let small = dev.array(&[5u32, 6, 7])?;
-    assert_eq!(small.clone().with_slice(..1, dev.array(&[9])?).eval()?.to_vec()?, [9, 6, 7]);
-    // The read at an index has a fault cell to clear, and two columns take staged copies.
-    let pairs = dev.array(&[(0usize, 1u32), (2, 2)])?.map(|(index, x)| (small.at(index), x)).store()?;
-    assert_eq!(pairs.to_vec()?, [(5, 1), (7, 2)]);
-    let source = "kernel void twice(global uint *x) { x[get_global_id(0)] *= 2; }";
-    let mut doubled = small;
-    // SAFETY: there is a thread for each element.
-    unsafe { Kernel::new(dev, Source::OpenClC(source), "twice")?.call().output(&mut doubled).launch(3, 1) }?;
-    doubled.to_vec().map(|doubled| assert_eq!(doubled, [10, 12, 14]))
-}
-
-#[test]
-fn a_command_that_fails_after_it_was_accepted_is_an_error_from_then_on() {
-    if !is_child() {
-        for command in ["NDRangeKernel", "FillBuffer", "CopyBuffer", "WriteBuffer", "ReadBuffer"] {
-            let test = "a_command_that_fails_after_it_was_accepted_is_an_error_from_then_on";
-            mocked(test, POCL, &[("MOCK_FAIL", &format!("clEnqueue{command}"))]);
-        }
-        return;
-    }
-    // SAFETY: these are the types in `mock.c`.
-    let arm: extern "C" fn(c_int) = unsafe { control(c"mock_arm") };
-    // SAFETY: as above.
-    let is_armed: extern "C" fn() -> c_int = unsafe { control(c"mock_is_armed") };
-    let first = device::named("opencl").unwrap();
-    for nth in 1.. {
-        // SAFETY: it is a queue. Each device that is made of it starts without a failure.
-        let dev =
-            unsafe { foldwork::interop::opencl::device(foldwork::interop::opencl::queue(&first).unwrap()) }.unwrap();
-        let earlier = dev.array(&[1u8]).unwrap();
-        arm(nth);
-        let outcome = work(&dev);
-        if is_armed() != 0 {
-            assert!(nth > 1, "the work has no such command");
-            return outcome.unwrap();
-        }
-        let failure = assert_fails(outcome, Driver, "CL_OUT_OF_RESOURCES");
-        assert!(failure.to_string().contains("restart"), "{failure}");
-        assert_fails(earlier.to_vec(), Driver, "CL_OUT_OF_RESOURCES");
-        assert_fails(earlier.eval(), Driver, "CL_OUT_OF_RESOURCES");
-        assert_fails(work(&dev), Driver, "CL_OUT_OF_RESOURCES");
-    }
-}
-
-#[test]
-fn a_loop_that_never_waits_holds_few_events_and_loses_no_failure() {
-    if !is_child() {
-        let test = "a_loop_that_never_waits_holds_few_events_and_loses_no_failure";
-        mocked(test, POCL, &[("MOCK_FAIL", "clEnqueueNDRangeKernel")]);
-        return;
-    }
-    // SAFETY: these are the types in `mock.c`.
-    let arm: extern "C" fn(c_int) = unsafe { control(c"mock_arm") };
-    // SAFETY: as above.
-    let events: extern "C" fn() -> c_int = unsafe { control(c"mock_events") };
-    let dev = device::named("opencl").unwrap();
-    let count = || {
-        let mut counter = dev.array(&[0u32])?;
-        for _ in 0..3000 {
-            counter = counter.map(|x| x + 1).store()?;
-            assert!(events() <= 1024);
-        }
-        counter.to_vec()
-    };
-    assert_eq!(count().unwrap(), [3000]);
-    assert_eq!(events(), 0);
-    arm(10);
-    assert_fails(count(), Driver, "CL_OUT_OF_RESOURCES");
-}
-
-#[test]
-fn a_large_read_on_rusticl_waits_for_its_kernel() {
-    if !is_child() {
-        // Its own name would be refused. The loop below is short enough for it.
-        mocked("a_large_read_on_rusticl_waits_for_its_kernel", RUSTICL, &[("MOCK_NAME", "Rusticl")]);
-        return;
-    }
-    on(&device::named("opencl").unwrap(), |dev| {
-        let slowly = |dev: &Device, seed: u32| {
-            let scramble = |x: Val<u32>, _| (x ^ (x >> 3)) * 5 + 1;
-            dev.full(40_000, seed).map(|x| Seq::<Val<u32>>::range(0, 500).fold(x, scramble)).to_vec()
-        };
-        for seed in 0..20 {
-            assert!(slowly(dev, seed)? == slowly(&device::cpu(), seed)?, "read {seed} is stale");
-        }
-        Ok(())
-    });
-}
-
-#[test]
-fn llvmpipe_is_refused_since_it_cuts_loops_short() {
-    if !is_child() {
-        let test = "llvmpipe_is_refused_since_it_cuts_loops_short";
-        mocked(test, RUSTICL, &[]);
-        mocked(test, POCL, &[("MOCK_NAME", "zink (llvmpipe)"), ("MOCK_GPU", "1")]);
-        return;
-    }
-    let turns = |dev: Device| dev.full([], 100_000u32).map(|end| Seq::range(0, end).fold(0u32, |_, k| k + 1)).get();
-    assert_fails(device::named("opencl").and_then(turns), DeviceUnavailable, "stops a kernel's loops");
-    assert_eq!(device::all(), [device::cpu()]);
-    assert_eq!(device::best().unwrap(), device::cpu());
-}
-
-#[test]
-fn a_gpu_that_falls_short_is_chosen_only_when_it_is_asked_for() {
-    if !is_child() {
-        let test = "a_gpu_that_falls_short_is_chosen_only_when_it_is_asked_for";
-        for (lack, words) in [("f64", "no f64"), ("subnormals", "flushed"), ("division", "approximate"), ("", "")] {
-            let Some(report) = mocked(test, POCL, &[("MOCK_GPU", "1"), ("MOCK_LACKS", lack)]) else { return };
-            let lines: Vec<&str> = report.lines().filter(|line| line.contains("foldwork: opencl:0")).collect();
-            assert_eq!(lines.len(), usize::from(!lack.is_empty()), "{report}");
-            assert!(lines.iter().all(|line| line.contains(words) && line.contains("FOLDWORK_DEVICE")), "{report}");
-        }
-        return;
-    }
-    let gpu = device::named("opencl").unwrap();
-    let is_sound = std::env::var("MOCK_LACKS").unwrap().is_empty();
-    let best = if is_sound { gpu.clone() } else { device::cpu() };
-    assert_eq!(device::best().unwrap(), best);
-    assert_eq!(Filter::new().best().unwrap(), best);
-    assert_eq!(Filter::new().gpu().best().unwrap(), gpu);
-    assert_eq!(Filter::new().kind(DeviceKind::OpenCl).best().unwrap(), gpu);
-    assert_eq!(device::all(), [device::cpu(), gpu.clone()]);
-    assert_eq!(gpu.range(2).to_vec().unwrap(), [0, 1]);
-}
-
-#[test]
-fn an_nvidia_card_under_another_driver_gets_no_ptx() {
-    if !is_child() {
-        mocked("an_nvidia_card_under_another_driver_gets_no_ptx", POCL, &[("MOCK_CARD", "1")]);
-        return;
-    }
-    on(&device::named("opencl").unwrap(), |dev| {
-        let quotients = dev.array(&[4f32, 0.0])?.map(|x| (8.0 / x).cast::<i32>());
-        quotients.to_vec().map(|found| assert_eq!(found, [2, i32::MAX]))
-    });
 }

@@ -15,6 +15,8 @@ struct Imitation {
     cpu: Cpu,
     description: Description,
     compiler: Option<Compiler>,
+    /// The bits that it turns over in the first byte of each large read.
+    flips: u8,
 }
 
 impl Backend for Imitation {
@@ -39,7 +41,9 @@ impl Backend for Imitation {
     }
 
     fn download(&self, from: &Memory, offset: usize, bytes: &mut [u8]) -> Result<()> {
-        self.cpu.download(from, offset, bytes)
+        self.cpu.download(from, offset, bytes)?;
+        bytes[0] ^= if bytes.len() > 999 { self.flips } else { 0 };
+        Ok(())
     }
 
     fn send(&self, to: &[Span], fill: &mut dyn FnMut(&mut [&mut [u8]])) -> Result<()> {
@@ -74,7 +78,15 @@ pub fn imitation(alter: impl FnOnce(&mut Description)) -> Device {
     let cpu = Cpu::default();
     let mut description = cpu.description().clone();
     alter(&mut description);
-    Device::new(Arc::new(Imitation { cpu, description, compiler: None }))
+    Device::new(Arc::new(Imitation { cpu, description, compiler: None, flips: 0 }))
+}
+
+/// The CPU under the name of some `hardware`, with a wrong bit in what is read from it.
+#[allow(dead_code, reason = "the last release's tests have no use for it")]
+pub fn faulty(hardware: &str) -> Device {
+    let cpu = Cpu::default();
+    let description = Description { hardware: hardware.into(), ..cpu.description().clone() };
+    Device::new(Arc::new(Imitation { cpu, description, compiler: None, flips: 1 }))
 }
 
 /// The first OpenCL device, if there is one, with the limits of a very small one.
@@ -98,6 +110,17 @@ pub fn cut_short() -> Option<Device> {
     Some(Device::new(Arc::new(gpu)))
 }
 
+/// The first CUDA device and the first OpenCL one, with a watchdog so strict that every launch is the smallest that it may be.
+#[allow(dead_code, reason = "the last release's tests have no use for it")]
+pub fn watched() -> Vec<Device> {
+    fn strict<D: foldwork_gpu::Driver>(mut gpu: foldwork_gpu::Gpu<D>) -> Device {
+        (gpu.target.watchdog, gpu.target.units) = (Some(std::time::Duration::from_nanos(8)), 3);
+        Device::new(Arc::new(gpu))
+    }
+    let cuda = (0..foldwork_cuda::count().unwrap_or(0)).flat_map(foldwork_cuda::open).next().map(strict);
+    cuda.into_iter().chain(foldwork_opencl::find().first().map(|found| strict(found.open(0).unwrap()))).collect()
+}
+
 static BACKENDS: LazyLock<Vec<Arc<dyn Backend>>> = LazyLock::new(|| {
     // These have no disk cache, so what a test compiles never depends on earlier runs.
     let cuda = (0..foldwork_cuda::count().unwrap_or(0)).flat_map(foldwork_cuda::open).map(|gpu| Arc::new(gpu) as _);
@@ -114,7 +137,7 @@ static BACKENDS: LazyLock<Vec<Arc<dyn Backend>>> = LazyLock::new(|| {
         let cpu = Cpu::default();
         let description =
             Description { hardware: "each kernel also built for sm_90".into(), ..cpu.description().clone() };
-        backends[0] = Arc::new(Imitation { cpu, description, compiler });
+        backends[0] = Arc::new(Imitation { cpu, description, compiler, flips: 0 });
     }
 
     let absent: Vec<&str> = kinds.iter().filter(|(_, present)| !present).map(|&(kind, _)| kind).collect();

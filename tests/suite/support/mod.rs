@@ -6,7 +6,7 @@ mod ways;
 
 use std::fmt::Debug;
 
-pub use backends::{cramped, cut_short, devices, devices_of, imitation};
+pub use backends::{cramped, cut_short, devices, devices_of, faulty, imitation, watched};
 use foldwork::testing::first_difference;
 pub use foldwork::testing::{awkward_vec as awkward, fold as tree_fold, lengths, ordinary_vec as ordinary, prefixes};
 use foldwork::{Device, Element, Error, ErrorKind, Result, Seq, Val, assume_associative};

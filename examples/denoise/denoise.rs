@@ -1,5 +1,6 @@
 //! Three filters on a noisy image. The picture has it at the top left, then Gaussian, 7×7 median and Fourier.
 
+#[path = "../common/mod.rs"]
 mod common;
 
 use std::path::{Path, PathBuf};

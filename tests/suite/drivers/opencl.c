@@ -5,6 +5,8 @@
  *   MOCK_CARD     Every device has NVIDIA's PCI id.
  *   MOCK_NAME     Every device has this name.
  *   MOCK_FAIL     The name of a function. After `mock_arm(n)`, it accepts its nth command, which then fails unrun.
+ *   MOCK_ROOM     The bytes that other processes have left. With a buffer beyond them, commands are refused.
+ *   MOCK_STUCK    Every release fails.
  *
  * It needs no OpenCL headers. The numbers are those of Khronos's `CL/cl.h`, and each handle is a pointer.
  */
@@ -17,9 +19,10 @@
 
 enum { DEVICE_TYPE = 0x1000, VENDOR_ID = 0x1001, SINGLE_FP_CONFIG = 0x101b, NAME = 0x102b, DOUBLE_FP_CONFIG = 0x1032 };
 enum { TYPE_GPU = 1 << 2, FP_DENORM = 1 << 0, FP_CORRECTLY_ROUNDED_DIVIDE_SQRT = 1 << 7 };
-enum { QUEUE_CONTEXT = 0x1090, OUT_OF_RESOURCES = -5 };
+enum { QUEUE_CONTEXT = 0x1090, MEM_SIZE = 0x1102, ALLOCATION_FAILURE = -4, OUT_OF_RESOURCES = -5 };
 
 int clGetCommandQueueInfo(void *queue, uint32_t what, size_t size, void *value, size_t *length);
+int clGetMemObjectInfo(void *buffer, uint32_t what, size_t size, void *value, size_t *length);
 void *clCreateUserEvent(void *context, int *status);
 int clSetUserEventStatus(void *event, int status);
 
@@ -58,10 +61,28 @@ int clGetDeviceInfo(void *device, uint32_t what, size_t size, void *value, size_
     return 0;
 }
 
-int clReleaseEvent(void *event) {
-    events--;
-    return REAL(clReleaseEvent)(event);
+static atomic_long bytes_in_use;
+
+void *clCreateBuffer(void *context, uint64_t flags, size_t size, void *host, int *status) {
+    bytes_in_use += size;
+    return REAL(clCreateBuffer)(context, flags, size, host, status);
 }
+
+static size_t size_of(void *buffer) {
+    size_t size;
+    clGetMemObjectInfo(buffer, MEM_SIZE, sizeof size, &size, NULL);
+    return size;
+}
+
+#define RELEASE(function, ...)                                                                                         \
+    int function(void *object) {                                                                                       \
+        __VA_ARGS__;                                                                                                   \
+        return getenv("MOCK_STUCK") ? OUT_OF_RESOURCES : REAL(function)(object);                                       \
+    }
+
+RELEASE(clReleaseEvent, events--)
+RELEASE(clReleaseMemObject, bytes_in_use -= size_of(object))
+RELEASE(clReleaseKernel) RELEASE(clReleaseProgram) RELEASE(clReleaseCommandQueue) RELEASE(clReleaseContext)
 
 /* Whether this command fails. As the specification allows, only its event says so. */
 static int fails(const char *function, void *queue, void **event) {
@@ -79,6 +100,7 @@ static int fails(const char *function, void *queue, void **event) {
 #define LIST(...) __VA_ARGS__
 #define COMMAND(function, parameters, arguments)                                                                       \
     int function(void *queue, LIST parameters, uint32_t waits, void *wait_list, void **event) {                        \
+        if (getenv("MOCK_ROOM") && bytes_in_use > atol(getenv("MOCK_ROOM"))) return ALLOCATION_FAILURE;                \
         return fails(#function, queue, event) ? 0 : REAL(function)(queue, LIST arguments, waits, wait_list, event);    \
     }
 
