@@ -59,7 +59,7 @@ impl<T: Float> Adam<T> {
         &self,
         loss: impl Fn(&Array<usize, 0>, &X) -> Array<T, 0>,
         start: &X,
-    ) -> Result<Minimum<X, T>> {
+    ) -> Result<Minimum<T, X>> {
         if !(self.rate > 0.0 && self.rate.is_finite()) {
             return Err(Error::invalid_argument(format!("the rate is {}, but it must be positive", self.rate)));
         }

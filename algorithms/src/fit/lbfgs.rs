@@ -69,7 +69,7 @@ impl<T: Float> Lbfgs<T> {
 
     /// Minimises `loss` from `start`. It steps back from any other point where that is not finite.
     #[track_caller]
-    pub fn minimise<X: Parameters<T>>(&self, loss: impl Fn(&X) -> Array<T, 0>, start: &X) -> Result<Minimum<X, T>> {
+    pub fn minimise<X: Parameters<T>>(&self, loss: impl Fn(&X) -> Array<T, 0>, start: &X) -> Result<Minimum<T, X>> {
         self.options.minimise(start, |bounds, x| {
             let (lbfgs, search) = (self, Search { loss: &|x: &Array<T>| loss(&split(start, x)), bounds });
             compiled_once!(|lbfgs: &Lbfgs<T>, search: Search<T>, x: Array<T>| -> Descent<T> {

@@ -7,7 +7,7 @@ use foldwork::{Components, Element, Float, IntoVal, Seq, Traced, Val, list, lit,
 use super::triangle::{Triangle, length};
 use super::{FitStatus, FitStatusVal};
 use crate::compiled::compiled_once;
-use crate::floats::{Vector, all_finite, bad_tolerance, constant, detached, epsilon, to_f64};
+use crate::floats::{Vector, all_finite, bad_tolerance, constant, detached, epsilon};
 use crate::roots::implicit;
 
 /// The most dampings that are tried to bring a step within the trust region.
@@ -51,7 +51,8 @@ pub struct Fit<T, X> {
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[must_use]
 pub struct LeastSquares<T> {
-    tolerance: T,
+    tolerance: f64,
+    float: PhantomData<T>,
     max_iterations: u32,
 }
 
@@ -155,12 +156,12 @@ type Search<T> = (((FitStatusVal, Val<u32>, Val<T>), Vector<T>), Lists<T>);
 impl<T: Float> LeastSquares<T> {
     /// With at most 1,000 iterations. The tolerance is 1e-9 for `f64`, and 1e-4 for `f32`.
     pub fn new() -> Self {
-        Self { tolerance: T::of(if size_of::<T>() == 4 { 1e-4 } else { 1e-9 }), max_iterations: 1000 }
+        Self { tolerance: if size_of::<T>() == 4 { 1e-4 } else { 1e-9 }, max_iterations: 1000, float: PhantomData }
     }
 
     /// It has converged once an undamped step would change the residuals by no more than this share, or no parameter by more
     /// and gains nothing. If rounding stops it before that, the fourth root of the float type's epsilon will do.
-    pub fn tolerance(self, tolerance: T) -> Self {
+    pub fn tolerance(self, tolerance: f64) -> Self {
         Self { tolerance, ..self }
     }
 
@@ -179,7 +180,7 @@ impl<T: Float> LeastSquares<T> {
         data: &Seq<I>,
         residual: impl Fn(X, I) -> R,
     ) -> FitVal<T, X::Host> {
-        if let Some(mistake) = bad_tolerance(to_f64(self.tolerance)) {
+        if let Some(mistake) = bad_tolerance(self.tolerance) {
             invalid_argument(mistake);
         }
         let residual = trace_once::<(X, I), Val<T>, R>(|(x, item)| residual(x, item));
@@ -226,8 +227,8 @@ impl<T: Float> LeastSquares<T> {
 
     /// The status at `model`, from which a step `has_failed` or not. If it `is_stuck`, none can gain more than rounding.
     fn judged(&self, model: &Model<T>, [has_failed, is_stuck]: [Val<bool>; 2]) -> FitStatusVal {
-        let loose = constant::<T>(epsilon::<T>().powf(0.25)).max(self.tolerance);
-        let share = select(is_stuck, loose, val(self.tolerance));
+        let loose = constant::<T>(epsilon::<T>().powf(0.25)).max(T::of(self.tolerance));
+        let share = select(is_stuck, loose, val(T::of(self.tolerance)));
         let is_done = model.is_level(share) | has_failed & model.is_near(share) | model.is_exact();
         let short: FitStatusVal = select(is_stuck, lit(FitStatus::Stalled), lit(FitStatus::IterationLimit));
         let status = select(is_done, lit(FitStatus::Converged), short);

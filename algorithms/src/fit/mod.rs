@@ -60,7 +60,7 @@ impl std::fmt::Display for FitStatus {
 /// Where [`Adam`] or [`Lbfgs`] ended.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct Minimum<X, T> {
+pub struct Minimum<T, X> {
     /// The last point at which the loss and its slopes were finite, or else the start.
     pub x: X,
     /// The loss there.

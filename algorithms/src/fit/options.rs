@@ -10,7 +10,7 @@ use crate::blamed;
 use crate::floats::bad_tolerance;
 
 /// Where a descent over one vector has ended.
-pub(super) type Descent<T> = Result<Minimum<Array<T>, T>>;
+pub(super) type Descent<T> = Result<Minimum<T, Array<T>>>;
 
 #[derive(Clone, Debug)]
 pub(super) struct Options<T> {
@@ -30,7 +30,7 @@ impl<T: Float> Options<T> {
         &self,
         start: &X,
         descend: impl FnOnce(Bounds<T>, Array<T>) -> Descent<T>,
-    ) -> Result<Minimum<X, T>> {
+    ) -> Result<Minimum<T, X>> {
         if let Some(mistake) = bad_tolerance(self.tolerance) {
             return Err(Error::invalid_argument(mistake));
         }

@@ -20,7 +20,13 @@ use crate::floats::{Vector, constant};
 use crate::lu::{self, Matrix};
 
 /// A row of a matrix, or a vector: `[Val<T>; N]` or `Vec<Val<T>>`.
-pub trait Row<T>: AsRef<[Val<T>]> + TryFrom<Vec<Val<T>>> {}
+pub trait Row<T>: sealed::Sealed + AsRef<[Val<T>]> + TryFrom<Vec<Val<T>>> {}
+
+mod sealed {
+    pub trait Sealed {}
+    impl<V, const N: usize> Sealed for [V; N] {}
+    impl<V> Sealed for Vec<V> {}
+}
 
 impl<T, const N: usize> Row<T> for [Val<T>; N] {}
 impl<T> Row<T> for Vec<Val<T>> {}
