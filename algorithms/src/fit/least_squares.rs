@@ -1,6 +1,8 @@
 //! Levenberg and Marquardt's method with a trust region, after Moré, *The Levenberg-Marquardt algorithm: implementation and theory*
 //! (1978).
 
+use std::marker::PhantomData;
+
 use foldwork::extend::{invalid_argument, trace_once};
 use foldwork::{Components, Element, Float, IntoVal, Seq, Traced, Val, list, lit, select, val};
 
