@@ -149,6 +149,10 @@ where
 ///     ControlFlow::Continue(())
 /// })?;
 /// assert_eq!(x.to_vec()?, [1000; 3]);
+///
+/// let endless = evolve(1 << 40, x, |_step, x| 1 - x);
+/// let error = foldwork::eval_with_progress(endless, |_, _| ControlFlow::Break(())).unwrap_err();
+/// assert_eq!(error.kind(), foldwork::ErrorKind::Cancelled);
 /// # Ok::<(), foldwork::Error>(())
 /// ```
 #[track_caller]

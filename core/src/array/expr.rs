@@ -107,6 +107,13 @@ impl<T: Float, const R: usize> Array<T, R> {
     }
 
     /// [`Val::log_add_exp`] of each element.
+    ///
+    /// ```
+    /// let logs = foldwork::device::cpu().array(&[1.0f64, 5.0])?.ln();
+    /// let sums = logs.log_add_exp(3f64.ln()).exp().to_vec()?;
+    /// assert!((sums[0] - 4.0).abs() + (sums[1] - 8.0).abs() < 1e-13);
+    /// # Ok::<(), foldwork::Error>(())
+    /// ```
     #[track_caller]
     pub fn log_add_exp(&self, other: impl Operand<T, R>) -> Self {
         other.combine(self, Val::log_add_exp)

@@ -15,6 +15,19 @@ use crate::{Element, Error, ErrorKind, Scalar, Val, val};
 /// assert_eq!((&x / x.sum_axis(1).reshape([2, 1])).to_vec()?, [0.25, 0.75, 0.25, 0.75]);
 /// # Ok::<(), foldwork::Error>(())
 /// ```
+///
+/// Generic code takes one as the operators do:
+///
+/// ```
+/// # use foldwork::{args::Operand, prelude::*};
+/// fn excess(x: &Array<i32>, limit: impl Operand<i32, 1>) -> Array<i32> {
+///     (x - limit).maximum(0)
+/// }
+/// let dev = foldwork::device::cpu();
+/// let x = dev.array(&[1, 5])?;
+/// assert_eq!((excess(&x, 2).to_vec()?, excess(&x, dev.array(&[0, 9])?).to_vec()?), (vec![0, 3], vec![1, 0]));
+/// # Ok::<(), foldwork::Error>(())
+/// ```
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be combined with an `Array<{T}, {R}>`",
     note = "use a `{T}`, or an array of `{T}` with at most {R} axes; see `cast`",

@@ -60,6 +60,8 @@ impl<T: Element, const R: usize> Array<T, R> {
     }
 
     /// The elements at the positions along `axis` where `mask` holds. Their number depends on the data, so this call waits for the mask.
+    ///
+    /// See [`take`](Self::take) for an example.
     #[track_caller]
     pub fn compress(&self, axis: usize, mask: impl AsRef<Array<bool>>) -> Self {
         let (own, mask) = (self.shape(), mask.as_ref());

@@ -42,6 +42,7 @@ impl<T: Number, const R: usize> Array<T, R> {
     /// assert_eq!(x.quantiles_axis(0, &[0.0, 0.75]).to_vec()?, [1.0, 10.0, 3.0, 25.0]);
     /// assert_eq!(x.median_axis(1).to_vec()?, [7.0, 15.5, 11.0]);
     /// assert_eq!(x.median().get()?, 7.0);
+    /// assert_eq!(x.quantiles(&[0.25, 1.0]).to_vec()?, [2.5, 30.0]);
     /// # Ok::<(), foldwork::Error>(())
     /// ```
     #[track_caller]

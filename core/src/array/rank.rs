@@ -26,6 +26,12 @@ impl<T: Element, const R: usize> Array<T, R> {
     }
 
     /// [`sort_by_key`](Array::sort_by_key) for each line along `axis`.
+    ///
+    /// ```
+    /// let a = foldwork::device::cpu().array(&[-3i32, 1, 2, 0, -5, 4])?.reshape([2, 3]);
+    /// assert_eq!(a.sort_axis_by_key(1, |x| x.abs()).to_vec()?, [1, 2, -3, 0, 4, -5]);
+    /// # Ok::<(), foldwork::Error>(())
+    /// ```
     #[track_caller]
     pub fn sort_axis_by_key<K: Traced, O: IntoVal<K>>(&self, axis: usize, key: impl Fn(T::Val) -> O) -> Self {
         self.ranked(axis, Ranks::All, self.key(key))

@@ -139,6 +139,12 @@ impl<T: Element, const R: usize> Array<T, R> {
 
 impl<T: Number, const R: usize> Array<T, R> {
     /// Each element less the one before it along `axis`, which is then shorter by one, unless it is empty.
+    ///
+    /// ```
+    /// let squares = foldwork::device::cpu().array(&[0, 1, 4, 9, 16])?;
+    /// assert_eq!(squares.diff(0).to_vec()?, [1, 3, 5, 7]);
+    /// # Ok::<(), foldwork::Error>(())
+    /// ```
     #[track_caller]
     pub fn diff(&self, axis: usize) -> Self {
         let shape = self.shape();

@@ -10,6 +10,8 @@ use crate::{Element, Float, Number, Val, max, min};
 macro_rules! along_an_axis {
     ($(fn $name:ident as $whole:ident($x:ident, $over:ident) -> $Out:ty { $body:expr })*) => {$(
         #[doc = concat!("The [`", stringify!($whole), "`](Self::", stringify!($whole), ") of each line along `axis`. The result lacks that axis.")]
+        ///
+        /// See [`dot_axis`](Self::dot_axis) for an example.
         #[track_caller]
         pub fn $name<const N: usize>(&self, axis: usize) -> Array<$Out, N>
         where
@@ -21,14 +23,6 @@ macro_rules! along_an_axis {
     )*};
 }
 
-/// ```
-/// # use foldwork::prelude::*;
-/// let x = foldwork::device::cpu().array(&[1.0, 8.0, 3.0, 5.0, 2.0, 3.0])?.reshape([2, 3]);
-/// assert_eq!(x.mean_axis(0).to_vec()?, [3.0, 5.0, 3.0]);
-/// assert_eq!(x.argmax_axis(1).to_vec()?, [1, 0]);
-/// assert_eq!(x.gt(2.5).count_axis(1).to_vec()?, [2, 2]);
-/// # Ok::<(), foldwork::Error>(())
-/// ```
 impl<T: Number, const R: usize> Array<T, R> {
     along_an_axis! {
         fn sum_axis as sum(x, over) -> T::Sum { over.sum(x) }
@@ -41,6 +35,25 @@ impl<T: Number, const R: usize> Array<T, R> {
     }
 
     /// The [`dot`](Self::dot) of each pair of lines along `axis`. The result lacks that axis.
+    ///
+    /// Here it is with the other reductions along an axis:
+    ///
+    /// ```
+    /// let x = foldwork::device::cpu().array(&[3.0f64, 0.0, 6.0, 4.0, 2.0, -8.0])?.reshape([2, 3]);
+    /// assert_eq!(x.dot_axis(1, &x).to_vec()?, [45.0, 84.0]);
+    /// assert_eq!(x.sum_axis(1).to_vec()?, [9.0, -2.0]);
+    /// assert_eq!(x.mean_axis(0).to_vec()?, [3.5, 1.0, -1.0]);
+    /// assert_eq!(x.variance_axis(0).to_vec()?, [0.25, 1.0, 49.0]);
+    /// assert_eq!(x.norm_axis(0).to_vec()?, [5.0, 2.0, 10.0]);
+    /// assert_eq!((x.min_axis(1).to_vec()?, x.argmin_axis(1).to_vec()?), (vec![0.0, -8.0], vec![1, 2]));
+    /// assert_eq!((x.max_axis(1).to_vec()?, x.argmax_axis(1).to_vec()?), (vec![6.0, 4.0], vec![2, 0]));
+    ///
+    /// let is_large = x.gt(2.5);
+    /// assert_eq!(is_large.any_axis(0).to_vec()?, [true, false, true]);
+    /// assert_eq!(is_large.all_axis(0).to_vec()?, [true, false, false]);
+    /// assert_eq!(is_large.count_axis(0).to_vec()?, [2, 0, 1]);
+    /// # Ok::<(), foldwork::Error>(())
+    /// ```
     #[track_caller]
     pub fn dot_axis<const N: usize>(&self, axis: usize, other: impl AsRef<Self>) -> Array<T::Sum, N>
     where
@@ -66,6 +79,12 @@ impl<const R: usize> Array<bool, R> {
 
 impl<T: Element, const R: usize> Array<T, R> {
     /// The [`min_by_key`](Self::min_by_key) of each line along `axis`. The result lacks that axis.
+    ///
+    /// ```
+    /// let x = foldwork::device::cpu().array(&[-3i32, 1, 2, 7, -5, -4])?.reshape([2, 3]);
+    /// assert_eq!(x.min_axis_by_key(1, |x| x.abs()).to_vec()?, [1, -4]);
+    /// # Ok::<(), foldwork::Error>(())
+    /// ```
     #[track_caller]
     pub fn min_axis_by_key<K: Number, const N: usize>(&self, axis: usize, key: impl Fn(T::Val) -> Val<K>) -> Array<T, N>
     where
@@ -75,6 +94,12 @@ impl<T: Element, const R: usize> Array<T, R> {
     }
 
     /// The [`max_by_key`](Self::max_by_key) of each line along `axis`. The result lacks that axis.
+    ///
+    /// ```
+    /// let x = foldwork::device::cpu().array(&[-3i32, 1, 2, 7, -5, -4])?.reshape([2, 3]);
+    /// assert_eq!(x.max_axis_by_key(1, |x| x.abs()).to_vec()?, [-3, 7]);
+    /// # Ok::<(), foldwork::Error>(())
+    /// ```
     #[track_caller]
     pub fn max_axis_by_key<K: Number, const N: usize>(&self, axis: usize, key: impl Fn(T::Val) -> Val<K>) -> Array<T, N>
     where

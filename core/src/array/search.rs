@@ -8,6 +8,18 @@ use crate::scalar::{ensure_for, partition_point};
 use crate::{Number, Scalar, Val, add, lit, val};
 
 /// What [`Array::searchsorted`] looks for: each element of an array or, inside a closure, one number.
+///
+/// ```
+/// # use foldwork::{args::Sought, prelude::*};
+/// fn band<S: Sought<f64>>(edges: &Array<f64>, x: S) -> S::Positions {
+///     edges.searchsorted_right(x)
+/// }
+/// let dev = foldwork::device::cpu();
+/// let (edges, marks) = (dev.array(&[40.0, 70.0])?, dev.array(&[70.0, 12.0, 55.0])?);
+/// assert_eq!(band(&edges, &marks).to_vec()?, [2, 0, 1]);
+/// assert_eq!(marks.map(|mark| band(&edges, mark)).to_vec()?, [2, 0, 1]);
+/// # Ok::<(), foldwork::Error>(())
+/// ```
 #[diagnostic::on_unimplemented(message = "`{Self}` is neither an array of `{T}` nor a `Val<{T}>`")]
 pub trait Sought<T: Number> {
     /// An array of positions of the same shape, or a `Val<usize>`.
@@ -66,7 +78,7 @@ impl<T: Number> Array<T> {
         self.searched(sought, Location::caller(), precedes)
     }
 
-    /// The same, but it counts the elements that are equal too.
+    /// [`searchsorted`](Self::searchsorted), but it counts the elements that are equal too.
     #[track_caller]
     pub fn searchsorted_right<S: Sought<T>>(&self, sought: S) -> S::Positions {
         self.searched(sought, Location::caller(), |element, x| !precedes(x, element))
@@ -103,6 +115,11 @@ impl<T: Scalar, const R: usize> Array<T, R> {
     }
 
     /// The values of [`unique_counts`](Self::unique_counts).
+    ///
+    /// ```
+    /// assert_eq!(foldwork::device::cpu().array(&[5, 2, 5, 5])?.unique().to_vec()?, [2, 5]);
+    /// # Ok::<(), foldwork::Error>(())
+    /// ```
     #[track_caller]
     pub fn unique(&self) -> Array<T> {
         self.unique_counts().0

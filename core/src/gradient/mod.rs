@@ -57,6 +57,17 @@ pub fn value_and_grad<X: Arrays<Owned = X>, T: Float>(f: impl FnOnce(&X) -> Arra
 }
 
 /// [`value_and_grad`] for a function that also returns something else, which is not differentiated.
+///
+/// ```
+/// # use foldwork::{prelude::*, value_and_grad_aux};
+/// let loss = |x: &Array<f64>| {
+///     let errors = x - 1.0;
+///     (errors.powi(2).sum(), errors)
+/// };
+/// let ((loss, errors), slopes) = value_and_grad_aux(loss, &foldwork::device::best()?.array(&[2.0, 4.0])?);
+/// assert_eq!((loss.get()?, errors.to_vec()?, slopes.to_vec()?), (10.0, vec![1.0, 3.0], vec![2.0, 6.0]));
+/// # Ok::<(), foldwork::Error>(())
+/// ```
 #[track_caller]
 pub fn value_and_grad_aux<X: Arrays<Owned = X>, T: Float, A>(
     f: impl FnOnce(&X) -> (Array<T, 0>, A),

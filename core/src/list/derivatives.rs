@@ -20,6 +20,15 @@ impl Flat {
 }
 
 /// [`jvp`](crate::jvp) for lists: `f(x)`, and its derivative in `direction`. `f` may use and return scratch arrays, but `x` may hold none.
+///
+/// ```
+/// # use foldwork::{list, prelude::*};
+/// let found = foldwork::device::cpu().full([], [3.0, 4.0]).map(|at| {
+///     list::jvp(|x: Vec<Val<f64>>| x[0] * x[0] * x[1], &at.to_vec(), &vec![val(1.0), val(0.5)])
+/// });
+/// assert_eq!(found.get()?, (36.0, 28.5));
+/// # Ok::<(), foldwork::Error>(())
+/// ```
 #[track_caller]
 pub fn jvp<X: List, Y: List>(f: impl Fn(X) -> Y, x: &X, direction: &X) -> (Y, Y) {
     let (x, direction, mut lengths) = (Flat::of(x), Flat::of(direction), Vec::new());
@@ -35,6 +44,17 @@ pub fn jvp<X: List, Y: List>(f: impl Fn(X) -> Y, x: &X, direction: &X) -> (Y, Y)
 }
 
 /// [`custom_jvp`](crate::extend::custom_jvp) for lists, which may hold scratch arrays.
+///
+/// ```
+/// # use foldwork::{list, prelude::*};
+/// /// Rounds each number, but lets the slopes pass straight through.
+/// fn quantise(x: Vec<Val<f64>>) -> Vec<Val<f64>> {
+///     list::custom_jvp(|x: Vec<Val<f64>>| x.iter().map(|x| x.round()).collect(), |x, dx| (quantise(x), dx), &x)
+/// }
+/// let both = foldwork::device::cpu().full([], 2.7).map(|x| jvp(|x| quantise(vec![x, 2.0 * x])[1], x, 1.0));
+/// assert_eq!(both.get()?, (5.0, 2.0));
+/// # Ok::<(), foldwork::Error>(())
+/// ```
 #[track_caller]
 pub fn custom_jvp<X: List, Y: List>(f: impl Fn(X) -> Y, rule: impl Fn(X, X) -> (Y, Y) + 'static, x: &X) -> Y {
     let Flat { handles, lengths, .. } = Flat::of(x);
@@ -53,6 +73,14 @@ pub fn custom_jvp<X: List, Y: List>(f: impl Fn(X) -> Y, rule: impl Fn(X, X) -> (
 }
 
 /// [`gradient`](crate::gradient) for lists. `f` may use scratch arrays, but `x` may hold none.
+///
+/// ```
+/// # use foldwork::{list, prelude::*};
+/// let volume = |sides: Vec<Val<f64>>| sides.into_iter().fold(val(1.0), |product, side| product * side);
+/// let (faces, _) = foldwork::device::cpu().full(1, [2.0, 3.0, 5.0]).map_lists(3, |sides| (list::gradient(volume, &sides.to_vec()), ()));
+/// assert_eq!(faces.to_vec()?, [15.0, 10.0, 6.0]);
+/// # Ok::<(), foldwork::Error>(())
+/// ```
 #[track_caller]
 pub fn gradient<X: List, T: Float>(f: impl Fn(X) -> Val<T>, x: &X) -> X {
     let x = Flat::of(x);
@@ -62,6 +90,15 @@ pub fn gradient<X: List, T: Float>(f: impl Fn(X) -> Val<T>, x: &X) -> X {
 }
 
 /// [`jacobian`](crate::jacobian) for lists: row `i` and column `j` is the derivative of result `i` by `x[j]`. It traces `f` for each column.
+///
+/// ```
+/// # use foldwork::list;
+/// let (entries, _) = foldwork::device::cpu().full(1, [3.0, 4.0]).map_lists(4, |at| {
+///     (list::jacobian(|x| vec![x[0] * x[1], x[1]], &at).concat(), ())
+/// });
+/// assert_eq!(entries.to_vec()?, [4.0, 3.0, 0.0, 1.0]);
+/// # Ok::<(), foldwork::Error>(())
+/// ```
 #[track_caller]
 pub fn jacobian<T: Float>(f: impl Fn(Vec<Val<T>>) -> Vec<Val<T>>, x: &[Val<T>]) -> Vec<Vec<Val<T>>> {
     let (x, f) = (Flat::of(&x.to_vec()), on_handles(x, &f));

@@ -42,6 +42,20 @@ use crate::trace::{self, Body, Handle, Lambda};
 use crate::{IntoVal, Scalar, Seq, Traced, Val, lit};
 
 /// A [`Traced`] value, a `Vec` of lists, a [`Scratch`] array, or a pair of a list and one of the last two.
+///
+/// ```
+/// # use foldwork::{list::{self, List}, prelude::*};
+/// fn repeated<L: List>(times: Val<u32>, start: &L, step: impl Fn(L) -> L) -> L {
+///     list::fold(&Seq::<Val<u32>>::range(0, times), start, |state, _| step(state))
+/// }
+/// let found = foldwork::device::cpu().full([], 5u32).map(|times| {
+///     // A running total, beside two neighbouring Fibonacci numbers.
+///     let (total, pair) = repeated(times, &(val(0), vec![val(1), val(1)]), |(total, x)| (total + x[0], vec![x[1], x[0] + x[1]]));
+///     (total, pair[0])
+/// });
+/// assert_eq!(found.get()?, (1 + 1 + 2 + 3 + 5, 8));
+/// # Ok::<(), foldwork::Error>(())
+/// ```
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a list of traced values",
     note = "lists are traced values, `Vec`s of lists, `Scratch` arrays, and pairs of a list and one of the last two, in that order"
@@ -139,6 +153,15 @@ fn check_lengths(what: &str, a: &[usize], b: &[usize]) {
 }
 
 /// [`select`](crate::select) for lists.
+///
+/// ```
+/// # use foldwork::list;
+/// let (sorted, _) = foldwork::device::cpu().array(&[(1, 2), (4, 3)])?.map_lists(2, |(a, b)| {
+///     (list::select(a.le(b), &vec![a, b], &vec![b, a]), ())
+/// });
+/// assert_eq!(sorted.to_vec()?, [1, 2, 3, 4]);
+/// # Ok::<(), foldwork::Error>(())
+/// ```
 #[track_caller]
 pub fn select<L: List>(condition: impl IntoVal<Val<bool>>, a: &L, b: &L) -> L {
     let (condition, a, b) = (condition.into_val().handle(), Flat::of(a), Flat::of(b));
@@ -147,6 +170,15 @@ pub fn select<L: List>(condition: impl IntoVal<Val<bool>>, a: &L, b: &L) -> L {
 }
 
 /// [`cond`](crate::cond) for lists.
+///
+/// ```
+/// # use foldwork::{list, prelude::*};
+/// let (shares, _) = foldwork::device::cpu().array(&[3, 0])?.map_lists(2, |d| {
+///     (list::cond(d.ne(0), || vec![7 / d, 7 % d], || vec![val(-1); 2]), ())
+/// });
+/// assert_eq!(shares.to_vec()?, [2, 1, -1, -1]);
+/// # Ok::<(), foldwork::Error>(())
+/// ```
 #[track_caller]
 pub fn cond<L: List>(condition: impl IntoVal<Val<bool>>, then: impl Fn() -> L, otherwise: impl Fn() -> L) -> L {
     #[track_caller]
@@ -166,6 +198,17 @@ pub fn cond<L: List>(condition: impl IntoVal<Val<bool>>, then: impl Fn() -> L, o
 }
 
 /// [`Seq::fold`] onto a list.
+///
+/// ```
+/// # use foldwork::{list, prelude::*};
+/// // The sums of the first three powers of the numbers from 1 to 4.
+/// let (sums, _) = foldwork::device::cpu().array(&[4])?.map_lists(3, |n| {
+///     let add_powers = |sums: Vec<Val<i32>>, k: Val<i32>| vec![sums[0] + k, sums[1] + k * k, sums[2] + k * k * k];
+///     (list::fold(&Seq::range(1, n + 1), &vec![val(0); 3], add_powers), ())
+/// });
+/// assert_eq!(sums.to_vec()?, [10, 30, 100]);
+/// # Ok::<(), foldwork::Error>(())
+/// ```
 #[track_caller]
 pub fn fold<V: Traced, L: List>(items: &Seq<V>, init: &L, op: impl Fn(L, V) -> L) -> L {
     items.stream.check_scope();

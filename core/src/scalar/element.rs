@@ -99,6 +99,16 @@ pub trait Element: Copy + Send + Sync + 'static + IntoVal<Self::Val> {
 }
 
 /// The traced twin of an [`Element`]: a [`Val`], or tuples, arrays and derived structs of them.
+///
+/// ```
+/// # use foldwork::{Traced, prelude::*};
+/// fn ordered<V: Traced>(a: V, b: V, key: impl Fn(V) -> Val<i32>) -> [V; 2] {
+///     select(key(a).le(key(b)), [a, b], [b, a])
+/// }
+/// let pairs = foldwork::device::cpu().full([], [(7, 0.5), (2, 1.5)]);
+/// assert_eq!(pairs.map(|[a, b]| ordered(a, b, |(rank, _)| rank)).get()?, [(2, 1.5), (7, 0.5)]);
+/// # Ok::<(), foldwork::Error>(())
+/// ```
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a traced value",
     note = "traced values are `Val`s, and tuples, fixed arrays and derived structs of them",
@@ -122,6 +132,16 @@ pub trait Traced: Copy + std::fmt::Debug + 'static + IntoVal<Self> {
 }
 
 /// Anything that can stand where the traced value `V` is wanted: `V`, its host element, or a mix of the two.
+///
+/// ```
+/// # use foldwork::{IntoVal, prelude::*};
+/// fn area(sides: impl IntoVal<(Val<f64>, Val<f64>)>) -> Val<f64> {
+///     let (width, height) = sides.into_val();
+///     width * height
+/// }
+/// assert_eq!(foldwork::device::cpu().full([], 3.0).map(|x| area((x, x)) + area((x, 2.0))).get()?, 15.0);
+/// # Ok::<(), foldwork::Error>(())
+/// ```
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot stand for the traced value `{V}`",
     note = "numbers never convert on their own: use `cast` on a `Val`, or `as` on a host number",
@@ -135,6 +155,15 @@ pub trait IntoVal<V> {
 }
 
 /// A traced value whose scalars all have the type `T`, such as the state of an ODE.
+///
+/// ```
+/// # use foldwork::Components;
+/// fn doubled<V: Components<f64>>(state: V) -> V {
+///     V::from_components(&Vec::from_iter(state.components().into_iter().map(|x| 2.0 * x)))
+/// }
+/// assert_eq!(foldwork::device::cpu().full([], (1.0, [2.0, 3.0])).map(doubled).get()?, (2.0, [4.0, 6.0]));
+/// # Ok::<(), foldwork::Error>(())
+/// ```
 #[diagnostic::on_unimplemented(message = "`{Self}` is not made of `{T}` values alone")]
 pub trait Components<T: Scalar>: Traced {
     /// The scalars, in the order of their declaration.

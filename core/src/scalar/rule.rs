@@ -55,6 +55,13 @@ pub(crate) fn with_rule(args: &[Handle], body: &mut Body, apply: Rc<RuleFn>) -> 
 }
 
 /// Inside a closure, `value` with the derivatives of `model`, which is computed only where they are taken.
+///
+/// ```
+/// # use foldwork::{extend::with_slope_of, prelude::*};
+/// let rounded_square = |x: Val<f64>| with_slope_of((x * x).round(), x * x);
+/// assert_eq!(foldwork::device::cpu().full([], 1.5).map(|x| jvp(rounded_square, x, 1.0)).get()?, (2.0, 3.0));
+/// # Ok::<(), foldwork::Error>(())
+/// ```
 #[track_caller]
 pub fn with_slope_of<V: Traced>(value: V, model: V) -> V {
     assemble(&sloped_like(&flatten(value), &flatten(model)))
@@ -73,6 +80,15 @@ pub(crate) fn sloped_like(value: &[Handle], model: &[Handle]) -> Vec<Handle> {
 /// `|dx| / max(|x|, 1)` over the components of its point. Elsewhere it is zero.
 ///
 /// A rule that controls the error of a tangent scales its tolerance by this, so that it need not know the units.
+///
+/// ```
+/// # use foldwork::{extend::{custom_jvp, direction_size}, prelude::*};
+/// // This rule shows the size, in place of the value.
+/// let size = |x: Val<f64>| custom_jvp(|x: Val<f64>| x, |_, dx| (direction_size(), dx), x);
+/// let sizes = foldwork::device::cpu().array(&[0.5, 8.0])?.map(|x| jvp(size, x, 2.0).0);
+/// assert_eq!(sizes.to_vec()?, [2.0, 0.25]);
+/// # Ok::<(), foldwork::Error>(())
+/// ```
 #[track_caller]
 pub fn direction_size<T: Float>() -> Val<T> {
     Val::from_handle(greatest_size(T::TY))

@@ -109,6 +109,16 @@ impl<V: Traced> Scratch<V> {
     }
 
     /// The number of items.
+    ///
+    /// ```
+    /// # use foldwork::{list::Scratch, prelude::*};
+    /// let lasts = foldwork::device::cpu().range(3).map(|i| {
+    ///     let marks = Scratch::<Val<i32>>::filled(3, 0).with(i, 7);
+    ///     marks.at(marks.len() - 1)
+    /// });
+    /// assert_eq!(lasts.to_vec()?, [0, 0, 7]);
+    /// # Ok::<(), foldwork::Error>(())
+    /// ```
     #[allow(clippy::len_without_is_empty, reason = "an empty one has no use")]
     pub fn len(&self) -> usize {
         self.len
@@ -129,6 +139,13 @@ impl<V: Traced> Scratch<V> {
     }
 
     /// The stream of the items.
+    ///
+    /// ```
+    /// # use foldwork::{list::Scratch, prelude::*};
+    /// let sums = foldwork::device::cpu().range(2).map(|i| Scratch::<Val<f64>>::filled(3, 1.0).with(0, 5.0).with(i, 0.0).seq().sum());
+    /// assert_eq!(sums.to_vec()?, [2.0, 6.0]);
+    /// # Ok::<(), foldwork::Error>(())
+    /// ```
     #[track_caller]
     pub fn seq(&self) -> Seq<V> {
         Seq::<Val<usize>>::range(lit(0), lit(self.len))

@@ -81,8 +81,29 @@ impl<T: Float> Val<T> {
         /// The error function.
         erf: math(Math::Erf);
         /// `1 / (1 + e^-self)`, the sigmoid.
+        ///
+        /// An [`Array`](crate::Array) and any [`Real`](crate::Real) have it too.
+        ///
+        /// ```
+        /// # use foldwork::prelude::*;
+        /// let log_odds = foldwork::device::cpu().full([], 3f64.ln());
+        /// let chances = [log_odds.map(|x| x.logistic()).get()?, log_odds.logistic().get()?, Real::logistic(3f64.ln())];
+        /// assert!(chances.iter().all(|chance| (chance - 0.75).abs() < 1e-15));
+        /// # Ok::<(), foldwork::Error>(())
+        /// ```
         logistic: math(Math::Logistic);
         /// `ln(1 + e^self)`. Unlike the usual forms with `max` and `abs`, it has every derivative at 0.
+        ///
+        /// An [`Array`](crate::Array) and any [`Real`](crate::Real) have it too.
+        ///
+        /// ```
+        /// # use foldwork::prelude::*;
+        /// let x = foldwork::device::cpu().array(&[0.0f64, 1000.0])?;
+        /// assert_eq!(x.softplus().get_at(1)?, 1000.0);
+        /// assert_eq!(x.map(|x| derivative(|x| x.softplus(), x)).to_vec()?, [0.5, 1.0]);
+        /// assert!((Real::softplus(0f64) - 2f64.ln()).abs() < 1e-15);
+        /// # Ok::<(), foldwork::Error>(())
+        /// ```
         softplus: math(Math::Softplus);
     }
 
@@ -138,6 +159,14 @@ impl<T: Float> Val<T> {
     }
 
     /// `ln(e^self + e^other)`, without overflow. Its error is within 2 ULP of the result, or of 1 if that is greater.
+    ///
+    /// ```
+    /// # use foldwork::prelude::*;
+    /// let doubled = foldwork::device::cpu().full([], 1000f64).map(|x| x.log_add_exp(x)).get()?;
+    /// assert!((doubled - 1000.0 - 2f64.ln()).abs() < 1e-12);
+    /// assert_eq!(Real::log_add_exp(1000f64, 1000.0), doubled);
+    /// # Ok::<(), foldwork::Error>(())
+    /// ```
     #[track_caller]
     pub fn log_add_exp(self, other: impl IntoVal<Self>) -> Self {
         self.math2(Math::LogAddExp, other.into_val())
