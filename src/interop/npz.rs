@@ -69,7 +69,7 @@ fn load_member<T: Dtype, const R: usize>(path: &Path, name: &str) -> io::Result<
     Ok(loaded)
 }
 
-/// The names of the arrays in the archive at `path`, in its order.
+/// The names of the arrays in the archive at `path`, in its order. See [`Writer`] for an example.
 #[track_caller]
 pub fn names(path: impl AsRef<Path>) -> Result<Vec<String>> {
     let path = path.as_ref();
@@ -82,7 +82,7 @@ pub fn names(path: impl AsRef<Path>) -> Result<Vec<String>> {
 /// Reads the array of this `name` onto `device`, by the rules of [`npy::read`](super::npy::read).
 ///
 /// So that a small file cannot fill memory, an array may unpack to 256 MiB, or to 100 times the archive's size if that is
-/// more.
+/// more. See [`Writer`] for an example.
 #[track_caller]
 pub fn read<T: Dtype, const R: usize>(device: &Device, path: impl AsRef<Path>, name: &str) -> Result<Array<T, R>> {
     let path = path.as_ref();
@@ -108,6 +108,18 @@ impl<T: Dtype, const R: usize> Member for Array<T, R> {
 }
 
 /// The arrays of an archive that is yet to be written.
+///
+/// ```
+/// # use foldwork::interop::npz;
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let path = folder.path().join("ones.npz");
+/// let dev = foldwork::device::best()?;
+/// npz::Writer::new().compressed().array("ones", &dev.full([100, 100], 1f32)).write(&path)?;
+/// assert!(path.metadata().unwrap().len() < 4000); // the numbers take 40,000 bytes
+/// assert_eq!(npz::names(&path)?, ["ones"]);
+/// assert_eq!(npz::read::<f32, 2>(&dev, &path, "ones")?.sum().get()?, 10_000.0);
+/// # Ok::<(), foldwork::Error>(())
+/// ```
 #[derive(Default)]
 #[must_use]
 pub struct Writer {

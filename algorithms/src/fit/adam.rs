@@ -23,6 +23,10 @@ type Loss<'a, T> = dyn Fn(&Array<usize, 0>, &Array<T>) -> Array<T, 0> + 'a;
 /// let goal = dev.array(&[1.0, -2.0])?;
 /// let found = Adam::new(0.1).minimise(|_iteration, x: &Array<f64>| (x - &goal).powi(2).sum(), &dev.full(2, 0.0))?;
 /// assert!(found.loss < 1e-12);
+///
+/// let positive = Adam::new(0.1).tolerance(1e-6).max_iterations(5000).bounds(&dev.full(2, 0.0), &dev.full(2, f64::INFINITY));
+/// let found = positive.minimise(|_iteration, x: &Array<f64>| (x - &goal).powi(2).sum(), &dev.full(2, 5.0))?;
+/// assert!(found.status.is_ok() && (found.x - dev.array(&[1.0, 0.0])?).norm().get()? < 1e-6);
 /// # Ok::<(), foldwork::Error>(())
 /// ```
 #[derive(Clone, Debug)]

@@ -28,7 +28,7 @@ type Loss<'a, T> = dyn Fn(&Array<T>) -> Array<T, 0> + 'a;
 /// # use foldwork::{fit::Lbfgs, prelude::*};
 /// let dev = foldwork::device::best()?;
 /// let goal = dev.array(&[1.0, -2.0])?;
-/// let positive = Lbfgs::new().bounds(&dev.full(2, 0.0), &dev.full(2, f64::INFINITY));
+/// let positive = Lbfgs::new().tolerance(1e-10).max_iterations(50).bounds(&dev.full(2, 0.0), &dev.full(2, f64::INFINITY));
 /// let found = positive.minimise(|x: &Array<f64>| (x - &goal).powi(2).sum(), &dev.full(2, 5.0))?;
 /// assert!(found.status.is_ok() && (found.loss - 4.0).abs() < 1e-12);
 /// # Ok::<(), foldwork::Error>(())

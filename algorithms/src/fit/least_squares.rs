@@ -20,6 +20,18 @@ type Pass<'a, T> = dyn Fn(&[Val<T>], Lists<T>, &dyn Fn(Lists<T>, Val<T>, Vector<
 type Lists<T> = Vec<Vector<T>>;
 
 /// Where a [`LeastSquares`] fit ended.
+///
+/// ```
+/// # use foldwork::{fit::{Fit, FitVal, LeastSquares}, prelude::*};
+/// let dev = foldwork::device::best()?;
+/// let readings = dev.array(&[1.0, 2.0, 6.0])?;
+/// // The constant that fits best is the mean.
+/// let from = |start: Val<f64>| -> FitVal<f64, f64> { LeastSquares::new().fit(start, &readings.seq(), |c: Val<f64>, y| c - y) };
+/// let fit: Fit<f64, f64> = dev.full([], 0.0).map(from).get()?;
+/// assert!(fit.status.is_ok() && (fit.x - 3.0).abs() < 1e-9 && (fit.sum_of_squares - 14.0).abs() < 1e-9);
+/// assert!((fit.standard_errors - f64::sqrt(14.0 / 2.0 / 3.0)).abs() < 1e-9);
+/// # Ok::<(), foldwork::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Element)]
 #[non_exhaustive]
 pub struct Fit<T, X> {
@@ -44,7 +56,7 @@ pub struct Fit<T, X> {
 /// let curves = dev.indices([1000, 20]).map(|[k, t]| 3.0 * (-1e-3 * (k * t).cast::<f64>()).exp()).eval()?;
 /// let fits = dev.range(1000).map(|k| {
 ///     let residual = |[a, b]: [Val<f64>; 2], t: Val<usize>| a * (-b * t.cast::<f64>()).exp() - curves.at([k, t]);
-///     LeastSquares::new().fit([1.0, 0.1], &Seq::range(0, 20), residual)
+///     LeastSquares::new().tolerance(1e-10).max_iterations(100).fit([1.0, 0.1], &Seq::range(0, 20), residual)
 /// });
 /// let fit = fits.to_vec()?[500];
 /// assert!(fit.status.is_ok() && (fit.x[1] - 0.5).abs() < 1e-8);

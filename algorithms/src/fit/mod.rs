@@ -14,6 +14,20 @@ pub use least_squares::{Fit, FitVal, LeastSquares};
 pub use parameters::Parameters;
 
 /// How a fit ended.
+///
+/// ```
+/// # use foldwork::{fit::{FitStatus, FitStatusVal, LeastSquares}, prelude::*};
+/// let dev = foldwork::device::best()?;
+/// let found = dev.array(&[[1.0, 3.0], [1.0, f64::NAN]])?.map(|[a, b]| {
+///     let residual = |mean: Val<f64>, k: Val<u32>| mean - select::<Val<f64>>(k.eq(0), a, b);
+///     let status: FitStatusVal = LeastSquares::<f64>::new().fit(0.0, &Seq::range(0, 2), residual).status;
+///     (status, status.is_ok(), status.is(FitStatus::NotFinite))
+/// });
+/// let found = found.to_vec()?;
+/// assert_eq!(found, [(FitStatus::Converged, true, false), (FitStatus::NotFinite, false, true)]);
+/// assert!(found[0].0.is_ok());
+/// # Ok::<(), foldwork::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Element)]
 #[non_exhaustive]
 pub enum FitStatus {
@@ -38,7 +52,7 @@ impl FitStatus {
 }
 
 impl FitStatusVal {
-    /// Whether it converged.
+    /// Whether it converged. See [`FitStatus`].
     #[track_caller]
     pub fn is_ok(self) -> Val<bool> {
         self.is(lit(FitStatus::Converged))
@@ -58,6 +72,14 @@ impl std::fmt::Display for FitStatus {
 }
 
 /// Where [`Adam`] or [`Lbfgs`] ended.
+///
+/// ```
+/// # use foldwork::{fit::{Lbfgs, Minimum}, prelude::*};
+/// let start = foldwork::device::best()?.full([], 0.0);
+/// let Minimum { x, loss, status, .. } = Lbfgs::new().minimise(|x: &Array<f64, 0>| (x - 3.0).powi(2) + 1.0, &start)?;
+/// assert!(status.is_ok() && (x.get()? - 3.0).abs() < 1e-7 && (loss - 1.0).abs() < 1e-12);
+/// # Ok::<(), foldwork::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Minimum<T, X> {

@@ -5,6 +5,18 @@ use foldwork::{Array, Error, Float, Result, Val, lit, select, zip, zip4};
 use crate::floats::constant;
 
 /// An array of `T`, or a tuple or a list of such arrays, of any ranks.
+///
+/// ```
+/// # use foldwork::{fit::{Lbfgs, Parameters}, prelude::*};
+/// fn best<X: Parameters<f64>>(loss: impl Fn(&X) -> Array<f64, 0>, start: X) -> foldwork::Result<X> {
+///     Ok(Lbfgs::new().minimise(loss, &start)?.x)
+/// }
+/// let dev = foldwork::device::best()?;
+/// let start = (dev.full([2, 2], 0.0), dev.full([], 0.0));
+/// let (weights, bias) = best(|(w, b)| (w - 1.0).powi(2).sum() + (b + 2.0).powi(2), start)?;
+/// assert!((weights - 1.0).norm().get()? < 1e-7 && (bias.get()? + 2.0).abs() < 1e-7);
+/// # Ok::<(), foldwork::Error>(())
+/// ```
 #[diagnostic::on_unimplemented(message = "`{Self}` is not an `Array` of `{T}`, or a tuple or a list of them")]
 pub trait Parameters<T: Float>: Sized {
     #[doc(hidden)]

@@ -20,6 +20,18 @@ use crate::floats::{Vector, constant};
 use crate::lu::{self, Matrix};
 
 /// A row of a matrix, or a vector: `[Val<T>; N]` or `Vec<Val<T>>`.
+///
+/// ```
+/// # use foldwork::linalg::{Lu, Row};
+/// fn solved<V: Row<f64>>(rows: &[V], b: &V) -> V {
+///     Lu::new(rows).solve(b)
+/// }
+/// let found = foldwork::device::cpu().full([], ([[2.0, 1.0], [0.0, 4.0]], [4.0, 8.0])).map(|(rows, b)| {
+///     (solved(&rows, &b), solved(&rows.map(Vec::from), &b.to_vec())[1])
+/// });
+/// assert_eq!(found.get()?, ([1.0, 2.0], 2.0));
+/// # Ok::<(), foldwork::Error>(())
+/// ```
 pub trait Row<T>: sealed::Sealed + AsRef<[Val<T>]> + TryFrom<Vec<Val<T>>> {}
 
 mod sealed {

@@ -9,6 +9,19 @@ use crate::random::Rng;
 const PROBES: u32 = 4;
 
 /// What was found of a matrix. A failure is its element's own, and never fails the read.
+///
+/// ```
+/// # use foldwork::linalg::{Cholesky, MatrixStatus, MatrixStatusVal};
+/// let matrices = foldwork::device::cpu().array(&[[[2.0, 1.0], [1.0, 2.0]], [[1.0, 2.0], [2.0, 1.0]]])?;
+/// let found = matrices.map(|matrix| {
+///     let status: MatrixStatusVal = Cholesky::new(&matrix).status();
+///     (status, status.is_ok(), status.is(MatrixStatus::NotPositiveDefinite))
+/// });
+/// let found = found.to_vec()?;
+/// assert_eq!(found, [(MatrixStatus::Success, true, false), (MatrixStatus::NotPositiveDefinite, false, true)]);
+/// assert!(found[0].0.is_ok());
+/// # Ok::<(), foldwork::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Element)]
 #[non_exhaustive]
 pub enum MatrixStatus {
@@ -44,7 +57,7 @@ impl std::fmt::Display for MatrixStatus {
 }
 
 impl MatrixStatusVal {
-    /// Whether the results can be used.
+    /// Whether the results can be used. See [`MatrixStatus`].
     #[track_caller]
     pub fn is_ok(self) -> Val<bool> {
         self.is(lit(MatrixStatus::Success))

@@ -13,6 +13,17 @@ use super::{Crossing, Field, SolutionVal, Solver, Times};
 use crate::floats::of_length;
 
 /// How a solve of a list went, and its last state.
+///
+/// ```
+/// # use foldwork::{ode::ListSolution, prelude::*};
+/// let found = foldwork::device::best()?.full([], 3.0).map(|start| {
+///     let (end, y): ListSolution<f64> = Solver::default().solve_list(&[start], 0.0, 2.0, |t, _y| vec![t]);
+///     (end.status, y[0])
+/// });
+/// let (status, y) = found.get()?;
+/// assert!(status == Status::Success && (y - 5.0).abs() < 1e-12);
+/// # Ok::<(), foldwork::Error>(())
+/// ```
 pub type ListSolution<T> = (SolutionVal<T, ()>, Vec<Val<T>>);
 
 impl<T: Float> Solver<T> {
@@ -46,7 +57,7 @@ impl<T: Float> Solver<T> {
         self.list_trajectory(y0, t0, t1, f).end()
     }
 
-    /// [`trajectory`](Self::trajectory) for a list.
+    /// [`trajectory`](Self::trajectory) for a list. See [`ListTrajectory`].
     #[track_caller]
     pub fn list_trajectory(
         &self,
@@ -62,6 +73,21 @@ impl<T: Float> Solver<T> {
 
 /// A [`Trajectory`](super::Trajectory) whose state is a list. Each method does what its namesake there does. A list of the wrong
 /// length is an error at the read.
+///
+/// ```
+/// # use foldwork::{ode::ListTrajectory, prelude::*};
+/// // A ball lands at the time 1, bounces at half its speed, and is caught at the top of that bounce.
+/// let found = foldwork::device::best()?.full([], [1.0, 0.0]).map(|start| {
+///     let ball: ListTrajectory<f64> = Solver::default().list_trajectory(&start, 0.0, 9.0, |_t, y| vec![y[1], val(-2.0)]);
+///     let ball = ball.rtol(&val([1e-9, 1e-6])).atol(&val([1e-9, 1e-6]));
+///     let ball = ball.reset_when(Crossing::Falling, |_t, y| y[0], |_t, y| vec![y[0], -0.5 * y[1]]);
+///     let (end, y) = ball.stop_when(Crossing::Falling, |_t, y| y[1]).end();
+///     (end.t, y[0])
+/// });
+/// let (t, height) = found.get()?;
+/// assert!((t - 1.5).abs() + (height - 0.25).abs() < 1e-9);
+/// # Ok::<(), foldwork::Error>(())
+/// ```
 #[derive(Clone)]
 #[must_use = "a trajectory does nothing until it is folded"]
 pub struct ListTrajectory<T: Float>(pub(super) Problem<T>);
@@ -73,6 +99,20 @@ impl<T: Float> std::fmt::Debug for ListTrajectory<T> {
 }
 
 /// An accepted [`Step`](super::Step) of a list.
+///
+/// ```
+/// # use foldwork::{ode::ListStep, prelude::*};
+/// // Simpson's rule over each step gives the integral of y = t² from 0 to 3.
+/// let area = foldwork::device::best()?.full([], 0.0).map(|start| {
+///     let add_area = |sum: Val<f64>, step: ListStep<f64>| {
+///         let heights = step.at(step.t0)[0] + 4.0 * step.at(0.5 * (step.t0 + step.t))[0] + step.y[0];
+///         sum + (step.t - step.t0) * heights / 6.0
+///     };
+///     Solver::default().list_trajectory(&[start], 0.0, 3.0, |t, _y| vec![2.0 * t]).fold(0.0, add_area).0
+/// });
+/// assert!((area.get()? - 9.0).abs() < 1e-9);
+/// # Ok::<(), foldwork::Error>(())
+/// ```
 #[non_exhaustive]
 pub struct ListStep<'a, T> {
     /// The time at its start.
@@ -114,24 +154,59 @@ impl<T: Float> ListTrajectory<T> {
     }
 
     /// Makes the equation `M y' = f(t, y)`.
+    ///
+    /// ```
+    /// # use foldwork::prelude::*;
+    /// // The second row is a constraint, which makes y[1] twice y[0].
+    /// let last = foldwork::device::best()?.full([], [1.0, 2.0]).map(|start| {
+    ///     let decay = Solver::<f64>::new(Method::Rodas5P).list_trajectory(&start, 0.0, 1.0, |_t, y| vec![-y[1], y[1] - 2.0 * y[0]]);
+    ///     decay.mass(&[[1.0, 0.0], [0.0, 0.0]]).end().1[0]
+    /// });
+    /// assert!((last.get()? - (-2f64).exp()).abs() < 1e-5);
+    /// # Ok::<(), foldwork::Error>(())
+    /// ```
     #[track_caller]
     pub fn mass(self, rows: &[impl AsRef<[T]>]) -> Self {
         Self(self.0.with_mass(rows))
     }
 
-    /// Picks its own row of ragged times.
+    /// Picks its own row of ragged times. See [`jumps`](Self::jumps).
     #[track_caller]
     pub fn row(self, row: impl IntoVal<Val<usize>>) -> Self {
         Self(Problem { row: Some(row.into_val()), ..self.0 })
     }
 
     /// Makes a step end at each of `times`.
+    ///
+    /// ```
+    /// # use foldwork::prelude::*;
+    /// let dev = foldwork::device::best()?;
+    /// let closing = Times::new(&dev, &[2.0])?;
+    /// let level = dev.full([], 0.0).map(|start| {
+    ///     let tap = |t: Val<f64>, _: &[Val<f64>]| vec![select(t.lt(2.0), 3.0, 0.0)];
+    ///     Solver::default().list_trajectory(&[start], 0.0, 5.0, tap).stops(&closing).end().1[0]
+    /// });
+    /// assert!((level.get()? - 6.0).abs() < 1e-12);
+    /// # Ok::<(), foldwork::Error>(())
+    /// ```
     #[track_caller]
     pub fn stops(self, times: &Times<T>) -> Self {
         Self(self.0.with_stops(times, None))
     }
 
     /// Goes on from `jump(position, t, y)` at each of `times`.
+    ///
+    /// ```
+    /// # use foldwork::prelude::*;
+    /// let dev = foldwork::device::best()?;
+    /// let doses = Times::ragged(&dev, &[vec![0.0, 8.0], vec![4.0]])?;
+    /// let totals = dev.range(2).map(|patient| {
+    ///     let body = Solver::<f64>::default().list_trajectory(&[val(0.0)], 0.0, 24.0, |_t, _y| vec![val(0.0)]);
+    ///     body.row(patient).jumps(&doses, |_k, _t, y| vec![y[0] + 10.0]).end().1[0]
+    /// });
+    /// assert_eq!(totals.to_vec()?, [20.0, 10.0]);
+    /// # Ok::<(), foldwork::Error>(())
+    /// ```
     #[track_caller]
     pub fn jumps(self, times: &Times<T>, jump: impl Fn(Val<usize>, Val<T>, &[Val<T>]) -> Vec<Val<T>>) -> Self {
         Self(self.0.with_stops(times, Some(&|k, t, y| of_length("a jump", jump(k, t, y), y.len()))))
@@ -157,7 +232,7 @@ impl<T: Float> ListTrajectory<T> {
         Self(self.0.with_event(event))
     }
 
-    /// Adds an event that only shows in [`ListStep::fired`].
+    /// Adds an event that only shows in [`ListStep::fired`]. See [`fold`](Self::fold).
     #[track_caller]
     pub fn mark_when(self, crossing: Crossing, condition: impl Fn(Val<T>, &[Val<T>]) -> Val<T>) -> Self {
         let event = self.event(crossing, condition);
@@ -176,6 +251,17 @@ impl<T: Float> ListTrajectory<T> {
     }
 
     /// Folds the accepted steps onto `init`.
+    ///
+    /// ```
+    /// # use foldwork::prelude::*;
+    /// // The cosine has three zeros below 10.
+    /// let zeros = foldwork::device::best()?.full([], [1.0, 0.0]).map(|start| {
+    ///     let swing = Solver::<f64>::default().list_trajectory(&start, 0.0, 10.0, |_t, y| vec![y[1], -y[0]]);
+    ///     swing.mark_when(Crossing::Either, |_t, y| y[0]).fold(val(0u32), |count: Val<u32>, step| count + step.fired).0
+    /// });
+    /// assert_eq!(zeros.get()?, 3);
+    /// # Ok::<(), foldwork::Error>(())
+    /// ```
     #[track_caller]
     pub fn fold<A: Traced, R: IntoVal<A>>(
         &self,
@@ -190,6 +276,18 @@ impl<T: Float> ListTrajectory<T> {
     }
 
     /// Folds the states at those of `times` that it reaches, each with its position.
+    ///
+    /// ```
+    /// # use foldwork::prelude::*;
+    /// let dev = foldwork::device::best()?;
+    /// let times = Times::new(&dev, &[1.0, 2.0, 3.0])?;
+    /// let sum = dev.full([], 0.0).map(|start| {
+    ///     let square = Solver::<f64>::default().list_trajectory(&[start], 0.0, 3.0, |t, _y| vec![2.0 * t]);
+    ///     square.fold_at(&times, 0.0, |sum: Val<f64>, _k, y| sum + y[0]).0
+    /// });
+    /// assert!((sum.get()? - (1.0 + 4.0 + 9.0)).abs() < 1e-9);
+    /// # Ok::<(), foldwork::Error>(())
+    /// ```
     #[track_caller]
     pub fn fold_at<A: Traced, R: IntoVal<A>>(
         &self,

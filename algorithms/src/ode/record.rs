@@ -63,7 +63,7 @@ fn saved<T: Float>(
     problem.fold_at(times, (first, skipped), &|(end, count), _, y| (push(end, y), count + lit(1)))
 }
 
-/// The saved states of trajectories that are lists, and where each ended.
+/// The saved states of trajectories that are lists, and where each ended. It comes from [`save_lists_at`].
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct ListRecord<T> {
@@ -78,13 +78,14 @@ pub struct ListRecord<T> {
 /// [`save_at`] for lists. `trajectory` is given the number and the list of each row of `starts`, and its state must be as long.
 ///
 /// ```
-/// # use foldwork::{ode::save_lists_at, prelude::*};
+/// # use foldwork::{ode::{ListRecord, save_lists_at}, prelude::*};
 /// let (dev, solver) = (foldwork::device::best()?, Solver::<f64>::new(Method::Tsit5));
 /// let starts = dev.array(&[1.0, 2.0, 3.0, 4.0, 5.0, 6.0])?.reshape([2, 3]);
 /// let decay = |_row, start: &[Val<f64>]| solver.list_trajectory(start, 0.0, 1.0, |_t, y| y.iter().map(|&y| -y).collect());
-/// let saved = save_lists_at(&starts, &Times::new(&dev, &[0.0, 1.0])?, decay);
+/// let saved: ListRecord<f64> = save_lists_at(&starts, &Times::new(&dev, &[0.0, 1.0])?, decay);
 /// assert_eq!(saved.states.shape(), [2, 2, 3]);
 /// assert!((saved.states.to_vec()?[11] - 6.0 * (-1f64).exp()).abs() < 1e-5);
+/// assert!(saved.ends.get_at(0)?.status.is_ok() && (saved.last.get_at([0, 1])? - 2.0 * (-1f64).exp()).abs() < 1e-5);
 /// # Ok::<(), foldwork::Error>(())
 /// ```
 #[track_caller]

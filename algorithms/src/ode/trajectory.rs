@@ -82,6 +82,12 @@ impl<T: Float, Y: Components<T>> Trajectory<T, Y> {
     /// });
     /// let [x, root] = ends.to_vec()?[0];
     /// assert!((x - 0.25).abs() + (root - 0.5).abs() < 1e-7);
+    ///
+    /// // No number has the square -1.
+    /// let impossible = foldwork::device::best()?.full([], 1.0).map(|start| {
+    ///     solver.trajectory(start, 0.0, 1.0, |_t, x: Val<f64>| x * x + 1.0).mass(&[[0.0]]).end().status
+    /// });
+    /// assert_eq!(impossible.get()?, Status::Inconsistent);
     /// # Ok::<(), foldwork::Error>(())
     /// ```
     #[track_caller]
@@ -107,6 +113,19 @@ impl<T: Float, Y: Components<T>> Trajectory<T, Y> {
     /// A time that repeats jumps again, in order. **The state at a time is the one before its jumps**, for a save and for the end alike. So
     /// those at the start fire, and those at the end are left to a solve that resumes there. A jump that takes an event's condition across zero
     /// fires it.
+    ///
+    /// ```
+    /// # use foldwork::prelude::*;
+    /// let dev = foldwork::device::best()?;
+    /// let doses = Times::new(&dev, &[0.0, 1.0, 2.0])?;
+    /// let left = dev.full([], 8.0).map(|dose| {
+    ///     // The drug halves in each unit of time, and the dose at the end is not yet given.
+    ///     let body = Solver::<f64>::default().trajectory(0.0, 0.0, 2.0, |_t, drug: Val<f64>| -2f64.ln() * drug);
+    ///     body.jumps(&doses, |_k, _t, drug| drug + dose).end().y
+    /// });
+    /// assert!((left.get()? - (2.0 + 4.0)).abs() < 1e-4);
+    /// # Ok::<(), foldwork::Error>(())
+    /// ```
     #[track_caller]
     pub fn jumps<R: IntoVal<Y>>(self, times: &Times<T>, jump: impl Fn(Val<usize>, Val<T>, Y) -> R) -> Self {
         let jump = |k, t, y: &[Val<T>]| jump(k, t, Y::from_components(y)).into_val().components();

@@ -3,6 +3,18 @@
 use foldwork::{Element, Val, lit};
 
 /// How a quadrature ended. A failure is its own, and never fails the read.
+///
+/// ```
+/// # use foldwork::{prelude::*, quadrature::{IntegralStatus, IntegralStatusVal, integrate}};
+/// let found = foldwork::device::best()?.array(&[-0.5, -2.0])?.map(|power| {
+///     let status: IntegralStatusVal = integrate(0.0, 1.0, |x: Val<f64>| x.powf(power)).status;
+///     (status, status.is_ok(), status.is(IntegralStatus::Divergent))
+/// });
+/// let found = found.to_vec()?;
+/// assert_eq!(found, [(IntegralStatus::Converged, true, false), (IntegralStatus::Divergent, false, true)]);
+/// assert!(found[0].0.is_ok());
+/// # Ok::<(), foldwork::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Element)]
 #[non_exhaustive]
 pub enum IntegralStatus {
@@ -38,7 +50,7 @@ impl std::fmt::Display for IntegralStatus {
 }
 
 impl IntegralStatusVal {
-    /// Whether the tolerance was met.
+    /// Whether the tolerance was met. See [`IntegralStatus`].
     #[track_caller]
     pub fn is_ok(self) -> Val<bool> {
         self.is(lit(IntegralStatus::Converged))
@@ -46,6 +58,14 @@ impl IntegralStatusVal {
 }
 
 /// Where a quadrature ended.
+///
+/// ```
+/// # use foldwork::{prelude::*, quadrature::{Integral, IntegralVal, integrate}};
+/// let area = |end: Val<f64>| -> IntegralVal<f64> { integrate(0.0, end, |x: Val<f64>| x * x) };
+/// let Integral { value, error, status, .. } = foldwork::device::best()?.full([], 3.0).map(area).get()?;
+/// assert!(status.is_ok() && (value - 9.0).abs() <= error && error < 1e-7);
+/// # Ok::<(), foldwork::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Element)]
 #[non_exhaustive]
 pub struct Integral<T> {

@@ -56,6 +56,14 @@ pub fn integrate<T: Float, R: IntoVal<Val<T>>>(
 /// The value has derivatives by the limits, the break points and whatever the integrand captures. Their errors are
 /// controlled too, and they are NaN where that fails. A jump that moves must be a break point, or its motion adds
 /// nothing.
+///
+/// ```
+/// # use foldwork::quadrature::Quadrature;
+/// let fine = Quadrature::<f64>::new().rtol(1e-12).atol(0.0).max_intervals(50);
+/// let angle = foldwork::device::best()?.full([], 1.0).map(|end| fine.integrate(0.0, end, |x| 1.0 / (1.0 + x * x))).get()?;
+/// assert!(angle.status.is_ok() && (angle.value - std::f64::consts::FRAC_PI_4).abs() < 1e-12);
+/// # Ok::<(), foldwork::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[must_use]
 pub struct Quadrature<T> {
@@ -111,6 +119,16 @@ impl<T: Float> Quadrature<T> {
     /// [`integrate`](Self::integrate) with break points, where `f` may jump, peak or be infinite, and is not evaluated.
     ///
     /// They may be in any order, repeated, or outside the range.
+    ///
+    /// ```
+    /// # use foldwork::quadrature::Quadrature;
+    /// let found = foldwork::device::best()?.full([], 1.0).map(|pole| {
+    ///     Quadrature::<f64>::new().integrate_with_breaks(0.0, 5.0, &[pole], |x| 1.0 / (x - pole).abs().sqrt())
+    /// });
+    /// let found = found.get()?;
+    /// assert!(found.status.is_ok() && (found.value - 6.0).abs() < 1e-7);
+    /// # Ok::<(), foldwork::Error>(())
+    /// ```
     #[track_caller]
     pub fn integrate_with_breaks<R: IntoVal<Val<T>>>(
         &self,

@@ -95,6 +95,13 @@ impl Rng {
 
     /// The number of successes in so many `trials`, of which each has this `chance`. It costs about what [`poisson`](Self::poisson) does, and
     /// has the same limit in `f32`. A chance that is not from 0 to 1, or more than 2^62 trials, is an error at the read.
+    ///
+    /// ```
+    /// # use foldwork::prelude::*;
+    /// let heads = foldwork::device::best()?.range(10_000).map(|i| Rng::new(7, i, 0).binomial::<f32>(100, 0.25));
+    /// assert!((heads.cast::<f32>().mean().get()? - 25.0).abs() < 0.2);
+    /// # Ok::<(), foldwork::Error>(())
+    /// ```
     #[track_caller]
     pub fn binomial<T: Float>(&mut self, trials: impl IntoVal<Val<u64>>, chance: impl IntoVal<Val<T>>) -> Val<u64> {
         let (c, trials, chance) = (constant::<T>, trials.into_val(), chance.into_val());

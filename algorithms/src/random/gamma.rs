@@ -50,6 +50,13 @@ impl Rng {
 
     /// A beta number, from 0 to 1, whose mean is `a / (a + b)`. Each shape must be positive and finite, or the read fails. It costs two
     /// [`gamma`](Self::gamma) numbers.
+    ///
+    /// ```
+    /// # use foldwork::prelude::*;
+    /// let shares = foldwork::device::best()?.range(10_000).map(|i| Rng::new(7, i, 0).beta::<f32>(2.0, 6.0));
+    /// assert!((shares.mean().get()? - 0.25).abs() < 0.01);
+    /// # Ok::<(), foldwork::Error>(())
+    /// ```
     #[track_caller]
     pub fn beta<T: Float>(&mut self, a: impl IntoVal<Val<T>>, b: impl IntoVal<Val<T>>) -> Val<T> {
         let (a, b) = (a.into_val(), b.into_val());

@@ -160,7 +160,16 @@ impl<'a, T: Float> Krylov<'a, T> {
         self.lazy(b, Method::ConjugateGradients)
     }
 
-    /// The same for [`bicgstab`](Self::bicgstab).
+    /// [`lazy_cg`](Self::lazy_cg) for [`bicgstab`](Self::bicgstab).
+    ///
+    /// ```
+    /// # use foldwork::sparse::{Csr, Krylov};
+    /// let dev = foldwork::device::best()?;
+    /// let a = Csr::from_triplets([2, 2], [(0, 0, 2.0), (0, 1, 1.0), (1, 1, 4.0)])?.upload::<f64>(&dev)?;
+    /// let x = Krylov::new(&a).lazy_bicgstab(&dev.array(&[4.0, 8.0])?).to_vec()?;
+    /// assert!((x[0] - 1.0).abs() + (x[1] - 2.0).abs() < 1e-7);
+    /// # Ok::<(), foldwork::Error>(())
+    /// ```
     #[track_caller]
     pub fn lazy_bicgstab(&self, b: &Array<T>) -> Array<T> {
         self.lazy(b, Method::BiCgStab)

@@ -51,6 +51,16 @@ pub trait LinearMap<T: Float> {
 
     /// Whether `apply` always builds the same pipeline, and reads nothing on the host. A solver may then trace it once, as the
     /// step of an [`evolve`](foldwork::evolve). Foldwork's own maps and prepared ones are pure, and a closure is not.
+    ///
+    /// ```
+    /// # use foldwork::{prelude::*, sparse::{Krylov, LinearMap}};
+    /// let b = foldwork::device::best()?.array(&[2.0, 6.0])?;
+    /// let double = |x: &Array<f64>| 2.0 * x;
+    /// let prepared = b.prepare(double);
+    /// assert!(prepared.is_pure() && !double.is_pure());
+    /// assert_eq!(Krylov::new(&prepared).cg(&b)?.x.to_vec()?, [1.0, 3.0]);
+    /// # Ok::<(), foldwork::Error>(())
+    /// ```
     fn is_pure(&self) -> bool {
         false
     }

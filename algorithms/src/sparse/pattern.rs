@@ -25,7 +25,7 @@ pub struct Pattern {
 }
 
 impl Csr {
-    /// The places of the entries, without their values.
+    /// The places of the entries, without their values. See [`Pattern`].
     #[track_caller]
     pub fn pattern(&self, dev: &Device) -> Result<Pattern> {
         let caller = std::panic::Location::caller();

@@ -81,17 +81,38 @@ impl<'a, T: Float> ListEnsemble<'a, T> {
     }
 
     /// Has `add` give each member's trajectory its events, jumps and the like.
+    ///
+    /// ```
+    /// # use foldwork::{ode::ListEnsemble, prelude::*};
+    /// // Each body falls at its own speed, until it lands.
+    /// let (heights, speeds) = ([vec![6.0]], [vec![2.0], vec![3.0]]);
+    /// let falls = ListEnsemble::new(Solver::<f64>::default(), &heights, &speeds, &[0.0, 10.0], |_t, _y, speed| vec![-speed[0]]);
+    /// let run = falls.with(|fall, _speed| fall.stop_when(Crossing::Falling, |_t, y| y[0])).run(&foldwork::device::best()?, &[])?;
+    /// assert!((run.ends[0].t - 3.0).abs() + (run.ends[1].t - 2.0).abs() < 1e-9);
+    /// # Ok::<(), foldwork::Error>(())
+    /// ```
     pub fn with(mut self, add: impl Fn(ListTrajectory<T>, &[Val<T>]) -> ListTrajectory<T> + 'a) -> Self {
         self.additions.push(Box::new(add));
         self
     }
 
-    /// The most members to solve at once.
+    /// The most members to solve at once, rounded down to a power of two. See [`progress`](Self::progress).
     pub fn batch_size(self, members: usize) -> Self {
         Self { batch_size: Some(members), ..self }
     }
 
     /// After each batch, calls `report` with how many members are done and how many there are. `Break` cancels the rest.
+    ///
+    /// ```
+    /// # use foldwork::{ode::ListEnsemble, prelude::*};
+    /// # use std::ops::ControlFlow;
+    /// let (starts, rates) = ([vec![1.0]], vec![vec![2.0]; 10]);
+    /// let decays = ListEnsemble::new(Solver::<f64>::default(), &starts, &rates, &[0.0, 1.0], |_t, y, k| vec![-k[0] * y[0]]);
+    /// let until_half = |done, count| if 2 * done < count { ControlFlow::Continue(()) } else { ControlFlow::Break(()) };
+    /// let run = decays.batch_size(2).progress(until_half).run(&foldwork::device::best()?, &[])?;
+    /// assert!(run.summary.is_cancelled && run.ends.len() == 6);
+    /// # Ok::<(), foldwork::Error>(())
+    /// ```
     pub fn progress(self, report: impl FnMut(usize, usize) -> ControlFlow<()> + 'a) -> Self {
         Self { progress: Box::new(report), ..self }
     }

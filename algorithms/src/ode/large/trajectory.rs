@@ -50,7 +50,7 @@ impl<T: Float, E, const R: usize> std::fmt::Debug for ArrayTrajectory<'_, T, E, 
 }
 
 impl<T: Float> Solver<T> {
-    /// The problem that [`solve_array`](Self::solve_array) would solve, to which more can be added.
+    /// The problem that [`solve_array`](Self::solve_array) would solve, to which more can be added. See [`ArrayTrajectory`].
     pub fn array_trajectory<'a, E: Element<Val: Components<T>>, const R: usize>(
         &self,
         y0: &Array<E, R>,
@@ -67,6 +67,19 @@ impl<T: Float> Solver<T> {
 impl<'a, T: Float, E: Element<Val: Components<T>>, const R: usize> ArrayTrajectory<'a, T, E, R> {
     /// Speeds up a stiff method. `undo(t, y, shift, b)` must be linear in `b`, and roughly solve `(I - shift J) x = b`, where `J` is the
     /// Jacobian at `t` and `y`. It is [prepared](Array::prepare) for each attempt.
+    ///
+    /// ```
+    /// # use foldwork::prelude::*;
+    /// let dev = foldwork::device::best()?;
+    /// let (start, rates) = (dev.full(3, 1.0), dev.array(&[1.0, 1e3, 1e6])?);
+    /// let decay = || Solver::new(Method::Rodas5P).fixed_step(0.1).array_trajectory(&start, 0.0, 1.0, |_t, y: &Array<f64>| -(y * &rates));
+    /// let end = decay().preconditioner(|_t, _y, shift, b| b / (1.0 + shift * &rates)).end()?;
+    /// assert!(end.status.is_ok() && (end.y.get_at(0)? - (-1f64).exp()).abs() < 1e-6);
+    ///
+    /// // One that loses `b` solves nothing.
+    /// assert_eq!(decay().preconditioner(|_t, _y, _shift, b| 0.0 * b).end()?.status, Status::Unsolved);
+    /// # Ok::<(), foldwork::Error>(())
+    /// ```
     pub fn preconditioner(self, undo: impl Fn(T, &Array<E, R>, T, &Array<E, R>) -> Array<E, R> + 'a) -> Self {
         Self { preconditioner: Some(Box::new(undo)), ..self }
     }
@@ -79,6 +92,16 @@ impl<'a, T: Float, E: Element<Val: Components<T>>, const R: usize> ArrayTrajecto
     }
 
     /// Adds such an event, after which the solve goes on from `reset(t, y)`. That is called once each time, so it may also take notes.
+    ///
+    /// ```
+    /// # use foldwork::prelude::*;
+    /// // Two tanks drain, and both are topped up whenever one is empty: at the times 1 and 2.
+    /// let levels = foldwork::device::best()?.array(&[1.0, 3.0])?;
+    /// let draining = Solver::<f64>::default().array_trajectory(&levels, 0.0, 2.5, |_t, y| y.device().full(2, -1.0));
+    /// let end = draining.reset_when(Crossing::Falling, |_t, y| y.min(), |_t, y| y + 1.0).end()?;
+    /// assert!((end.y - (levels - 0.5)).norm().get()? < 1e-9);
+    /// # Ok::<(), foldwork::Error>(())
+    /// ```
     pub fn reset_when(
         mut self,
         crossing: Crossing,
@@ -90,11 +113,29 @@ impl<'a, T: Float, E: Element<Val: Components<T>>, const R: usize> ArrayTrajecto
     }
 
     /// After each accepted step, calls `report` with the time and the state. `Break` ends the solve as [`Cancelled`](Status::Cancelled).
+    ///
+    /// ```
+    /// # use foldwork::prelude::*;
+    /// # use std::ops::ControlFlow;
+    /// let start = foldwork::device::best()?.full(3, 1.0);
+    /// let decay = Solver::<f64>::default().fixed_step(0.25).array_trajectory(&start, 0.0, 10.0, |_t, y| -y);
+    /// let end = decay.progress(|t, _y| if t < 1.0 { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }).end()?;
+    /// assert_eq!((end.status, end.t, end.steps), (Status::Cancelled, 1.0, 4));
+    /// # Ok::<(), foldwork::Error>(())
+    /// ```
     pub fn progress(self, report: impl FnMut(T, &Array<E, R>) -> ControlFlow<()> + 'a) -> Self {
         Self { report: Box::new(report), ..self }
     }
 
     /// Runs it to where it ends.
+    ///
+    /// ```
+    /// # use foldwork::prelude::*;
+    /// let start = foldwork::device::best()?.array(&[1.0, 2.0])?;
+    /// let end = Solver::<f64>::default().array_trajectory(&start, 0.0, 1.0, |_t, y| -y).end()?;
+    /// assert!(end.status.is_ok() && (end.y - start * (-1f64).exp()).norm().get()? < 1e-5);
+    /// # Ok::<(), foldwork::Error>(())
+    /// ```
     #[track_caller]
     pub fn end(self) -> Result<Solution<T, Array<E, R>>> {
         self.save_at(&[]).map(|(_, end)| end)
