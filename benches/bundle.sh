@@ -19,15 +19,15 @@ pack() {
     done
 }
 pack bin test --workspace "${@:2}" --test suite --test programs ${2:+--test features} --no-run
-pack bin build --workspace "${@:2}" --release --bench yardstick --bench compare --bench whole_programs --bench gradients \
+pack bin build --workspace "${@:2}" --profile bench --bench yardstick --bench compare --bench whole_programs --bench gradients \
   --bench neighbours --bench solvers
-pack bin build -p foldwork-benches --features jit --release --bench small_work
+pack bin build -p foldwork-benches --features jit --profile bench --bench small_work
 # The peers in Rust are also built for the processor that will run them. Foldwork picks its instructions at run time.
 mv "$bundle/bin/yardstick" "$bundle/yardstick"
-FLAGS="-Ctarget-cpu=${TARGET_CPU:-native}" pack bin rustc -p foldwork-benches --release --bench yardstick
+FLAGS="-Ctarget-cpu=${TARGET_CPU:-native}" pack bin rustc -p foldwork-benches --profile bench --bench yardstick
 mv "$bundle/bin/yardstick" "$bundle/bin/yardstick_native"
 mv "$bundle/yardstick" "$bundle/bin"
-pack examples build --workspace "${@:2}" --release --examples
+pack examples build --workspace "${@:2}" --profile bench --examples
 # The executables have most of their bytes in common, which a wide window finds.
 tar -C "$bundle" --remove-files -c bin examples | xz --lzma2=preset=0,dict=32MiB,mf=hc4 >"$bundle/programs.tar.xz"
 cp benches/peers/*.* "$bundle/peers"

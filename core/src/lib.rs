@@ -59,9 +59,12 @@ pub mod args {
 pub mod extend {
     pub use crate::array::{Row, RowEnd, RowEndVal};
     pub use crate::gradient::{custom_pullback, custom_root};
+    #[doc(hidden)]
     pub use crate::list::derivatives::sparse_jacobian;
     pub use crate::list::subroutine::Subroutine;
-    pub use crate::scalar::{custom_jvp, direction_size, ensure_for, invalid_argument, trace_once, with_slope_of};
+    pub use crate::scalar::{custom_jvp, invalid_argument, trace_once, with_slope_of};
+    #[doc(hidden)]
+    pub use crate::scalar::{direction_size, ensure_for};
 }
 
 /// What `#[derive(Element)]` expands to.

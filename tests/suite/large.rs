@@ -1,4 +1,4 @@
-//! Very long arrays. Those that need 5 GiB on each device run with `cargo test -- --ignored`.
+//! Very long arrays. Those that need 5 GiB on each device run with `cargo test --workspace -- --ignored`.
 
 use crate::support::*;
 

@@ -3,7 +3,7 @@
 
 use std::marker::PhantomData;
 
-use foldwork::extend::{invalid_argument, trace_once};
+use foldwork::extend::{Subroutine, invalid_argument, trace_once};
 use foldwork::{Components, Element, Float, IntoVal, Seq, Traced, Val, list, lit, select, val};
 
 use super::triangle::{Triangle, length};
@@ -194,9 +194,6 @@ impl<T: Float> LeastSquares<T> {
         data: &Seq<I>,
         residual: impl Fn(X, I) -> R,
     ) -> FitVal<T, X::Host> {
-        if let Some(mistake) = bad_tolerance(self.tolerance) {
-            invalid_argument(mistake);
-        }
         let residual = trace_once::<(X, I), Val<T>, R>(|(x, item)| residual(x, item));
         let pass: &Pass<T> = &|x, init, add| {
             list::fold(data, &init, |so_far, item| {
@@ -204,7 +201,46 @@ impl<T: Float> LeastSquares<T> {
                 add(so_far, of(x.to_vec()), list::gradient(of, &x.to_vec()))
             })
         };
-        let (options, start) = (self, start.into_val().components());
+        self.fit_by(pass, start.into_val())
+    }
+
+    /// [`fit`](Self::fit), for `residuals` that share their work, as the states of one ODE solve do. Its code grows with their number.
+    ///
+    /// ```
+    /// # use foldwork::{fit::LeastSquares, prelude::*};
+    /// let dev = foldwork::device::best()?;
+    /// let times = Times::new(&dev, &[1.0, 2.0, 3.0])?;
+    /// let fit = dev.full([], [0.5, 0.25, 0.125]).map(|measured| {
+    ///     LeastSquares::new().fit_all(1.0, |rate: Val<f64>| {
+    ///         let decay = Solver::default().rtol(1e-10).atol(1e-10).trajectory(1.0, 0.0, 3.0, |_t, y: Val<f64>| -rate * y);
+    ///         let (saved, _) = decay.fold_at(&times, val([f64::NAN; 3]), |saved: [Val<f64>; 3], k, y| saved.with(k, y));
+    ///         (0..3).map(|k| saved[k] - measured[k]).collect()
+    ///     })
+    /// });
+    /// assert!((fit.get()?.x - 2f64.ln()).abs() < 1e-8);
+    /// # Ok::<(), foldwork::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn fit_all<X: Components<T>>(
+        &self,
+        start: impl IntoVal<X>,
+        residuals: impl Fn(X) -> Vec<Val<T>>,
+    ) -> FitVal<T, X::Host> {
+        let start = start.into_val();
+        let residuals = Subroutine::new(&start.components(), |x| residuals(X::from_components(&x)));
+        let pass: &Pass<T> = &|x, init, add| {
+            let rows = residuals.call(&x.to_vec()).into_iter().zip(list::jacobian(|x| residuals.call(&x), x));
+            rows.fold(init, |so_far, (residual, slopes)| add(so_far, residual, slopes))
+        };
+        self.fit_by(pass, start)
+    }
+
+    #[track_caller]
+    fn fit_by<X: Components<T>>(&self, pass: &Pass<T>, start: X) -> FitVal<T, X::Host> {
+        if let Some(mistake) = bad_tolerance(self.tolerance) {
+            invalid_argument(mistake);
+        }
+        let (options, start) = (self, start.components());
         let (FitVal { sum_of_squares, status, iterations, .. }, found) =
             compiled_once!(|options: &LeastSquares<T>,
                             pass: &Pass<T>,

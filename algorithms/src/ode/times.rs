@@ -27,7 +27,8 @@ pub(super) fn direction<T: Float>(times: &[T]) -> Result<Ordering, String> {
     if let Some(position) = times.iter().position(|time| !time.is_finite()) {
         return Err(format!("time {position} is {:?}, but times must be finite", times[position]));
     }
-    let direction = times.last().partial_cmp(&times.first()).expect("they are numbers");
+    let mut ways = times.array_windows().map(|[a, b]| b.partial_cmp(a).expect("they are numbers"));
+    let direction = ways.find(|way| way.is_ne()).unwrap_or(Ordering::Equal);
     match times.array_windows().position(|&[a, b]| if direction.is_lt() { b > a } else { b < a }) {
         Some(k) => {
             Err(format!("times must be sorted, but time {k} is {:?} and the next is {:?}", times[k], times[k + 1]))

@@ -40,6 +40,7 @@ pub const TARGET: Target = Target {
     max_args: 512,
     longest_function: foldwork_gpu::LONGEST_FUNCTION,
     is_nvidia: true,
+    is_gpu: true,
     has_tensor_cores: true,
     units: 1,
     watchdog: None,

@@ -46,6 +46,8 @@ pub struct Target {
     pub longest_function: usize,
     /// Whether the compiler is NVIDIA's. Its `fmin` and `fmax` order -0 below +0, and its division needs care.
     pub is_nvidia: bool,
+    /// On a processor, OpenCL's `native_` functions may have only 12 bits, so they are not used.
+    pub is_gpu: bool,
     /// Whether a warp can multiply tiles of `f64`. A device is probed before that is relied on.
     pub has_tensor_cores: bool,
     /// Its multiprocessors.

@@ -178,6 +178,7 @@ impl Found {
             max_args: check(QUERY, device.max_parameter_size())? / 8,
             // The device's vendor is the card's, also under Mesa, PoCL or Microsoft's driver, whose compiler is Clang.
             is_nvidia: check(QUERY, platform.vendor())?.starts_with("NVIDIA"),
+            is_gpu: self.is_gpu,
             has_tensor_cores: false,
             units: check(QUERY, device.max_compute_units())?,
             watchdog: self.has_watchdog().then_some(USUAL_WATCHDOG),

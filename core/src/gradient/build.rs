@@ -121,7 +121,11 @@ impl Origin<'_> {
         inputs: &[&Arc<Node>],
         body: impl FnMut(Usize, &[Handle]) -> Item,
     ) -> Arc<Node> {
-        let closure = self.pruned(indexed(inputs, body));
+        self.map_of(len, inputs, indexed(inputs, body))
+    }
+
+    fn map_of(self, len: usize, inputs: &[&Arc<Node>], closure: Closure) -> Arc<Node> {
+        let closure = self.pruned(closure);
         let mut are_used = uses(&closure).into_iter().flatten().skip(1);
         let input = |&input: &&Arc<Node>| {
             self.unless_unused(input, are_used.by_ref().take(input.types.len()).filter(|&is_used| is_used).count() > 0)

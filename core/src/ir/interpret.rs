@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use super::{Expr, Function, Id, Primitive, Region, Stmt, Ty};
+use super::{Expr, Function, Id, Math, Primitive, Region, Stmt, Ty};
 use crate::with_type;
 
 /// What a function's parameters and reads refer to.
@@ -61,13 +61,21 @@ pub(super) fn evaluate(expr: Expr, types: &[Ty], word: impl Fn(Id) -> u64) -> Op
             with_type!(to, T => T::narrow(wide).to_word())
         }
         Expr::Bitcast(_, a) | Expr::After(a, _) => word(a),
-        Expr::Math(op, a, b) if ty(a) == Ty::F32 => op.eval(f32::from_word(word(a)), f32::from_word(word(b))).to_word(),
-        Expr::Math(op, a, b) => op.eval(f64::from_word(word(a)), f64::from_word(word(b))).to_word(),
+        Expr::Math(op, a, b) => elementary(op, ty(a), [a, b].map(word)),
         Expr::Param(..) | Expr::Read { .. } | Expr::Check { .. } | Expr::Write { .. } => return None,
         Expr::Fill { .. } | Expr::Get { .. } | Expr::Set { .. } | Expr::Load { .. } | Expr::Store { .. } => {
             return None;
         }
     })
+}
+
+/// It is long, so it is compiled only once.
+#[inline(never)]
+fn elementary(op: Math, ty: Ty, [a, b]: [u64; 2]) -> u64 {
+    match ty {
+        Ty::F32 => op.eval(f32::from_word(a), f32::from_word(b)).to_word(),
+        _ => op.eval(f64::from_word(a), f64::from_word(b)).to_word(),
+    }
 }
 
 /// The value of an expression that depends on its operands alone, given the word of every value.

@@ -114,17 +114,7 @@ pub fn jacobian<T: Float>(f: impl Fn(Vec<Val<T>>) -> Vec<Val<T>>, x: &[Val<T>]) 
 /// A partial derivative that is not finite counts as zero if a choice or a function that levels off comes after it.
 ///
 /// It gives `None` where the code would still grow too much, as for a loop that takes all of `x`.
-///
-/// ```
-/// # use foldwork::{extend::sparse_jacobian, prelude::*};
-/// let entries = foldwork::device::cpu().array(&[[3.0, 4.0]])?.map(|at| {
-///     let columns = sparse_jacobian(|x| vec![x[0] * x[1], x[1]], &at).unwrap();
-///     assert_eq!([columns[0].len(), columns[1].len()], [1, 2]);
-///     [columns[0][0].1, columns[1][0].1, columns[1][1].1]
-/// });
-/// assert_eq!(entries.to_vec()?, [[4.0, 3.0, 1.0]]);
-/// # Ok::<(), foldwork::Error>(())
-/// ```
+#[doc(hidden)]
 #[track_caller]
 #[allow(clippy::type_complexity, reason = "an alias would be one more public name")]
 pub fn sparse_jacobian<T: Float>(

@@ -84,17 +84,7 @@ impl<X: List, Y: List> Subroutine<X, Y> {
     }
 
     /// The same, by a copy of its code, as [`sparse_jacobian`](crate::extend::sparse_jacobian) needs.
-    ///
-    /// ```
-    /// # use foldwork::extend::{Subroutine, sparse_jacobian};
-    /// let slopes = foldwork::device::cpu().full([], [3.0, 4.0]).map(|at| {
-    ///     let product = Subroutine::new(&at.to_vec(), |x| vec![x[0] * x[1]]);
-    ///     let columns = sparse_jacobian(|x| product.inlined(&x), &at).unwrap();
-    ///     [columns[0][0].1, columns[1][0].1]
-    /// });
-    /// assert_eq!(slopes.get()?, [4.0, 3.0]);
-    /// # Ok::<(), foldwork::Error>(())
-    /// ```
+    #[doc(hidden)]
     #[track_caller]
     pub fn inlined(&self, x: &X) -> Y {
         rebuilt(&self.lengths[1], &self.body.call(&self.arguments(x)))

@@ -34,7 +34,7 @@ pub(super) struct Entry {
 impl Entry {
     fn of(node: &Arc<Node>) -> Result<Self> {
         if let Some(cause) = node.stand_in {
-            return Err(Error::new(ErrorKind::InvalidArgument, cause).at(node.caller));
+            return Err(Error::new(ErrorKind::InvalidArgument, cause));
         }
         Ok(Self { node: node.clone(), state: node.state.as_ref().map_err(Error::clone)?.lock().clone(), shift: 0 })
     }

@@ -146,7 +146,8 @@ pub trait Traced: Copy + std::fmt::Debug + 'static + IntoVal<Self> {
     message = "`{Self}` cannot stand for the traced value `{V}`",
     note = "numbers never convert on their own: use `cast` on a `Val`, or `as` on a host number",
     note = "if you wrote no `f64` or `i32`, a literal fell back to it: name a type, as in `2.0f32` or `uniform::<f32>()`",
-    note = "only numbers, tuples, fixed arrays and `#[derive(Element)]` types are traced; a `Vec` or an `Option` is not"
+    note = "only numbers, tuples, fixed arrays and `#[derive(Element)]` types are traced; a `Vec` or an `Option` is not",
+    note = "read an `Array` with `val()` or `at(i)`, build a struct as its twin `NameVal` or `ComplexVal`, and give a `Vec` to `solve_list` or `foldwork::list`"
 )]
 pub trait IntoVal<V> {
     /// The traced value. Host numbers become kernel parameters.

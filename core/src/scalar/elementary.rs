@@ -10,45 +10,56 @@ use crate::{Float, Val};
 #[derive(Clone, Copy)]
 struct Tracer;
 
+// All the definitions are inlined into one function, which these would make very slow to compile.
 impl Machine for Tracer {
     type Raw<T: Primitive> = Handle;
 
+    #[inline(never)]
     fn constant<T: Primitive>(value: T) -> Handle {
         trace::constant(T::TY, value.to_word())
     }
 
+    #[inline(never)]
     fn unary<T: Primitive>(op: Unary, a: Handle) -> Handle {
         a.unary(op)
     }
 
+    #[inline(never)]
     fn binary<T: Primitive>(op: Binary, a: Handle, b: Handle) -> Handle {
         a.binary(op, b)
     }
 
+    #[inline(never)]
     fn compare<T: Primitive>(op: Compare, a: Handle, b: Handle) -> Handle {
         a.compare(op, b)
     }
 
+    #[inline(never)]
     fn mul_add<F: Format>(a: Handle, b: Handle, c: Handle) -> Handle {
         a.mul_add(b, c)
     }
 
+    #[inline(never)]
     fn select<T: Primitive>(c: Handle, a: Handle, b: Handle) -> Handle {
         c.select_one(a, b)
     }
 
+    #[inline(never)]
     fn cast<T: Primitive, U: Primitive>(a: Handle) -> Handle {
         a.cast(U::TY)
     }
 
+    #[inline(never)]
     fn bitcast<T: Primitive, U: Primitive>(a: Handle) -> Handle {
         a.bitcast(U::TY)
     }
 
+    #[inline(never)]
     fn math<F: Format>(op: Math, x: Handle, y: Handle) -> Handle {
         x.math(op, y)
     }
 
+    #[inline(never)]
     fn unless_rare<F: Format>(is_usual: Handle, usual: Handle, rare: Math, x: Handle) -> Handle {
         trace::branch(is_usual, || vec![usual], || vec![x.math(rare, x)])[0]
     }

@@ -80,15 +80,7 @@ pub(crate) fn sloped_like(value: &[Handle], model: &[Handle]) -> Vec<Handle> {
 /// `|dx| / max(|x|, 1)` over the components of its point. Elsewhere it is zero.
 ///
 /// A rule that controls the error of a tangent scales its tolerance by this, so that it need not know the units.
-///
-/// ```
-/// # use foldwork::{extend::{custom_jvp, direction_size}, prelude::*};
-/// // This rule shows the size, in place of the value.
-/// let size = |x: Val<f64>| custom_jvp(|x: Val<f64>| x, |_, dx| (direction_size(), dx), x);
-/// let sizes = foldwork::device::cpu().array(&[0.5, 8.0])?.map(|x| jvp(size, x, 2.0).0);
-/// assert_eq!(sizes.to_vec()?, [2.0, 0.25]);
-/// # Ok::<(), foldwork::Error>(())
-/// ```
+#[doc(hidden)]
 #[track_caller]
 pub fn direction_size<T: Float>() -> Val<T> {
     Val::from_handle(greatest_size(T::TY))

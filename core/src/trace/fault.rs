@@ -45,7 +45,7 @@ fn explain(fault: Fault) -> Error {
         Fault::Index { len } => (
             ErrorKind::IndexOutOfBounds,
             format!(
-                "index out of bounds for a length of {len}; guard it with `cond`, since `select` computes both sides"
+                "index out of bounds for a length of {len}; if a closure may meet such an index, guard it with `cond`, since `select` computes both sides"
             ),
         ),
         Fault::Slice { len } => {

@@ -179,11 +179,14 @@ fn a_gpu_that_falls_short_is_chosen_only_when_it_is_asked_for() {
 #[test]
 fn an_nvidia_card_under_another_driver_gets_no_ptx() {
     if !is_child() {
-        mocked("an_nvidia_card_under_another_driver_gets_no_ptx", POCL, &[("MOCK_CARD", "1")]);
+        mocked("an_nvidia_card_under_another_driver_gets_no_ptx", POCL, &[("MOCK_CARD", "1"), ("MOCK_GPU", "1")]);
         return;
     }
     on(&device::named("opencl").unwrap(), |dev| {
         let quotients = dev.array(&[4f32, 0.0])?.map(|x| (8.0 / x).cast::<i32>());
+        // This is where a GPU's approximations are compiled without one.
+        let rough = dev.array(&[1f32])?.map(|x| fast_math(|| (x.exp().ln() / x.cos() + x.sin()) / (3.0 + x).sqrt()));
+        assert!((rough.to_vec()?[0] - (1.0 / 1f32.cos() + 1f32.sin()) / 2.0).abs() < 1e-3);
         quotients.to_vec().map(|found| assert_eq!(found, [2, i32::MAX]))
     });
 }

@@ -74,3 +74,26 @@ fn a_fit_has_derivatives_by_its_data_even_if_it_starts_at_its_end() {
     let slopes = value_and_grad(|ys: &Array<f64>| rate(ys, end).map(|x| x[1]), &ys(0.0)).1;
     assert_near(&[slopes.get_at(1).unwrap()], &[(above[1] - below[1]) / 2e-4], 1e-3);
 }
+
+#[test]
+fn a_list_of_residuals_from_one_solve_gives_the_fit_of_its_closed_form() {
+    let times = [0.0, 0.5, 1.0, 2.0, 4.0];
+    let measured = |t: Val<f64>| 1.0 / (1.0 + t);
+    let dev = foldwork::device::cpu();
+    let (saves, samples) = (Times::new(&dev, &times).unwrap(), dev.array(&times).unwrap());
+    let both = dev.full([], [1.0, 1.0]).map(|start| {
+        let solved = LeastSquares::new().fit_all(start, |[a, b]: Two| {
+            let decay = Solver::default().rtol(1e-11).atol(1e-11).trajectory(a, 0.0, 4.0, |_t, y: Val<f64>| -b * y);
+            let (saved, _) = decay.fold_at(&saves, val([f64::NAN; 5]), |saved: [Val<f64>; 5], k, y| saved.with(k, y));
+            saved.into_iter().zip(times).map(|(y, t)| y - measured(val(t))).collect()
+        });
+        [solved, LeastSquares::new().fit(start, &samples.seq(), |[a, b]: Two, t| a * (-b * t).exp() - measured(t))]
+    });
+    let [solved, closed] = both.get().unwrap();
+    assert!(solved.status.is_ok() && closed.status.is_ok());
+    assert_near(
+        [solved.x, solved.standard_errors].as_flattened(),
+        [closed.x, closed.standard_errors].as_flattened(),
+        1e-7,
+    );
+}

@@ -204,6 +204,7 @@ impl Body<'_> {
                     _ => None,
                 }
             }
+            _ if !self.is_gpu => None,
             Expr::Binary(Binary::Div, a, b) if ty == Ty::F32 => Some(match marked(b) {
                 Some(Expr::Unary(Unary::Sqrt, x)) => format!("{a} * fast_rsqrt({x})"),
                 _ => format!("{}({a}, {b})", dialect.fast_divide()),

@@ -36,6 +36,7 @@ pub struct Body<'a> {
     pub function: &'a Function,
     pub dialect: Dialect,
     pub is_nvidia: bool,
+    pub is_gpu: bool,
     pub is_moderate: bool,
     /// `None` for an elementary function, which has neither effects nor checks.
     pub program: Option<&'a Program<'a>>,
@@ -51,7 +52,7 @@ pub struct Body<'a> {
 
 impl<'a> Body<'a> {
     pub fn new(function: &'a Function, role: Role<'a>, target: &Target) -> Self {
-        let Target { dialect, is_nvidia, .. } = *target;
+        let Target { dialect, is_nvidia, is_gpu, .. } = *target;
         let (program, walks, is_moderate) = match role {
             Role::Entry(program) => (Some(program), Walks::of(program.entry), false),
             Role::Within(program) => (Some(program), Walks::default(), false),
@@ -63,6 +64,7 @@ impl<'a> Body<'a> {
             function,
             dialect,
             is_nvidia,
+            is_gpu,
             is_moderate,
             program,
             guarded,

@@ -13,7 +13,7 @@ use crate::runtime::snapshot::Snapshot;
 use crate::runtime::{Device, Made, Node, Recipe, State};
 
 const NO_DATA: &str = "the step of a loop is traced once, so its arrays have no data, and nothing can read or \
-    filter them. Use `evolve_recording` or `evolve_until`, or else a `for` loop";
+    filter them. A closure gets a number with `val()`. To record or to stop, use `evolve_recording` or `evolve_until`, or else a `for` loop";
 
 /// A fixed map of no stored array is computed again in each step, if it takes no more work than this.
 const WORK_TO_REPEAT: u64 = 32;

@@ -110,19 +110,7 @@ pub fn ensure<V: Traced>(ok: Val<bool>, value: V, cause: &'static str) -> V {
 
 /// [`ensure`] on behalf of the line `caller`. An algorithm needs it inside its own closures, which `#[track_caller]` does
 /// not reach.
-///
-/// ```
-/// # use foldwork::{extend::ensure_for, prelude::*};
-/// #[track_caller]
-/// fn sides(areas: &Array<f64>) -> Array<f64> {
-///     let caller = std::panic::Location::caller();
-///     areas.map(|area| ensure_for(caller, area.ge(0.0), area.sqrt(), "an area is negative"))
-/// }
-/// let areas = foldwork::device::cpu().array(&[9.0])?;
-/// assert_eq!(sides(&areas).to_vec()?, [3.0]);
-/// assert_eq!(sides(&-areas).to_vec().unwrap_err().location().unwrap().line(), line!());
-/// # Ok::<(), foldwork::Error>(())
-/// ```
+#[doc(hidden)]
 #[track_caller]
 pub fn ensure_for<V: Traced>(caller: &'static Location<'static>, ok: Val<bool>, value: V, cause: &'static str) -> V {
     checked(ok, value, Site { fault: Fault::Invalid(cause), caller })

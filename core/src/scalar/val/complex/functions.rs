@@ -64,6 +64,21 @@ impl<T: Float> ComplexVal<T> {
         custom_jvp(root, rule, self)
     }
 
+    /// `self` to a whole power, by repeated squaring. The exponent is baked into the kernel.
+    ///
+    /// ```
+    /// # use foldwork::prelude::*;
+    /// let powers = foldwork::device::cpu().full([], Complex::new(1.0, 1.0)).map(|z| [0, 5, -2].map(|n| z.powi(n)));
+    /// assert_eq!(powers.get()?, [Complex::new(1.0, 0.0), Complex::new(-4.0, -4.0), Complex::new(0.0, -0.5)]);
+    /// # Ok::<(), foldwork::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn powi(self, exponent: i32) -> Self {
+        let (base, count) = (if exponent < 0 { self.inv() } else { self }, exponent.unsigned_abs());
+        let Some(top) = count.checked_ilog2() else { return Self::new(lit(T::of(1.0)), Val::zero()) };
+        (0..top).rev().fold(base, |power, bit| if count >> bit & 1 == 1 { power * power * base } else { power * power })
+    }
+
     /// `self` to a real power.
     #[track_caller]
     pub fn powf(self, exponent: impl IntoVal<Val<T>>) -> Self {
