@@ -199,5 +199,28 @@ fn a_full_gpu_is_an_error_after_the_pool_has_given_way() {
         assert!(error.kind() == foldwork::ErrorKind::OutOfMemory && held.len() > 34, "{error} after {}", held.len());
         drop(held);
         assert_eq!(kept.sum().get().unwrap(), 6);
+        dev.release_memory();
     }
+}
+
+/// CUDA stands for another process, of which OpenCL's driver finds out only when a buffer is first used.
+#[test]
+#[ignore = "it fills a GPU, which other tests would notice"]
+fn a_full_gpu_that_opencl_shares_makes_its_pool_give_way() {
+    let gpu = |kind| {
+        crate::support::devices_of(kind)
+            .find(Device::is_gpu)
+            .filter(|_| std::env::var_os("FOLDWORK_TEST_FILL").is_some())
+    };
+    let (Some(other), Some(dev)) = (gpu(DeviceKind::Cuda), gpu(DeviceKind::OpenCl)) else {
+        return println!("skipped: set FOLDWORK_TEST_FILL, and run this test alone on an NVIDIA GPU");
+    };
+    let filled = |dev: &Device, fortieths: usize| dev.full(fortieths * (other.memory() / 40), 1u8).eval();
+    drop(filled(&dev, 6).unwrap());
+    let held = Vec::from_iter((0..30).map(|_| filled(&other, 1).unwrap()));
+    let kept = filled(&dev, 5).unwrap();
+    crate::support::assert_fails(filled(&dev, 7), foldwork::ErrorKind::OutOfMemory, "out of memory");
+    assert_eq!((kept.get_at(9).unwrap(), dev.range(3).sum().get().unwrap()), (1, 3));
+    drop(held);
+    other.release_memory();
 }

@@ -218,25 +218,3 @@ fn an_entry_of_the_disk_cache_that_fails_to_load_costs_a_compile() {
         assert_eq!([None, None, Some(("load", 0))].map(compiles), [1, 0, 1]);
     }
 }
-
-/// CUDA stands for another process, of which OpenCL's driver finds out only when a buffer is first used.
-#[test]
-#[ignore = "it fills a GPU, which other tests would notice"]
-fn a_full_gpu_that_opencl_shares_makes_its_pool_give_way() {
-    let gpu = |kind| {
-        crate::support::devices_of(kind)
-            .find(Device::is_gpu)
-            .filter(|_| std::env::var_os("FOLDWORK_TEST_FILL").is_some())
-    };
-    let (Some(other), Some(dev)) = (gpu(DeviceKind::Cuda), gpu(DeviceKind::OpenCl)) else {
-        return println!("skipped: set FOLDWORK_TEST_FILL, and run this test alone on an NVIDIA GPU");
-    };
-    let filled = |dev: &Device, fortieths: usize| dev.full(fortieths * (other.memory() / 40), 1u8).eval();
-    drop(filled(&dev, 6).unwrap());
-    let held = Vec::from_iter((0..30).map(|_| filled(&other, 1).unwrap()));
-    let kept = filled(&dev, 5).unwrap();
-    assert_fails(filled(&dev, 7), foldwork::ErrorKind::OutOfMemory, "out of memory");
-    assert_eq!((kept.get_at(9).unwrap(), dev.range(3).sum().get().unwrap()), (1, 3));
-    drop(held);
-    other.release_memory();
-}
