@@ -3,6 +3,7 @@
 use std::ptr;
 
 use foldwork_core::Result;
+use foldwork_core::internal::Purpose;
 use foldwork_gpu::OnDemand;
 
 use crate::api::driver::{STREAM_NON_BLOCKING, code};
@@ -11,10 +12,10 @@ use crate::driver::{check, cuda};
 
 pub struct Context {
     device: i32,
-    pub held: OnDemand<Held>,
+    held: OnDemand<Held>,
 }
 
-pub struct Held {
+struct Held {
     device: i32,
     handle: Handle,
     stream: Handle,
@@ -47,7 +48,7 @@ impl Held {
     }
 
     /// An error if the context is lost. It does not wait.
-    pub fn health(&self) -> Result<()> {
+    fn health(&self) -> Result<()> {
         let stream = self.enter()?;
         // SAFETY: the stream is ours and alive.
         match unsafe { cuda().cuStreamQuery(stream) } {
@@ -72,6 +73,17 @@ impl Drop for Held {
 impl Context {
     pub fn new(device: i32) -> Self {
         Self { device, held: OnDemand::new(move || Held::new(device)) }
+    }
+
+    pub fn readiness(&self, purpose: Purpose) -> Result<()> {
+        // SAFETY: the pointer is to a local.
+        let before = output(|context| unsafe { cuda().cuCtxGetCurrent(context) });
+        let readiness = self.held.readiness(purpose, Held::health);
+        if purpose == Purpose::List {
+            // SAFETY: it was current. The context of a trial must not stay so, for it may be gone.
+            let _ = before.map(|context| unsafe { cuda().cuCtxSetCurrent(context) });
+        }
+        readiness
     }
 
     /// Makes the context current on this thread, and returns the stream.

@@ -17,7 +17,7 @@ use std::sync::{Arc, OnceLock};
 use api::driver::attribute;
 use api::output;
 use blas::Blas;
-use context::{Context, Held};
+use context::Context;
 pub use driver::count;
 use driver::{check, cuda, text};
 use foldwork_core::internal::ir::Ty;
@@ -125,7 +125,7 @@ impl Driver for Cuda {
     }
 
     fn readiness(&self, purpose: Purpose) -> Result<()> {
-        self.context.held.readiness(purpose, Held::health)
+        self.context.readiness(purpose)
     }
 
     fn allocate(&self, bytes: usize) -> Result<Memory> {

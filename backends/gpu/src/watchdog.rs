@@ -11,7 +11,7 @@ use foldwork_core::internal::{Extent, Form, Kernel, Launch};
 
 use crate::Target;
 
-/// The limit that Windows sets. No driver tells its own, and the others' are longer.
+/// The limit that Windows sets. No driver tells its own.
 pub const USUAL_WATCHDOG: Duration = Duration::from_secs(2);
 /// What to tell a user whose kernel it has stopped.
 pub const WATCHDOG_REMEDY: &str = "The GPU's watchdog stops a kernel after about 2 s. Foldwork cuts long work into short launches, but \
@@ -56,24 +56,16 @@ pub struct Load {
 
 impl Load {
     pub fn of(kernel: &Kernel, target: &Target) -> Option<Self> {
+        let limit = target.watchdog?;
+        let cells = |radius: [u32; 3]| radius.map(|radius| 2 * u64::from(radius) + 1).iter().product::<u64>();
         let all = || kernel.functions().map(|function| function.cost().work).sum::<u64>() + ACCESS_OPERATIONS;
         let each = (!is_sampled(kernel, target)).then(|| match &kernel.form {
             Form::Contract(contraction) => contraction.step.function.cost().work.max(1),
-            Form::Slide(slide) => {
-                all()
-                    + slide
-                        .radius
-                        .iter()
-                        .fold(slide.step.cost().work, |work, &radius| work * (2 * u64::from(radius) + 1))
-            }
+            Form::Slide(slide) => all() + slide.step.cost().work * cells(slide.radius),
             _ => all(),
         });
-        Some(Self {
-            limit: target.watchdog?,
-            units: target.units.into(),
-            each,
-            takes_steps: matches!(kernel.form, Form::Steps(_)),
-        })
+        let takes_steps = matches!(kernel.form, Form::Steps(_));
+        Some(Self { limit, units: target.units.into(), each, takes_steps })
     }
 
     /// The pace of `groups` groups of `threads` threads, unless they are sure to be quick.

@@ -19,10 +19,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-static int crash, contexts, retains, most_groups, groups, products;
+static int crash, contexts, retains, most_groups, groups, products, current;
 
-/* The contexts that are held, and that ever were. The groups of the largest launch, and of all. The calls of cuBLAS. */
-int mock_count(int which) { return (int[]){contexts, retains, most_groups, groups, products}[which]; }
+/* The contexts that are held, and that ever were. The groups of the largest launch, and of all. The calls of cuBLAS.
+ * The current context, which is its GPU's number plus one. */
+int mock_count(int which) { return (int[]){contexts, retains, most_groups, groups, products, current}[which]; }
 
 static int setting(const char *name, int otherwise) { return getenv(name) ? atoi(getenv(name)) : otherwise; }
 
@@ -54,14 +55,15 @@ int cuDeviceGetAttribute(int *value, int attribute) {
     return 0;
 }
 
-int cuDevicePrimaryCtxRetain(void **context, int device) {
+int cuDevicePrimaryCtxRetain(intptr_t *context, int device) {
     if (device == setting("MOCK_BUSY", -1)) return 46;
-    contexts++, retains++, *context = &crash;
+    contexts++, retains++, *context = device + 1;
     return 0;
 }
 
 DOES(cuDevicePrimaryCtxRelease_v2, (), contexts--)
-int cuCtxSetCurrent(void) { return 0; }
+int cuCtxSetCurrent(intptr_t context) { return current = context, 0; }
+int cuCtxGetCurrent(intptr_t *context) { return *context = current, 0; }
 MAKES(cuStreamCreate) MAKES(cuModuleLoadDataEx) MAKES(cuModuleGetFunction)
 DOES(cuStreamDestroy_v2, ()) DOES(cuStreamQuery, ()) DOES(cuStreamSynchronize, ()) DOES(cuModuleUnload, ()) DOES(cuMemsetD32Async, ())
 DOES(cuMemAlloc_v2, (void **start, size_t bytes), *start = calloc(bytes, 1))

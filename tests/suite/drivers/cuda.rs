@@ -42,6 +42,7 @@ enum Count {
     MostGroups,
     Groups,
     Products,
+    Current,
 }
 
 fn count_in(library: &str, which: Count) -> c_int {
@@ -119,7 +120,7 @@ fn only_a_gpu_that_is_used_keeps_a_context() {
     assert_eq!([count(Count::Contexts), count(Count::Retains)], [1, 1]);
     let all = device::all();
     assert_eq!(Vec::from_iter(all.iter().map(Device::name)), ["cpu", "cuda:0", "cuda:2", "cuda:3"]);
-    assert_eq!(count(Count::Contexts), 1);
+    assert_eq!([count(Count::Contexts), count(Count::Current)], [1, 3]);
     assert_fails(device::named("cuda:1"), DeviceUnavailable, "Another process has the GPU to itself");
     assert_eq!(all[3].array(&[1u8, 2]).unwrap().to_vec().unwrap(), [1, 2]);
     assert_eq!(count(Count::Contexts), 2);

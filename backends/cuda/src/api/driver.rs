@@ -106,6 +106,7 @@ functions! {
     fn cuDeviceTotalMem_v2(bytes: *mut usize, device: c_int);
     fn cuDevicePrimaryCtxRetain(context: *mut Handle, device: c_int);
     fn cuDevicePrimaryCtxRelease_v2(device: c_int);
+    fn cuCtxGetCurrent(context: *mut Handle);
     fn cuCtxSetCurrent(context: Handle);
 
     fn cuStreamCreate(stream: *mut Handle, flags: c_uint);
