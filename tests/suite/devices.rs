@@ -73,6 +73,7 @@ fn the_environment_chooses_the_device() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 fn a_machine_without_drivers_uses_the_cpu() {
     let none = "/nonexistent/";
     let report = report(&[("CUDA_VISIBLE_DEVICES", ""), ("OCL_ICD_VENDORS", none), ("OCL_ICD_FILENAMES", none)]);

@@ -1,5 +1,7 @@
 //! The test suite. Each test runs on every device that the machine has: see [`support::devices`].
 
+#![cfg_attr(not(target_os = "linux"), allow(unused, reason = "some tests are for Linux alone"))]
+
 mod arithmetic;
 mod blame;
 mod caches;
