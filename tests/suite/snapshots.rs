@@ -17,7 +17,9 @@ fn printed<T: Element, const R: usize>(array: Array<T, R>) -> Result<String> {
 macro_rules! assert_snapshots {
     ($name:literal: $($array:expr),* $(,)?) => {
         let cases = [$(format!("== {}\n{}", stringify!($array).split_whitespace().collect::<Vec<_>>().join(" "), printed($array)?)),*];
-        insta::with_settings!({ omit_expression => true, prepend_module_to_snapshot => false }, {
+        // Without cargo, as in a bundle, `insta` would look for the folder in the wrong place.
+        let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/suite/snapshots");
+        insta::with_settings!({ snapshot_path => folder, omit_expression => true, prepend_module_to_snapshot => false }, {
             insta::assert_snapshot!($name, cases.join("\n"));
         });
     };

@@ -87,7 +87,7 @@ def write_manifest(folder: Path, tree: Path, *, with_internals: bool) -> None:
         "workspace": {},
         "features": features,
         "dependencies": dependencies,
-        "profile": today["profile"],
+        "profile": {"dev": today["profile"]["dev"]},
     }
     for kind in ["example", "test"]:
         if (folder / f"{kind}s").exists():

@@ -215,7 +215,8 @@ fn a_lost_device_that_refuses_every_release_is_dropped_without_a_panic() {
     }
     // SAFETY: that is its type in `opencl.c`.
     let arm: extern "C" fn(c_int) = unsafe { control(c"mock_arm") };
-    let first = device::best().unwrap();
+    let first = device::named("opencl").unwrap();
+    assert_eq!(device::best().unwrap(), first);
     // SAFETY: it is a queue.
     let own = unsafe { foldwork::interop::opencl::device(foldwork::interop::opencl::queue(&first).unwrap()) }.unwrap();
     for dev in [own, first] {
