@@ -74,7 +74,7 @@ pub mod prelude {
 #[doc = include_str!("../docs/odes.md")]
 #[doc = include_str!("../docs/derivatives.md")]
 #[doc = include_str!("../docs/toolbox.md")]
-#[doc = include_str!("../docs/sparse.md")]
+#[cfg_attr(feature = "sprs", doc = include_str!("../docs/sparse.md"))]
 #[doc = include_str!("../docs/devices.md")]
 #[doc = include_str!("../docs/scaling.md")]
 #[doc = include_str!("../docs/interop.md")]
