@@ -86,7 +86,11 @@ pub(super) fn powi<F: Float>(x: Val<F>, n: i32) -> Val<F> {
     }
     // The low words have no slope of their own, but would turn one that overflows into NaN.
     let base = if n < 0 { x.recip() } else { x };
-    let count = n.unsigned_abs();
-    let square = |power: Val<F>, bit: u32| if count >> bit & 1 == 1 { power * power * base } else { power * power };
-    with_slope_of(power, (0..count.ilog2()).rev().fold(base, square))
+    with_slope_of(power, by_squaring(base, n.unsigned_abs()))
+}
+
+/// The product of `count` factors `base`, of which there is at least one.
+pub(super) fn by_squaring<X: Copy + std::ops::Mul<Output = X>>(base: X, count: u32) -> X {
+    let square = |power: X, bit: u32| if count >> bit & 1 == 1 { power * power * base } else { power * power };
+    (0..count.ilog2()).rev().fold(base, square)
 }

@@ -192,9 +192,6 @@ impl<T: Integer> Val<T> {
     /// `self` to a power, wrapping. The exponent decides the multiplications, so each new one costs a compile.
     #[track_caller]
     pub fn pow(self, exponent: u32) -> Self {
-        let Some(bits) = exponent.checked_ilog2() else { return lit(T::from_word(1)) };
-        (0..bits)
-            .rev()
-            .fold(self, |power, bit| if exponent >> bit & 1 == 1 { power * power * self } else { power * power })
+        if exponent == 0 { lit(T::from_word(1)) } else { crate::scalar::elementary::by_squaring(self, exponent) }
     }
 }

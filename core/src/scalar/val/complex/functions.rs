@@ -74,9 +74,10 @@ impl<T: Float> ComplexVal<T> {
     /// ```
     #[track_caller]
     pub fn powi(self, exponent: i32) -> Self {
-        let (base, count) = (if exponent < 0 { self.inv() } else { self }, exponent.unsigned_abs());
-        let Some(top) = count.checked_ilog2() else { return Self::new(lit(T::of(1.0)), Val::zero()) };
-        (0..top).rev().fold(base, |power, bit| if count >> bit & 1 == 1 { power * power * base } else { power * power })
+        if exponent == 0 {
+            return Self::new(lit(T::of(1.0)), Val::zero());
+        }
+        crate::scalar::elementary::by_squaring(if exponent < 0 { self.inv() } else { self }, exponent.unsigned_abs())
     }
 
     /// `self` to a real power.
