@@ -1,6 +1,6 @@
 /* NVIDIA's driver, NVRTC and cuBLAS in one library. Memory is the host's, and kernels do nothing.
  *
- * A copy of it is of the CUDA that its file's name ends in, or that MOCK_UNVERSIONED gives. In a folder `stubs` it is the toolkit's stub.
+ * A copy of it is of the CUDA that its file's name ends in, or else of CUDA 11. In a folder `stubs` it is the toolkit's stub.
  *
  *   MOCK_DRIVER    The driver's major version, 13 by default.
  *   MOCK_CARD      The compute capability, 90 by default.
@@ -35,7 +35,7 @@ static const char *own_file(void) {
 
 static int own_version(void) {
     int version = atoi(strrchr(own_file(), '.') + 1);
-    return version ? version : setting("MOCK_UNVERSIONED", 11);
+    return version ? version : 11;
 }
 
 #define DOES(function, parameters, ...) int function parameters { if (!crash) { __VA_ARGS__; } return crash; }
