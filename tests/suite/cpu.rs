@@ -166,3 +166,23 @@ fn rows_and_short_transforms_take_one_pass() {
         });
     }
 }
+
+#[test]
+fn sums_that_share_an_instruction_keep_their_bits_and_the_signs_of_their_zeros() {
+    fn butterfly<R: Real>([a, b, c]: [R; 3]) -> [R; 7] {
+        [b - a, a + b, -c + a, a - -c, b + -b, c - c, a.mul_add(b, -(c * a))]
+    }
+    let numbers = [0.0, -0.0, 1.0, -1.0, 0.1, f64::INFINITY, f64::MIN_POSITIVE / 4.0];
+    let triples = Vec::from_iter(indices([numbers.len(); 3]).map(|picks| picks.map(|k| numbers[k])));
+    let want = Vec::from_iter(triples.iter().copied().map(butterfly));
+    each_cpu(|dev| {
+        // A few lanes with a loop take a narrow tape.
+        for len in [1, 8, triples.len()] {
+            let x = dev.array(&triples[triples.len() - len..])?;
+            let looped = x.map(|x| Seq::range(0, val(1usize)).fold([0.0; 7], |_, _| butterfly(x)));
+            assert_same(&x.map(butterfly::<Val<f64>>).to_vec()?, &want[want.len() - len..]);
+            assert_same(&looped.to_vec()?, &want[want.len() - len..]);
+        }
+        Ok(())
+    });
+}

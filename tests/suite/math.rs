@@ -6,7 +6,7 @@ use foldwork::Float;
 use foldwork::prelude::*;
 use proptest::prelude::*;
 
-use crate::support::{assert_same_for, awkward, devices, ordinary, property};
+use crate::support::{assert_same, assert_same_for, awkward, cuda_sources, devices, ordinary, property};
 
 mod oracle {
     pub use libm::*;
@@ -250,4 +250,35 @@ fn f32_functions_have_the_same_bits_everywhere() {
 #[test]
 fn f64_functions_have_the_same_bits_everywhere() {
     devices_match_the_host::<f64>();
+}
+
+/// Each line is an operation, and how far back it finds its operands. Some lines check an index that a call has given.
+fn many_calls<T: Float>(dev: &Device, lines: &[(u8, usize, usize)]) -> foldwork::Result<Vec<T>> {
+    let table = dev.array(&ordinary::<T>(1, 300))?;
+    let model = |x: Val<T>| {
+        let mut values = Vec::from_iter((1..=8).map(|k| x * T::of(1.0 / f64::from(k))));
+        for &(op, a, b) in lines {
+            let [a, b] = [a, b].map(|back| values[values.len() - back]);
+            values.push(match op {
+                0..6 => a.tanh(),
+                6..12 => (b.max(a).min(T::of(1.0)) - T::of(0.5)).exp(),
+                12 => a.atan2(b),
+                13 => table.at(a.cast::<usize>() % 300),
+                _ => a - b,
+            });
+        }
+        values.into_iter().sum::<Val<T>>()
+    };
+    table.map(model).to_vec()
+}
+
+#[test]
+fn calls_that_go_several_at_a_time_have_the_same_bits() {
+    property(3, proptest::collection::vec((0..18u8, 1..=8usize, 1..=8usize), 150), |dev, lines| {
+        let cpu = &foldwork::device::cpu();
+        assert!(cuda_sources(|dev| many_calls::<f32>(dev, &lines)).contains("= exp_f32_batch("));
+        assert_same(&many_calls::<f32>(dev, &lines)?, &many_calls(cpu, &lines)?);
+        assert_same(&many_calls::<f64>(dev, &lines)?, &many_calls(cpu, &lines)?);
+        Ok(())
+    });
 }

@@ -212,7 +212,7 @@ impl<'a, T: Float> Krylov<'a, T> {
     ) -> Result<Run<T>> {
         let (mut run, mut least) = (Run { iterates: [None, None], count: 0, square: T::of(1.0) }, T::of(1.0));
         while run.count < most {
-            [carried, _] = eval(method.next(system, &carried))?;
+            [carried, _] = store(method.next(system, &carried))?;
             (run.count, run.square) = (run.count + 1, carried.1[0].get()?);
             if run.square < least {
                 (run.iterates[0], least) = (Some(carried.0[0].clone()), run.square);

@@ -1,4 +1,4 @@
-//! Linear-scan register allocation, and the choice of a block size whose registers stay in the first-level cache.
+//! Linear-scan register allocation, and the choice of a block size whose registers stay in the cache.
 
 use std::collections::HashMap;
 
@@ -6,9 +6,9 @@ use crate::lanes::{CACHE_LINE, CHUNK, InstructionSet, MAX_LANES, Place};
 use crate::lower::{Code, Reg, Spread};
 use crate::tape::{Inst, Tape};
 
-/// With fewer lanes, dispatch costs more than the second-level cache does.
-const MIN_LANES: usize = 64;
-const CACHE_BYTES: usize = 36 << 10;
+/// A block halves while its registers take more than these bytes, down to so many lanes. Shorter ones would lose more to
+/// dispatch than they gain by staying in the first-level cache, or in the second.
+const CACHES: [(usize, usize); 2] = [(36 << 10, 256), (384 << 10, 64)];
 
 /// The first and last instruction at which a register is live. Instructions count from 1.
 type Span = (usize, usize);
@@ -80,8 +80,10 @@ pub fn allocate(code: &Code, set: InstructionSet) -> Tape {
     // A loop dispatches its instructions again in every round, so it gains the most from long blocks.
     let has_loops = code.body.iter().any(|inst| matches!(inst, Inst::Jump(_)));
     let mut lanes = if has_loops { MAX_LANES } else { MAX_LANES / 2 };
-    while lanes > MIN_LANES && bytes(lanes) > CACHE_BYTES {
-        lanes /= 2;
+    for (room, fewest) in CACHES {
+        while lanes > fewest && bytes(lanes) > room {
+            lanes /= 2;
+        }
     }
     let mut end = 0;
     let home = |class: &Class| {

@@ -132,6 +132,10 @@ fn chain(expr: Expr, fast: bool, ty: Ty, spare: &Spare, set: InstructionSet) -> 
     };
     match expr {
         Expr::Binary(op, x, y) => pair(op, x, y, false).or_else(|| pair(op, y, x, true)),
+        Expr::MulAdd(a, b, negated) => {
+            let Expr::Unary(Unary::Neg, c) = spare.get(&negated)?.0 else { return None };
+            Some((Chain::Vector(set.mul_sub(ty), [a, b, c]), vec![negated]))
+        }
         Expr::Select(within, read, default) => {
             let Expr::Read { array, index: harmless, .. } = spare.get(&read)?.0 else { return None };
             let Expr::Select(guard, index, _) = spare.get(&harmless)?.0 else { return None };

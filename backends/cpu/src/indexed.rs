@@ -126,7 +126,9 @@ impl<T: Pod, const GUARDED: bool> Loop for Gather<T, GUARDED> {
                     }
                     _ => {
                         let mut values = [T::zeroed(); CHUNK];
-                        if may_have_runs(indices) {
+                        if indices[0].abs_diff(indices[CHUNK - 1]) == CHUNK - 1 {
+                            values = cells_at(column, indices);
+                        } else if may_have_runs(indices) {
                             for (values, indices) in
                                 values.as_chunks_mut::<RUN>().0.iter_mut().zip(indices.as_chunks().0)
                             {

@@ -165,6 +165,10 @@ macro_rules! compiled_for {
                 unsafe { step::apply::<O, W>(at, file, wide::<L>) }
             }
 
+            pub fn wide_only<L: Loop>() -> &'static Operation {
+                &const { Operation { wide: wide::<L>, one: no_step, eight: no_step } }
+            }
+
             pub fn operation<L: Loop, O: Op>() -> &'static Operation {
                 &const { Operation { wide: wide::<L>, one: narrow::<L, O, 1>, eight: narrow::<L, O, EIGHT> } }
             }
@@ -173,6 +177,10 @@ macro_rules! compiled_for {
 }
 
 compiled_for!(baseline);
+
+fn no_step(_: *const Step, _: *mut u8, _: *const Column) -> *const Step {
+    unreachable!("a narrow tape has no such operation")
+}
 
 macro_rules! instruction_sets {
     ($($Level:ident $module:ident $name:literal $bytes:literal [$($feature:tt)*])*) => {
@@ -218,6 +226,14 @@ macro_rules! instruction_sets {
                 match self.level {
                     $(#[cfg(target_arch = "x86_64")] Level::$Level => $module::operation::<L, O>(),)*
                     Level::Baseline => baseline::operation::<L, O>(),
+                }
+            }
+
+            /// The operation of a loop that narrow tapes do without.
+            pub fn wide_only<L: Loop>(self) -> &'static Operation {
+                match self.level {
+                    $(#[cfg(target_arch = "x86_64")] Level::$Level => $module::wide_only::<L>(),)*
+                    Level::Baseline => baseline::wide_only::<L>(),
                 }
             }
 

@@ -19,6 +19,7 @@ mod memory;
 mod narrow;
 mod product;
 mod scratch;
+mod signs;
 mod skeleton;
 mod streaming;
 mod tape;

@@ -9,6 +9,7 @@ use foldwork_core::internal::ir::{Binary, Expr, Function, Id, Region, Stmt, Ty, 
 
 use crate::chains::{Chain, Chains};
 use crate::lanes::{InstructionSet, Operation};
+use crate::signs::{self, Twins};
 use crate::tape::Inst;
 
 /// A loop is compacted once its lanes have run this many statements for each register that they would trade.
@@ -37,7 +38,8 @@ pub struct Code {
     pub mask: Reg,
 }
 
-pub fn lower(function: &Function, uniform: &[usize], set: InstructionSet) -> Code {
+/// The code for a wide tape, unless it `is_narrow`.
+pub fn lower(function: &Function, uniform: &[usize], is_narrow: bool, set: InstructionSet) -> Code {
     let code = Code {
         registers: Vec::new(),
         setup: Vec::new(),
@@ -48,7 +50,7 @@ pub fn lower(function: &Function, uniform: &[usize], set: InstructionSet) -> Cod
     };
     let spreads = spreads(function, uniform);
     let chains = unfixed_chains(function, &spreads, set);
-    let mut lowerer = Lowerer { function, set, spreads, chains, regs: vec![0; function.types.len()], code };
+    let mut lowerer = Lowerer { function, is_narrow, set, spreads, chains, regs: vec![0; function.types.len()], code };
     let mask = lowerer.fresh(Ty::Bool, Spread::Varying);
     let args: Vec<Reg> = function.body.args.iter().map(|&arg| lowerer.define(arg)).collect();
     lowerer.statements(&function.body.stmts, mask);
@@ -119,6 +121,7 @@ type Mentions = HashMap<Reg, (usize, usize)>;
 
 struct Lowerer<'a> {
     function: &'a Function,
+    is_narrow: bool,
     set: InstructionSet,
     spreads: Vec<Spread>,
     chains: Chains,
@@ -184,8 +187,19 @@ impl Lowerer<'_> {
     }
 
     fn statements(&mut self, stmts: &[Stmt], mask: Reg) {
+        let is_free =
+            |id: Id| !self.is_narrow && !self.chains.inner.contains(&id) && !self.chains.ends.contains_key(&id);
+        let twins = signs::twins(self.function, stmts, is_free);
         for stmt in stmts {
             match stmt {
+                Stmt::Let { id, .. }
+                    if let Some(&Twins { first, sum, difference, operands: [a, b] }) = twins.get(id) =>
+                {
+                    if *id == first {
+                        let (to, other) = (self.define(sum), self.define(difference));
+                        self.vector(self.set.sum_and_difference(self.ty(to)), to, &[self.reg(a), self.reg(b), other]);
+                    }
+                }
                 Stmt::Let { id, expr, .. } => self.expression(*id, *expr, mask),
                 Stmt::If { cond, then, otherwise, results } => self.branch(*cond, [then, otherwise], results, mask),
                 Stmt::Loop { init, body, results } => self.repeat(init, body, results, mask),

@@ -8,12 +8,12 @@ use crate::lanes::{InstructionSet, Operation, Place};
 use crate::machine::Room;
 use crate::narrow::Few;
 use crate::scratch::Scratch;
-use crate::{allocate, lower};
+use crate::{allocate, lower, signs};
 
 /// An instruction on registers named by `R`.
 #[derive(Clone, Copy)]
 pub enum Inst<R> {
-    /// The first register is the destination.
+    /// The first register is the destination. A sum with its difference has the last for another.
     Vector(&'static Operation, [R; 4]),
     /// Sets every lane to a baked word.
     Const(R, u64),
@@ -124,6 +124,7 @@ pub struct Tape {
 impl Tape {
     /// The arguments at the positions `uniform` have one value in all the lanes.
     pub fn new(function: &Function, uniform: &[usize], set: InstructionSet) -> Self {
+        let function = &signs::without_negated_terms(function);
         let mut tape = Self::lowered(function, uniform, None, set);
         let has_loops = tape.body.iter().any(|inst| matches!(inst, Inst::Jump(_)));
         tape.few = (has_loops && uniform.is_empty()).then(|| Few::new(function, tape.lanes, set));
@@ -138,7 +139,7 @@ impl Tape {
     }
 
     fn lowered(function: &Function, uniform: &[usize], lanes: Option<usize>, set: InstructionSet) -> Self {
-        let lowered = |function| allocate::allocate(&lower::lower(function, uniform, set), set);
+        let lowered = |function| allocate::allocate(&lower::lower(function, uniform, lanes.is_some(), set), set);
         let Some((scratch, function)) = Scratch::of(function, lanes) else { return lowered(function) };
         let mut tape = lowered(&function);
         let lane = tape.args.pop().expect("the lane is the last argument");

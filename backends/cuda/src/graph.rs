@@ -9,7 +9,7 @@ use foldwork_gpu::Action;
 
 use crate::Cuda;
 use crate::api::Handle;
-use crate::api::driver::{CopyEnd, CopyNode, FillNode, KernelNode, MEMORY_TYPE_DEVICE};
+use crate::api::driver::{CopyEnd, CopyNode, EARLY_EDGE, FillNode, KernelNode, MEMORY_TYPE_DEVICE};
 use crate::context::Context;
 use crate::driver::{check, cuda};
 
@@ -29,13 +29,21 @@ impl Graph {
         // SAFETY: the context is current, and `drop` destroys whatever has been made.
         unsafe {
             check("make a graph", cuda().cuGraphCreate(&mut graph.nodes, 0))?;
-            { actions }.try_fold(None, |last, action| graph.add(last, action).map(Some))?;
+            let (mut last, mut follows_kernel) = (None, false);
+            for action in actions {
+                let function = if let Action::Launch { function, .. } = action { Some(function) } else { None };
+                let early = last.take_if(|_| follows_kernel && function.is_some_and(|function| function.starts_early));
+                let node = graph.add(last, action)?;
+                let edge = |from| cuda().cuGraphAddDependencies_v2(graph.nodes, &from, &node, &EARLY_EDGE, 1);
+                check("add to a graph", early.map_or(Ok(()), edge))?;
+                (last, follows_kernel) = (Some(node), function.is_some());
+            }
             check("make a graph", cuda().cuGraphInstantiateWithFlags(&mut graph.ready, graph.nodes, 0))?;
         }
         Ok(graph)
     }
 
-    /// Adds a node that follows the `last`.
+    /// Adds a node that follows the `last`, if that is given.
     ///
     /// # Safety
     /// As for [`Self::new`], and the context must be current.

@@ -202,8 +202,11 @@ impl Driver for Cuda {
     }
 
     fn function(&self, module: &Arc<Module>, name: &str) -> Result<(Function, u32)> {
+        let mut function = module.function(name)?;
+        function.starts_early =
+            self.compiler.architecture() >= foldwork_gpu::FIRST_TO_WAIT && cuda().has_early_starts();
         // Launch bounds make the compiler fit the registers to the group.
-        Ok((module.function(name)?, TARGET.max_threads))
+        Ok((function, TARGET.max_threads))
     }
 
     unsafe fn launch(

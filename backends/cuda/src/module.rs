@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use foldwork_core::{Error, ErrorKind, Result};
 
-use crate::api::driver::jit;
+use crate::api::driver::{EARLY_START, LaunchConfig, jit};
 use crate::api::{Handle, output};
 use crate::context::Context;
 use crate::driver::{check, cuda, with_log};
@@ -45,7 +45,7 @@ impl Module {
         self.context.enter()?;
         // SAFETY: the module is loaded.
         let found = output(|function| unsafe { cuda().cuModuleGetFunction(function, self.handle, name.as_ptr()) });
-        Ok(Function { handle: check("find a kernel", found)?, module: self.clone() })
+        Ok(Function { handle: check("find a kernel", found)?, starts_early: false, module: self.clone() })
     }
 }
 
@@ -59,6 +59,8 @@ impl Drop for Module {
 /// A kernel that is loaded on a CUDA device.
 pub struct Function {
     pub(crate) handle: Handle,
+    /// Whether it has an [`EARLY_START`], which saves a microsecond or two. Its code must then wait for the last kernel itself.
+    pub(crate) starts_early: bool,
     module: Arc<Module>,
 }
 
@@ -78,22 +80,14 @@ impl Function {
     ) -> Result<()> {
         let stream = self.module.context.enter()?;
         let mut args: Vec<*mut c_void> = args.map(|arg| arg.cast_mut().cast()).collect();
+        let (args, extra, ([gx, gy, gz], [tx, ty, tz])) = (args.as_mut_ptr(), std::ptr::null_mut(), (groups, threads));
+        let early = LaunchConfig { groups, threads, shared_bytes: 0, stream, attributes: &EARLY_START, count: 1 };
         // SAFETY: the caller vouches for the arguments, which the driver copies before it returns.
         check("launch a kernel", unsafe {
-            let ([gx, gy, gz], [tx, ty, tz]) = (groups, threads);
-            cuda().cuLaunchKernel(
-                self.handle,
-                gx,
-                gy,
-                gz,
-                tx,
-                ty,
-                tz,
-                0,
-                stream,
-                args.as_mut_ptr(),
-                std::ptr::null_mut(),
-            )
+            match self.starts_early {
+                true => cuda().cuLaunchKernelEx(&early, self.handle, args, extra),
+                false => cuda().cuLaunchKernel(self.handle, gx, gy, gz, tx, ty, tz, 0, stream, args, extra),
+            }
         })
     }
 }

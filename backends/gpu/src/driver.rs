@@ -26,6 +26,9 @@ pub enum Dialect {
 /// The [`longest_function`](Target::longest_function) that suits the vendors' compilers, which take about twenty seconds for it.
 pub const LONGEST_FUNCTION: usize = 24_000;
 
+/// From this architecture on, each CUDA entry itself waits for the kernel before it, so its driver may start it early.
+pub const FIRST_TO_WAIT: i32 = 90;
+
 /// What to tell a user after a failure that a device does not recover from.
 pub const DEVICE_IS_LOST: &str =
     "The device's arrays are lost, and it takes no more work; restart the process, or use another device";

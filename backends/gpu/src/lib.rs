@@ -24,7 +24,7 @@ mod staging;
 mod watchdog;
 
 pub use disk_cache::DiskCache;
-pub use driver::{DEVICE_IS_LOST, Dialect, Driver, Gpu, LONGEST_FUNCTION, Target, native};
+pub use driver::{DEVICE_IS_LOST, Dialect, Driver, FIRST_TO_WAIT, Gpu, LONGEST_FUNCTION, Target, native};
 #[cfg(feature = "emulator")]
 pub use emulator::Emulator;
 use foldwork_core::Result;

@@ -36,13 +36,16 @@ pub(super) fn any_links(stmt: &Stmt) -> Option<Links> {
 }
 
 /// For each value of a region, those to which it passes something on.
-#[derive(Default)]
 pub(super) struct Flow(FxHashMap<Id, SmallVec<[Id; 2]>>);
 
 impl Flow {
+    fn with_room(values: usize) -> Self {
+        Self(FxHashMap::with_capacity_and_hasher(values, Default::default()))
+    }
+
     /// Where tangents go. Those of a function without `links` go through its body, whatever its rule.
     pub fn of(region: &Region, links: impl Fn(&Stmt) -> Option<Links>) -> Self {
-        let mut flow = Self::default();
+        let mut flow = Self::with_room(region.size());
         region.walk(&mut |stmt| match (stmt, links(stmt)) {
             (Stmt::Let { id, expr, .. }, _) => flow.gather(&carriers(*expr), &[*id]),
             // One result stands between the arguments and the others, which keeps the edges few.
@@ -58,7 +61,7 @@ impl Flow {
 
     /// Where values go, also as conditions and indices.
     pub fn of_values(region: &Region) -> Self {
-        let mut flow = Self::default();
+        let mut flow = Self::with_room(region.size());
         region.walk(&mut |stmt| {
             flow.follow_regions(stmt);
             match stmt {
@@ -100,14 +103,14 @@ impl Flow {
 
     /// The flow in the other direction.
     pub fn reversed(&self) -> Self {
-        let mut reversed = Self::default();
+        let mut reversed = Self::with_room(self.0.len());
         self.0.iter().for_each(|(&source, targets)| reversed.gather(targets, &[source]));
         reversed
     }
 
     /// The values that `seeds` reach.
     pub fn reached(&self, mut seeds: Vec<Id>) -> FxHashSet<Id> {
-        let mut reached = FxHashSet::default();
+        let mut reached = FxHashSet::with_capacity_and_hasher(self.0.len(), Default::default());
         while let Some(id) = seeds.pop() {
             if reached.insert(id) {
                 seeds.extend(self.0.get(&id).into_iter().flatten());

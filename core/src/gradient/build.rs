@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashSet;
-
 use crate::array::Origin;
 use crate::autodiff::reverse::untaken;
 use crate::graph::{Axis, Collision, Lines, Op, View};
@@ -61,22 +59,22 @@ pub(super) fn uses(closure: &Closure) -> [Vec<bool>; 2] {
         let (mut needs, mut unseen) = (function.needs(), function.body.results.clone());
         function.body.walk(&mut |stmt| {
             if let Stmt::Custom { args, results, .. } = stmt {
-                results.iter().for_each(|result| needs[result.index()].extend(args));
+                results.iter().for_each(|result| needs[result.index()].extend_from_slice(args));
             }
         });
-        let mut used = FxHashSet::default();
+        let mut used = vec![false; needs.len()];
         while let Some(id) = unseen.pop() {
-            if used.insert(id) {
-                unseen.append(&mut needs[id.index()]);
+            if !std::mem::replace(&mut used[id.index()], true) {
+                unseen.extend_from_slice(&needs[id.index()]);
             }
         }
         let mut arrays = vec![false; closure.captures.arrays.len()];
         function.body.each_expr(|id, expr| {
             if let Expr::Read { array, .. } = expr {
-                arrays[array as usize] |= used.contains(&id);
+                arrays[array as usize] |= used[id.index()];
             }
         });
-        [function.body.args.iter().map(|arg| used.contains(arg)).collect(), arrays]
+        [function.body.args.iter().map(|arg| used[arg.index()]).collect(), arrays]
     })
 }
 

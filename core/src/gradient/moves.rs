@@ -11,8 +11,11 @@ use crate::graph::{Axis, Collision, Op, Order, Parts, Ranks, View, product};
 use crate::ir::Ty;
 use crate::runtime::{Node, Recipe};
 use crate::scalar::{partition_point, to_index};
-use crate::trace::Closure;
+use crate::trace::{Closure, branch};
 use crate::{Val, lit, val};
+
+/// Where a view shows no more than this fraction of its array, the other elements skip the read of a slope.
+const SMALL_SHARE: usize = 64;
 
 impl Origin<'_> {
     /// The slopes of an array of `len` elements, from those of its `view`.
@@ -46,10 +49,14 @@ impl Origin<'_> {
                 let digit = if stride == 1 { rest } else { rest / stride };
                 rest -= digit * stride;
                 is_shown &= digit.lt(own.len);
-                place += digit * own.stride as usize;
+                place += if own.stride == 1 { digit } else { digit * own.stride as usize };
             }
             let is_between = axes.last().is_none_or(|&(stride, _)| stride > 1);
-            read_if(&slopes, if is_between { is_shown & rest.eq(lit(0)) } else { is_shown }, place)
+            is_shown &= if is_between { rest.eq(lit(0)) } else { lit(true) };
+            if slopes.len > len / SMALL_SHARE {
+                return read_if(&slopes, is_shown, place);
+            }
+            branch(is_shown.handle(), || slopes.at(place.handle()), || all_untaken(&slopes.types))
         })
     }
 }

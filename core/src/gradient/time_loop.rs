@@ -123,15 +123,17 @@ impl Reversed<'_> {
 
     /// Takes `slopes` back over so many `steps` from `first` on, which start from `state`.
     fn unrolled(&self, first: &Arc<Node>, steps: usize, state: &[Arc<Node>], slopes: Nodes) -> Nodes {
-        let pinned = |array: &Arc<Node>| self.origin.pinned(array);
         let step = |results: &[Arc<Node>], k: usize, state: &[Arc<Node>], slopes: &[Arc<Node>]| {
-            Nodes::from_iter(
-                self.of_step(results, &self.counted(|| number(first) + k), state, slopes).iter().map(pinned),
-            )
+            self.of_step(results, &self.counted(|| number(first) + k), state, slopes)
         };
+        let pinned = |array: &Arc<Node>| self.origin.pinned(array);
         let mut states = vec![state.to_vec()];
-        (1..steps).for_each(|k| states.push(step(&self.next, k - 1, &states[k - 1], &[])));
-        (0..steps).rev().fold(slopes, |slopes, k| step(&self.earlier, k, &states[k], &slopes))
+        (1..steps).for_each(|k| states.push(step(&self.next, k - 1, &states[k - 1], &[]).iter().map(pinned).collect()));
+        let loose = unchained(&self.later, &self.earlier);
+        (0..steps).rev().fold(slopes, |slopes, k| {
+            let slopes = step(&self.earlier, k, &states[k], &slopes).into_iter().enumerate();
+            slopes.map(|(position, own)| if loose.contains(&position) { own } else { pinned(&own) }).collect()
+        })
     }
 
     /// Takes what is `carried` back over the steps from `first` on, which start from `state` and take this many `levels`.
@@ -212,18 +214,32 @@ impl Reversed<'_> {
     }
 }
 
-/// The positions in the state of the arrays that `results` depend on.
-fn read_by<'a>(template: &Template, results: impl IntoIterator<Item = &'a Arc<Node>>) -> Vec<usize> {
-    let reached = Node::producers_by(&Vec::from_iter(results), |node| node.recipe().filter(|_| node.lacks_data));
-    let reached = FxHashSet::from_iter(reached.iter().map(|(node, _)| pointer(node)));
-    (0..template.state.len()).filter(|&k| reached.contains(&pointer(&template.state[k]))).collect()
+/// Positions of `results` that depend on the stand-in at none of those positions. Left unstored, they form no chain from step to step.
+fn unchained(stand_ins: &[Arc<Node>], results: &[Arc<Node>]) -> Vec<usize> {
+    let (mut chosen, mut read) = (Vec::new(), Vec::new());
+    for (position, result) in results.iter().enumerate() {
+        let own = read_by(stand_ins, [result]);
+        if !read.contains(&position) && own.iter().all(|k| *k != position && !chosen.contains(k)) {
+            chosen.push(position);
+            read.extend(own);
+        }
+    }
+    chosen
 }
 
-/// The same, in this step or a later one.
+/// The positions of the `stand_ins` that `results` depend on.
+fn read_by<'a>(stand_ins: &[Arc<Node>], results: impl IntoIterator<Item = &'a Arc<Node>>) -> Vec<usize> {
+    let reached = Node::producers_by(&Vec::from_iter(results), |node| node.recipe().filter(|_| node.lacks_data));
+    let reached = FxHashSet::from_iter(reached.iter().map(|(node, _)| pointer(node)));
+    (0..stand_ins.len()).filter(|&k| reached.contains(&pointer(&stand_ins[k]))).collect()
+}
+
+/// The positions in the state that they depend on, in this step or a later one.
 fn needed(template: &Template, results: &[Arc<Node>]) -> Vec<usize> {
     let mut positions = Vec::new();
     loop {
-        let found = read_by(template, results.iter().chain(positions.iter().map(|&k: &usize| &template.next[k])));
+        let found =
+            read_by(&template.state, results.iter().chain(positions.iter().map(|&k: &usize| &template.next[k])));
         if std::mem::replace(&mut positions, found) == positions {
             return positions;
         }
@@ -284,7 +300,7 @@ impl Backward {
         };
         let earlier = Nodes::from_iter(moving.iter().map(before));
 
-        let (positions, read) = (needed(template, &earlier), read_by(template, &earlier));
+        let (positions, read) = (needed(template, &earlier), read_by(&template.state, &earlier));
         let are_read = Vec::from_iter(positions.iter().map(|position| read.contains(position)));
         let [state, next, start] = [&template.state[..], &template.next, &recipe.operands]
             .map(|all| Nodes::from_iter(positions.iter().map(|&k| all[k].clone())));

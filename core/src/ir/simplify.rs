@@ -1,5 +1,7 @@
 //! Drops unused work and numbers what is left in order, so that equal programs become equal data.
 
+use smallvec::SmallVec;
+
 use super::copy::{Copier, has_effects};
 use super::{Builder, Function, Id, Region, Stmt, keep};
 
@@ -21,12 +23,12 @@ impl Function {
     }
 
     /// For each value, those that it is computed from or chosen by.
-    pub fn needs(&self) -> Vec<Vec<Id>> {
+    pub fn needs(&self) -> Vec<SmallVec<[Id; 4]>> {
         self.uses().needs
     }
 
     fn uses(&self) -> Uses {
-        let mut uses = Uses { needs: vec![Vec::new(); self.types.len()], roots: self.body.results.clone() };
+        let mut uses = Uses { needs: vec![SmallVec::new(); self.types.len()], roots: self.body.results.clone() };
         uses.record(&self.body);
         uses
     }
@@ -37,7 +39,7 @@ impl Function {
         let mut live = vec![false; self.types.len()];
         while let Some(id) = uses.roots.pop() {
             if !std::mem::replace(&mut live[id.index()], true) {
-                uses.roots.append(&mut uses.needs[id.index()]);
+                uses.roots.extend_from_slice(&uses.needs[id.index()]);
             }
         }
         live
@@ -46,7 +48,7 @@ impl Function {
 
 struct Uses {
     /// For each value, those it is computed from.
-    needs: Vec<Vec<Id>>,
+    needs: Vec<SmallVec<[Id; 4]>>,
     roots: Vec<Id>,
 }
 
@@ -54,7 +56,7 @@ impl Uses {
     fn record(&mut self, region: &Region) {
         region.walk(&mut |stmt| match stmt {
             Stmt::Let { id, expr, .. } => {
-                self.needs[id.index()].extend(expr.operands());
+                self.needs[id.index()].extend_from_slice(&expr.operands());
                 self.roots.extend(has_effects(stmt).then_some(id));
             }
             Stmt::If { cond, then, otherwise, results } => {
@@ -72,7 +74,7 @@ impl Uses {
                 });
                 let exits: Vec<Id> = exits.collect();
                 for (k, id) in results.iter().enumerate() {
-                    self.needs[id.index()].extend(exits.iter().chain([&body.args[k]]));
+                    self.needs[id.index()].extend(exits.iter().copied().chain([body.args[k]]));
                     self.needs[body.args[k].index()].extend([init[k], body.results[k]]);
                 }
                 if has_effects(stmt) {

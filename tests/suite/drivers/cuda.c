@@ -19,11 +19,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-static int crash, contexts, retains, most_groups, groups, products, current;
+static int crash, contexts, retains, most_groups, groups, products, current, early_starts;
 
 /* The contexts that are held, and that ever were. The groups of the largest launch, and of all. The calls of cuBLAS.
- * The current context, which is its GPU's number plus one. */
-int mock_count(int which) { return (int[]){contexts, retains, most_groups, groups, products, current}[which]; }
+ * The current context, which is its GPU's number plus one. The launches that could start early. */
+int mock_count(int which) { return (int[]){contexts, retains, most_groups, groups, products, current, early_starts}[which]; }
 
 static int setting(const char *name, int otherwise) { return getenv(name) ? atoi(getenv(name)) : otherwise; }
 
@@ -78,6 +78,9 @@ int cuLaunchKernel(void *function, int count) {
     groups += count, most_groups = count > most_groups ? count : most_groups, crash = setting("MOCK_CRASH", 0);
     return before;
 }
+
+int cuLaunchKernelEx(int *config, void *function) { return early_starts++, cuLaunchKernel(function, config[0]); }
+DOES(cuGraphAddDependencies_v2, ())
 
 static int nvrtc_version(void) { return own_version() == setting("MOCK_ANCIENT", 0) ? 11 : own_version(); }
 

@@ -43,6 +43,7 @@ enum Count {
     Groups,
     Products,
     Current,
+    EarlyStarts,
 }
 
 fn count_in(library: &str, which: Count) -> c_int {
@@ -162,5 +163,19 @@ fn the_driver_or_the_environment_says_whether_there_is_a_watchdog() {
         };
         assert!(report.contains(&format!("cut: {is_cut}")), "with {variables:?}:\n{report}");
         assert_eq!(report.contains("no whole number"), limit == "soon");
+    }
+}
+
+#[test]
+fn a_kernel_starts_early_only_if_its_code_waits() {
+    if is_child() {
+        device::named("cuda").unwrap().range(10).to_vec().unwrap();
+        return println!("early: {}", count(Count::EarlyStarts));
+    }
+    for (card, early) in [("75", 0), ("90", 1)] {
+        let Some(report) = mocked("a_kernel_starts_early_only_if_its_code_waits", USUAL, &[("MOCK_CARD", card)]) else {
+            return;
+        };
+        assert!(report.contains(&format!("early: {early}")), "on sm_{card}:\n{report}");
     }
 }

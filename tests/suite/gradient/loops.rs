@@ -71,6 +71,19 @@ fn the_last_level_of_a_long_loop_is_written_out() {
 }
 
 #[test]
+fn slopes_that_only_pass_between_arrays_need_no_storage_and_small_records_count() {
+    for (steps, probe) in [(3, 0), (3, 97), (200, 255)] {
+        check(256, &|x| {
+            let step = |_: &_, (older, old, u): (Array<f64>, Array<f64>, Array<f64>)| {
+                (old.sin(), u.clone(), diffused(&u, x) * 0.5 - old * 0.25 + older * 0.125)
+            };
+            let heard = |(.., u): &(_, _, Array<f64>)| u.slice(probe..probe + 1).powi(2).sum();
+            evolve_recording(steps, 1, (x.clone(), x.cos(), x.exp()), step, heard).1
+        });
+    }
+}
+
+#[test]
 fn a_long_loop_keeps_few_of_its_states() {
     const LEN: usize = 1 << 16;
     let (steps, state_bytes) = (1100, 8 * LEN as u64);

@@ -45,6 +45,26 @@ pub const STREAM_NON_BLOCKING: c_uint = 1;
 pub const EVENT_DISABLE_TIMING: c_uint = 2;
 pub const MEMORY_TYPE_DEVICE: c_int = 2;
 
+/// `CUlaunchAttribute`, whose value is the first word of a union.
+#[repr(C)]
+pub struct LaunchAttribute(c_uint, [u64; 8]);
+
+/// Programmatic stream serialization: a kernel starts once the threads of the last have ended, without a wait for their stores.
+pub const EARLY_START: LaunchAttribute = LaunchAttribute(6, [1, 0, 0, 0, 0, 0, 0, 0]);
+/// The same as a `CUgraphEdgeData`: a programmatic dependency, from the programmatic port.
+pub const EARLY_EDGE: [u8; 8] = [1, 0, 1, 0, 0, 0, 0, 0];
+
+/// `CUlaunchConfig`
+#[repr(C)]
+pub struct LaunchConfig {
+    pub groups: [c_uint; 3],
+    pub threads: [c_uint; 3],
+    pub shared_bytes: c_uint,
+    pub stream: Handle,
+    pub attributes: *const LaunchAttribute,
+    pub count: c_uint,
+}
+
 /// `CUDA_KERNEL_NODE_PARAMS_v2`
 #[repr(C)]
 #[derive(Default)]
@@ -137,6 +157,7 @@ functions! {
         function: Handle, groups_x: c_uint, groups_y: c_uint, groups_z: c_uint, threads_x: c_uint, threads_y: c_uint,
         threads_z: c_uint, shared_bytes: c_uint, stream: Handle, arguments: *mut Handle, extra: *mut Handle,
     );
+    fn cuLaunchKernelEx(config: *const LaunchConfig, function: Handle, arguments: *mut Handle, extra: *mut Handle);
 
     fn cuLinkCreate_v2(count: c_uint, options: *mut c_int, values: *mut Handle, state: *mut Handle);
     fn cuLinkAddData_v2(
@@ -155,6 +176,7 @@ functions! {
     fn cuGraphAddMemsetNode(
         node: *mut Handle, graph: Handle, after: *const Handle, count: usize, what: *const FillNode, context: Handle,
     );
+    fn cuGraphAddDependencies_v2(graph: Handle, from: *const Handle, to: *const Handle, how: *const [u8; 8], count: usize);
     fn cuGraphInstantiateWithFlags(ready: *mut Handle, graph: Handle, flags: u64);
     fn cuGraphLaunch(ready: Handle, stream: Handle);
     fn cuGraphExecDestroy(ready: Handle);
@@ -164,4 +186,11 @@ functions! {
     fn cuGraphicsMapResources(count: c_uint, resources: *mut Handle, stream: Handle);
     fn cuGraphicsUnmapResources(count: c_uint, resources: *mut Handle, stream: Handle);
     fn cuGraphicsResourceGetMappedPointer_v2(address: *mut u64, bytes: *mut usize, resource: Handle);
+}
+
+impl Driver {
+    /// Whether it can start a kernel early, alone and in a graph, as it can from CUDA 12.3 on.
+    pub fn has_early_starts(&self) -> bool {
+        self.cuLaunchKernelEx.is_some() && self.cuGraphAddDependencies_v2.is_some()
+    }
 }

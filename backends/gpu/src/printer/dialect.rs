@@ -2,7 +2,7 @@
 
 use foldwork_core::internal::ir::{Binary, Id, Math, Ty};
 
-use crate::Dialect;
+use crate::{Dialect, FIRST_TO_WAIT};
 
 impl Dialect {
     fn pick<T>(self, cuda: T, opencl: T) -> T {
@@ -81,6 +81,16 @@ impl Dialect {
             Self::Cuda => format!("extern \"C\" __global__ void __launch_bounds__({threads}{resident})"),
             Self::OpenCl => format!("__kernel __attribute__((reqd_work_group_size({threads}, 1, 1))) void"),
         }
+    }
+
+    /// The first lines of an entry, which CUDA may start before the stores of the last kernel have arrived. They wait for those.
+    /// The compiler takes inputs to be constant, and may move their loads above a bare wait, but not above an exit that depends
+    /// on it. The clock never has that value.
+    pub(super) fn wait_for_earlier(self) -> String {
+        let wait = r#"asm volatile("griddepcontrol.wait; mov.u64 %0, %%clock64;" : "=l"(now) :: "memory");"#;
+        let lines =
+            format!("#if __CUDA_ARCH__ >= {FIRST_TO_WAIT}0\n  u64 now; {wait}\n  if (now == ~0ULL) return;\n#endif\n");
+        self.pick(lines, String::new())
     }
 
     pub(super) fn helper_qualifiers(self, inline: bool) -> &'static str {

@@ -4,7 +4,7 @@
 
 use std::collections::HashSet;
 
-use foldwork_core::internal::ir::{Expr, Function, Id, Stmt, Ty};
+use foldwork_core::internal::ir::{Expr, Function, Id, Math, Stmt, Ty};
 
 use super::parts::{Call, Parts};
 use super::pieces::{Cut, Piece, length_of, needs};
@@ -24,6 +24,8 @@ pub struct Program<'a> {
     pub entry: &'a Entry,
     pub signature: Signature,
     pub parts: Parts,
+    /// The elementary functions that have a form for [batches](super::batches).
+    pub batched: &'a [(Math, Ty)],
     target: &'a Target,
     /// The longest run, if its functions are cut into pieces.
     longest: Option<usize>,
@@ -32,13 +34,13 @@ pub struct Program<'a> {
 }
 
 /// Adds `entry` to the `source`, and gives its arguments.
-pub fn print(entry: &Entry, guarded: bool, target: &Target, source: &mut Source) -> Signature {
+pub fn print(entry: &Entry, guarded: bool, batched: &[(Math, Ty)], target: &Target, source: &mut Source) -> Signature {
     let parts = Parts::of(&entry.function, target.longest_function / PARTS);
     let length = length_of(&entry.function, &parts)
         + parts.functions.iter().map(|part| length_of(part, &Parts::default())).sum::<usize>();
     let longest = (length > target.longest_function).then_some(target.longest_function / RUNS);
     let signature = Signature::of(entry, guarded, target.max_args, longest.is_some() || !parts.calls.is_empty());
-    let mut program = Program { entry, signature, parts, target, longest, part_arguments: Vec::new() };
+    let mut program = Program { entry, signature, parts, batched, target, longest, part_arguments: Vec::new() };
     program.part_arguments = (0..program.parts.functions.len()).map(|number| program.part(number, source)).collect();
 
     let (dialect, (args, mut locals)) = (target.dialect, program.arguments());
@@ -50,9 +52,10 @@ pub fn print(entry: &Entry, guarded: bool, target: &Target, source: &mut Source)
         let start = if entry.has_user_loop() { dialect.is_fault_free() } else { "true" };
         locals += &format!("  bool alive = {start};\n");
     }
+    let wait = dialect.wait_for_earlier();
     let (head, body) =
         (dialect.entry_qualifiers(entry.threads, entry.resident), program.body(entry.name, &entry.function, source));
-    source.entries += &format!("\n{head} {}({}) {{\n{locals}{body}}}\n", entry.name, args.join(", "));
+    source.entries += &format!("\n{head} {}({}) {{\n{wait}{locals}{body}}}\n", entry.name, args.join(", "));
     program.signature
 }
 

@@ -1,5 +1,6 @@
 //! The one C printer, for CUDA C and OpenCL C. All the kernel text that there is comes from here.
 
+mod batches;
 mod dialect;
 mod expr;
 mod functions;
@@ -22,8 +23,9 @@ use crate::Target;
 use crate::kernel::{Entry, Global, Word};
 use crate::signature::Signature;
 
-/// An elementary function that is called more often than this is not inlined, which keeps compiles short.
-const MAX_INLINED_CALLS: usize = 24;
+/// An elementary function is inlined up to once for this many statements of the target's longest function, which keeps compiles
+/// short, and loops within the instruction cache.
+const STATEMENTS_PER_CALL: usize = 1000;
 
 /// The source of `entries`, and the arguments of each.
 pub fn print(entries: &[Entry], guarded: bool, target: &Target) -> (String, Vec<Signature>) {
@@ -45,17 +47,28 @@ pub fn print(entries: &[Entry], guarded: bool, target: &Target) -> (String, Vec<
     source.extend(truncations.into_iter().map(|(from, to)| dialect.truncation(from, to)));
     let is_moderate = |helper: &Helper| target.is_nvidia && helper.ty == Ty::F32 && helper.op.divides_moderately();
     source.extend(helpers.iter().any(is_moderate).then(|| dialect.moderate_quotient()));
+    let mut batched = Vec::new();
     for helper @ Helper { op, ty, definition, calls } in &helpers {
-        let qualifiers = dialect.helper_qualifiers(!op.is_rare() && *calls <= MAX_INLINED_CALLS);
-        let args: Vec<_> = definition.body.args.iter().map(|arg| format!("{ty} {arg}")).collect();
-        let (name, body) =
-            (helper_name(*op, *ty), Body::print(definition, Role::Helper { is_moderate: is_moderate(helper) }, target));
-        let result = definition.body.results[0];
-        source += &format!("\n{qualifiers} {ty} {name}({}) {{\n{body}  return {result};\n}}\n", args.join(", "));
+        let (name, is_frequent) = (helper_name(*op, *ty), *calls > target.longest_function / STATEMENTS_PER_CALL);
+        let define = |head: String, function: &Function, end: String| {
+            let qualifiers = dialect.helper_qualifiers(!op.is_rare() && !is_frequent);
+            let args = Vec::from_iter(function.body.args.iter().map(|arg| format!("{ty} {arg}"))).join(", ");
+            let body = Body::print(function, Role::Helper { is_moderate: is_moderate(helper) }, target);
+            format!("\n{qualifiers} {head}({args}) {{\n{body}  {end};\n}}\n")
+        };
+        source += &define(format!("{ty} {name}"), definition, format!("return {}", definition.body.results[0]));
+        if is_frequent && let Some(wide) = batches::interleaved(definition) {
+            let results = Vec::from_iter(wide.body.results.iter().map(ToString::to_string)).join(", ");
+            source += &format!("\ntypedef struct {{ {ty} of[{}]; }} {name}_results;", batches::WIDTH);
+            let end = format!("{name}_results all = {{{{{results}}}}}; return all");
+            source += &define(format!("{name}_results {name}_batch"), &wide, end);
+            batched.push((*op, *ty));
+        }
     }
 
     let mut source = Source::new(source);
-    let signatures = entries.iter().map(|entry| functions::print(entry, guarded, target, &mut source)).collect();
+    let signatures =
+        entries.iter().map(|entry| functions::print(entry, guarded, &batched, target, &mut source)).collect();
     (source.finish(), signatures)
 }
 

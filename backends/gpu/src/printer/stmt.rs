@@ -2,11 +2,12 @@
 
 use std::collections::{HashMap, HashSet};
 
-use foldwork_core::internal::ir::{Binary, Expr, Function, Id, Region, Stmt, Ty};
+use foldwork_core::internal::ir::{Binary, Expr, Function, Id, Math, Region, Stmt, Ty};
 
+use super::batches::{self, Step};
 use super::functions::Program;
 use super::walks::Walks;
-use super::{buffer_name, word_name};
+use super::{buffer_name, helper_name, word_name};
 use crate::kernel::{Column, Effect, Entry, Order, Space, has_effects};
 use crate::{Dialect, Target};
 
@@ -41,6 +42,7 @@ pub struct Body<'a> {
     /// `None` for an elementary function, which has neither effects nor checks.
     pub program: Option<&'a Program<'a>>,
     guarded: bool,
+    batched: &'a [(Math, Ty)],
     /// The expression of each value printed so far, and whether it is marked as approximate.
     definitions: HashMap<Id, (Expr, bool)>,
     pub walks: Walks,
@@ -59,6 +61,7 @@ impl<'a> Body<'a> {
             Role::Helper { is_moderate } => (None, Walks::default(), is_moderate),
         };
         let guarded = program.is_some_and(|program| program.signature.guarded);
+        let batched = if let Role::Entry(program) = role { program.batched } else { &[] };
         let (definitions, unpicked, text) = Default::default();
         Self {
             function,
@@ -68,6 +71,7 @@ impl<'a> Body<'a> {
             is_moderate,
             program,
             guarded,
+            batched,
             definitions,
             walks,
             unpicked,
@@ -130,8 +134,21 @@ impl<'a> Body<'a> {
     }
 
     fn statements(&mut self, region: &Region) {
-        region.stmts.iter().for_each(|stmt| self.statement(stmt));
+        for step in batches::steps(region, self.function, self.batched) {
+            match step {
+                Step::One(stmt) => self.statement(stmt),
+                Step::Batch(op, calls) => self.batch(op, &calls),
+            }
+        }
         self.pick();
+    }
+
+    fn batch(&mut self, op: Math, calls: &[[Id; 2]]) {
+        self.pick();
+        let (first, args) = (calls[0][0], Vec::from_iter(calls.iter().map(|[_, arg]| arg.to_string())));
+        let name = helper_name(op, self.ty(first));
+        self.line(&format!("{name}_results {first}s = {name}_batch({});", args.join(", ")));
+        calls.iter().enumerate().for_each(|(k, &[id, _])| self.define(id, format!("{first}s.of[{k}]")));
     }
 
     /// The line that opens the loop with this `body`.
