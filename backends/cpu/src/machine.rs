@@ -7,7 +7,7 @@ use crate::narrow::{Cells, FewMachine};
 use crate::tape::{Inst, Tape};
 
 /// A tape keeps a room of up to this size for its next machine, since making one can cost a small launch as much as its work.
-const SPARE_BYTES: usize = 64 << 10;
+const SPARE_BYTES: usize = 256 << 10;
 
 /// What a launch binds.
 pub struct Bindings<'a> {
