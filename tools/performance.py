@@ -26,6 +26,7 @@ GPU_PEERS = {
 }
 FRAMEWORKS = {"jax": "JAX", "torch": "PyTorch", "torch.compile": "torch.compile", "cupy": "CuPy"}
 CPU_PEERS = {"rayon-native": "rayon", "plain": "plain Rust", "rustfft": "`rustfft`", "jax-cpu": "JAX"}
+SOLVER_PEERS = {"cantera": "Cantera", "scipy": "SciPy"}
 CRATES = ["gemm", "ode_solvers"]
 EVERYDAY = ["standardise", "medians"]
 COPIES = ["upload", "download", "round_trip", "round_trip_chunked"]
@@ -70,7 +71,8 @@ def floor(row: Row, peaks: list[float]) -> float:
 
 def print_table(columns: list[str], rows: list[list[str]]) -> None:
     rule = [
-        "---" if title in ("Workload", "Best peer", "Peer", "Other peers", "Crates") else "--:" for title in columns
+        "---" if title in ("Workload", "Loss", "Best peer", "Peer", "Other peers", "Crates") else "--:"
+        for title in columns
     ]
     print(f"\n| {' | '.join(columns)} |\n|{'|'.join(rule)}|")
     for cells in rows:
@@ -137,6 +139,19 @@ def gradient_cells(name: str, rows: dict[str, Row], targets: Targets) -> list[st
     return [name.removeprefix("grad_"), *map(number, times), ratio(name, row, CUDA, "jax", targets), over_value]
 
 
+def solver_rows(solves: dict[str, Row], targets: Targets) -> list[list[str]]:
+    return [
+        [
+            f"{name} on {ours.removeprefix('foldwork-')}",
+            number(row[ours]),
+            f"{SOLVER_PEERS[peer]} {number(row[peer])}",
+            ratio(name, row, ours, peer, targets),
+        ]
+        for (name, ours), (peer, _) in targets.items()
+        if (row := solves.get(name, {})) and ours in row and peer in row
+    ]
+
+
 def draw(programs: dict[str, Row], path: Path) -> None:
     import matplotlib.pyplot as plt
 
@@ -174,6 +189,9 @@ def main() -> None:
     gradients = {name: programs.pop(name) for name in list(programs) if name.startswith("grad_")}
     rows = [gradient_cells(name, gradients, targets) for name, row in gradients.items() if CUDA in row]
     print_table(["Loss", "With gradient", "JAX", "Value", "JAX", "Over JAX (target)", "Over the value (target)"], rows)
+
+    solves = {name: programs.pop(name) for name in list(programs) if SOLVER_PEERS.keys() & programs[name].keys()}
+    print_table(["Workload", "Warm", "Peer", "Ratio (target)"], solver_rows(solves, targets))
 
     rows = [program_cells(name, programs.pop(name), targets) for name in EVERYDAY if name in programs]
     print_table(["Workload", "Warm", "Best peer", "Ratio (target)", "OpenCL"], rows)
