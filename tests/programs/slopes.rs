@@ -35,16 +35,23 @@ fn with_floats(array: &Stored, floats: &Array<f64>) -> Stored {
     })))
 }
 
-/// Numbers of either sign in the shapes of `arrays`.
-fn noise(seed: u64, arrays: &Columns) -> Columns {
+/// Numbers of either sign in the shapes of `arrays`, over a range of this `width`.
+fn noise(seed: u64, width: f64, arrays: &Columns) -> Columns {
     let like = |(k, array): (usize, &Array<f64>)| {
-        array.device().range(array.len()).map(|i| Rng::new(seed, i, k).uniform::<f64>() - 0.5)
+        array.device().range(array.len()).map(|i| (Rng::new(seed, i, k).uniform::<f64>() - 0.5) * width)
     };
     arrays.iter().enumerate().map(like).collect()
 }
 
 fn read(arrays: &Columns) -> Result<Vec<f64>> {
     Ok(eval(arrays)?.iter().map(Array::to_vec).collect::<Result<Vec<_>>>()?.concat())
+}
+
+/// The Jacobian between the vector and the direction, by forward mode and by reverse mode, and the size of all their terms.
+fn dot_products([vector, tangents, direction, slopes]: &[Vec<f64>; 4]) -> [f64; 3] {
+    let terms = |a: &[f64], b: &[f64]| Vec::from_iter(a.iter().zip(b).map(|(a, b)| a * b));
+    let [forward, reverse] = [terms(vector, tangents), terms(direction, slopes)];
+    [forward.iter().sum(), reverse.iter().sum(), forward.iter().chain(&reverse).map(|term| term.abs()).sum()]
 }
 
 impl Program {
@@ -69,10 +76,10 @@ impl Program {
     }
 
     /// A vector and a direction, and their products with the Jacobian from either side.
-    fn products(&self, dev: &Device) -> Result<[Vec<f64>; 4]> {
+    fn products(&self, dev: &Device, width: f64) -> Result<[Vec<f64>; 4]> {
         let ([_, x], f) = (self.floats(dev, None), |x: &Columns| self.floats(dev, Some(x))[0].clone());
-        let ((y, back), direction) = (pullback(f, &x), noise(1, &x));
-        let (vector, tangents) = (noise(2, &y), pushforward(f, &x, &direction).1);
+        let ((y, back), direction) = (pullback(f, &x), noise(1, width, &x));
+        let (vector, tangents) = (noise(2, width, &y), pushforward(f, &x, &direction).1);
         Ok([read(&vector)?, read(&tangents)?, read(&direction)?, read(&back(&vector))?])
     }
 
@@ -81,20 +88,28 @@ impl Program {
         if self.verdict != Verdict::Values {
             return Ok(false);
         }
-        let found = |dev| self.products(dev).map_err(|error| format!("on {dev}, its derivative fails: {error:?}"));
-        let want @ [vector, tangents, direction, slopes] = &found(cpu)?;
+        let found = |dev, width| {
+            self.products(dev, width).map_err(|error| format!("on {dev}, its derivative fails: {error:?}"))
+        };
+        let want = found(cpu, 1.0)?;
         if let Some(dev) = dev
-            && let Some(position) = first_difference(&found(dev)?.concat(), &want.concat())
+            && let Some(position) = first_difference(&found(dev, 1.0)?.concat(), &want.concat())
         {
             return Err(format!("on {dev}, its derivatives differ from the CPU's at {position}"));
         }
-        let terms = |a: &[f64], b: &[f64]| Vec::from_iter(a.iter().zip(b).map(|(a, b)| a * b));
-        let [forward, reverse] = [terms(vector, tangents), terms(direction, slopes)];
-        let size: f64 = forward.iter().chain(&reverse).map(|term| term.abs()).sum();
-        let [forward, reverse] = [forward, reverse].map(|terms| terms.iter().sum::<f64>());
+        let [forward, reverse, size] = dot_products(&want);
         let is_comparable = size < 1e30 && self.is_tame() && self.steps.iter().all(|step| step.is_associative());
         if is_comparable && (forward - reverse).abs() > 1e-4 * size + 1e-5 {
-            return Err(format!("forward mode gives {forward:e}, and reverse mode {reverse:e}"));
+            // Both modes are linear, so whatever a scale changes is rounding. That is large where a derivative cancels.
+            let mut rounding = 0f64;
+            for width in [0.6, 0.7, 0.8, 0.9, 1.1, 1.2, 1.3] {
+                let [ahead, back, _] = dot_products(&found(cpu, width)?).map(|product| product / (width * width));
+                rounding = rounding.max((ahead - forward).abs() + (back - reverse).abs());
+            }
+            if (forward - reverse).abs() > 4.0 * rounding {
+                return Err(format!("forward mode gives {forward:e}, and reverse mode {reverse:e}"));
+            }
+            return Ok(false);
         }
         Ok(is_comparable && size > 0.0)
     }
