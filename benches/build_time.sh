@@ -14,7 +14,7 @@ for revision in tree "$@"; do
     mkdir -p "$library"
     git archive "$revision" | tar -x -C "$library"
   fi
-  cp benches/four_solves.rs benches/whole_programs.rs "$crate/src/bin"
+  cp benches/{four_solves,whole_programs,harness}.rs "$crate/src/bin"
   awk '/^```rust/ { inside = 1; next } /^```/ && inside { exit } inside' README.md >"$crate/src/bin/readme.rs"
   cp "$library/Cargo.lock" "$crate"
   cat >"$crate/Cargo.toml" <<MANIFEST
