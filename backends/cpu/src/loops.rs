@@ -94,6 +94,7 @@ ops! {
     BinaryOp<T: Operand, K: Known<Binary>>(a: T, b: T, _: ()) -> T = T::apply_binary(K::VALUE, a, b);
     CompareOp<T: Operand, K: Known<Compare>>(a: T, b: T, _: ()) -> bool = K::VALUE.apply(a, b);
     MulAddOp<T: Operand>(a: T, b: T, c: T) -> T = T::apply_mul_add(a, b, c);
+    MulSubOp<T: Operand>(a: T, b: T, c: T) -> T = T::apply_mul_add(a, b, T::apply_unary(Unary::Neg, c));
     CastOp<T: Operand, U: Primitive>(a: T, _: (), _: ()) -> U = U::narrow(a.widen());
     SaturateOp<F: Operand, U: Saturate>(a: F, _: (), _: ()) -> U = U::saturate(a);
     CopyOp<T: Operand>(a: T, _: (), _: ()) -> T = a;
@@ -250,6 +251,10 @@ impl InstructionSet {
 
     pub fn mul_add(self, ty: Ty) -> &'static Operation {
         if ty == Ty::F32 { self.operation::<MulAddOp<f32>>() } else { self.operation::<MulAddOp<f64>>() }
+    }
+
+    pub fn mul_sub(self, ty: Ty) -> &'static Operation {
+        if ty == Ty::F32 { self.operation::<MulSubOp<f32>>() } else { self.operation::<MulSubOp<f64>>() }
     }
 
     pub fn math(self, op: Math, ty: Ty) -> &'static Operation {

@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 
 use foldwork_core::internal::ir::{Binary, Builder, Expr, Function, Id, Stmt, Ty, Unary, keep};
 
-use crate::lanes::{CHUNK, Chunk, InstructionSet, Loop, Op, Operation, Place, addresses};
+use crate::lanes::{CHUNK, Chunk, InstructionSet, Loop, Operation, Place, addresses};
 use crate::loops::Operand;
 
 /// `function`, with each sum of a negated float as a difference, and the reverse. Neither rounds otherwise.
@@ -91,26 +91,7 @@ impl<T: Operand> Loop for SumAndDifference<T> {
     }
 }
 
-/// `a * b - c`, with one rounding.
-struct MulSub<T>(PhantomData<T>);
-
-impl<T: Operand> Op for MulSub<T> {
-    type A = T;
-    type B = T;
-    type C = T;
-    type Out = T;
-
-    #[inline(always)]
-    fn lane(a: T, b: T, c: T) -> T {
-        T::apply_mul_add(a, b, T::apply_unary(Unary::Neg, c))
-    }
-}
-
 impl InstructionSet {
-    pub fn mul_sub(self, ty: Ty) -> &'static Operation {
-        if ty == Ty::F32 { self.operation::<MulSub<f32>>() } else { self.operation::<MulSub<f64>>() }
-    }
-
     pub fn sum_and_difference(self, ty: Ty) -> &'static Operation {
         if ty == Ty::F32 {
             self.wide_only::<SumAndDifference<f32>>()

@@ -71,7 +71,7 @@ fn the_last_level_of_a_long_loop_is_written_out() {
 }
 
 #[test]
-fn slopes_that_only_pass_between_arrays_need_no_storage_and_small_records_count() {
+fn slopes_pass_between_the_arrays_of_a_state_and_from_a_record_of_one_cell() {
     for (steps, probe) in [(3, 0), (3, 97), (200, 255)] {
         check(256, &|x| {
             let step = |_: &_, (older, old, u): (Array<f64>, Array<f64>, Array<f64>)| {
